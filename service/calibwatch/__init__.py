@@ -1,0 +1,1 @@
+"""calibwatch keeps the probabilities of production models honest."""

@@ -1,0 +1,196 @@
+"""Settings: defaults, then the TOML file, then ``CALIBWATCH_*`` variables, then flags."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
+
+from calibwatch.errors import CalibwatchError
+
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_DURATION = re.compile(r"(\d+(?:\.\d+)?)([smhdw])")
+_COUNT_WINDOW = re.compile(r"last_([1-9]\d{0,8})")
+
+
+def duration_seconds(text: str) -> float | None:
+    """``"90m"`` is 5400; None if the text is no duration."""
+    match = _DURATION.fullmatch(text)
+    return float(match[1]) * _UNIT_SECONDS[match[2]] if match else None
+
+
+def window_count(name: str) -> int | None:
+    """``"last_500"`` is 500; None for any other kind of window."""
+    match = _COUNT_WINDOW.fullmatch(name)
+    return int(match[1]) if match else None
+
+
+def _to_seconds(value: object) -> object:
+    if isinstance(value, str) and not value.replace(".", "", 1).isdigit():
+        seconds = duration_seconds(value)
+        if seconds is None:
+            raise ValueError(f"expected seconds or a duration such as 90m or 30d, got {value!r}")
+        return seconds
+    return value
+
+
+def _check_window(name: str) -> str:
+    if name != "all" and not window_count(name) and (duration_seconds(name) or 0) < 1:
+        raise ValueError(f"expected a duration such as 24h, a count such as last_10000, or all; got {name!r}")
+    return name
+
+
+def _check_classes(names: tuple[str, ...]) -> tuple[str, ...]:
+    if len(names) == 1 or len(set(names)) != len(names):
+        raise ValueError("expected two or more different labels")
+    return names
+
+
+Seconds = Annotated[float, BeforeValidator(_to_seconds), Field(ge=0, le=3650 * 86400)]
+
+
+class ModelSettings(BaseModel):
+    """What can be set for all models at the top of the file, or for one under ``[models.NAME]``."""
+
+    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
+
+    classes: Annotated[tuple[str, ...], AfterValidator(_check_classes)] = ()
+    horizon: Annotated[Seconds, Field(ge=1)] = 30 * 86400
+    maturity: Seconds = 0
+    missing_means_negative: bool = False
+    labels_are_unbiased: bool = False
+    sample_rate: float = Field(1.0, gt=0, le=1)
+
+    windows: tuple[Annotated[str, AfterValidator(_check_window)], ...] = Field(
+        ("1h", "24h", "7d", "30d", "last_10000", "all"), min_length=1, max_length=16
+    )
+    bins: Annotated[Literal[2, 3, 4, 5, 10, 15, 20], BeforeValidator(int)] = 10
+    binning: Literal["width", "mass", "logit"] = "width"
+
+    tolerance: float = Field(0.05, ge=0, le=1)
+    events_per_false_alarm: float = Field(1e6, ge=1000)
+    time_per_false_alarm: Seconds = 30 * 86400
+    refit: Literal["auto", "approve", "off"] = "auto"
+    refit_methods: tuple[str, ...] = ()
+
+    max_ids: int = Field(25_000_000, ge=1, le=1_000_000_000)
+    max_segments: int = Field(256, ge=0, le=10_000)
+    window_memory_mb: float = Field(64, gt=0)
+
+    @model_validator(mode="after")
+    def _check_label_rules(self) -> Self:
+        if self.missing_means_negative and self.labels_are_unbiased:
+            raise ValueError("missing_means_negative and labels_are_unbiased cannot both be true")
+        if self.maturity > self.horizon:
+            raise ValueError("maturity cannot be longer than horizon, after which ids are forgotten")
+        return self
+
+
+class Policies(BaseModel):
+    """The settings of every model: all that the engine's decisions depend on besides its log."""
+
+    default: ModelSettings = ModelSettings()
+    overrides: dict[str, ModelSettings] = {}
+
+    def of(self, model: str) -> ModelSettings:
+        return self.overrides.get(model, self.default)
+
+
+class KafkaSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    brokers: str
+    topics: tuple[str, ...] = Field(min_length=1)
+    group: str = "calibwatch"
+    options: dict[str, SecretStr] = {}
+
+
+class Settings(BaseSettings, ModelSettings):
+    model_config = SettingsConfigDict(env_prefix="CALIBWATCH_", env_nested_delimiter="__", extra="forbid")
+
+    store: SecretStr = SecretStr("sqlite:///calibwatch.db")
+    partitions: int = Field(16, ge=1, le=1024)
+    redis_min_replicas: int = Field(0, ge=0)
+    lease: Annotated[Seconds, Field(ge=1)] = 8
+    checkpoint_interval: Annotated[Seconds, Field(gt=0)] = 30
+
+    host: str = "127.0.0.1"
+    port: int = Field(8750, ge=0, le=65535)
+    advertise_url: str | None = None
+    read_token: SecretStr | None = None
+    ingest_token: SecretStr | None = None
+    admin_token: SecretStr | None = None
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    streams: tuple[str, ...] = ("calibwatch:events",)
+    stream_url: SecretStr | None = None
+    kafka: KafkaSettings | None = None
+
+    max_body_mb: float = Field(16, gt=0)
+    max_backlog_mb: float = Field(256, gt=0)
+    max_models: int = Field(2000, ge=1)
+    max_clock_skew: Seconds = 300
+
+    models: dict[str, dict[str, Any]] = {}
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        """Only what ``load_settings`` passes in, so that it alone decides which source wins."""
+        return (init_settings,)
+
+    def policies(self) -> Policies:
+        shared = {name: getattr(self, name) for name in ModelSettings.model_fields}
+        overrides = {name: shared | own for name, own in self.models.items()}
+        return Policies.model_validate({"default": shared, "overrides": overrides})
+
+
+def load_settings(config: Path | None = None, **flags: object) -> Settings:
+    """Read and validate every source. Flags that are None were not given."""
+    try:
+        from_file = tomllib.loads(config.read_text(encoding="utf-8-sig")) if config else {}
+    except (OSError, ValueError) as error:
+        raise CalibwatchError(f"cannot read the config {config}: {error}") from None
+    given = {name: value for name, value in flags.items() if value is not None}
+    try:
+        settings = Settings(**_merged(from_file, EnvSettingsSource(Settings)()) | given)
+        settings.policies()
+    except SettingsError as error:
+        raise CalibwatchError(f"bad settings: {error}; lists and tables are written as JSON") from None
+    except ValidationError as error:
+        raise CalibwatchError("bad settings: " + "; ".join(map(_describe, error.errors()))) from None
+    return settings
+
+
+def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    tables = (key for key in base if isinstance(base[key], dict) and isinstance(over.get(key), dict))
+    return base | over | {key: _merged(base[key], over[key]) for key in tables}
+
+
+def _describe(problem: Any) -> str:
+    key = ".".join(map(str, problem["loc"])).replace("overrides.", "models.", 1)
+    message = "no such setting" if problem["type"] == "extra_forbidden" else problem["msg"]
+    return f"{key}: {message}".removeprefix(": ").replace("Value error, ", "")

@@ -1,0 +1,34 @@
+"""What a source does: hand over messages in order, and forget them only once they are stored."""
+
+from typing import NamedTuple, Protocol
+
+
+class Delivery(NamedTuple):
+    """Consecutive messages of one ordered origin: a Redis stream, or one partition of a Kafka topic.
+
+    A message is JSON (one event, an array, or lines), or the text fields of one event. Positions rise
+    within an origin, and a redelivered message has the position it had before. The engine ignores
+    positions that it has passed, so a source must never deliver a message ahead of an earlier one that
+    is not yet acknowledged.
+    """
+
+    origin: str
+    positions: list[int]
+    messages: list[bytes | dict[str, str]]
+
+
+class Source(Protocol):
+    """Used from one thread. Methods raise ``UnavailableError`` when the server does not answer."""
+
+    name: str
+
+    def poll(self, timeout_seconds: float) -> list[Delivery]:
+        """Wait for the next messages. What was polled and not acknowledged comes again after a restart."""
+
+    def acknowledge(self) -> None:
+        """Everything polled so far is stored."""
+
+    def lag(self) -> int | None:
+        """Messages not yet acknowledged; None where the server cannot say."""
+
+    def close(self) -> None: ...
