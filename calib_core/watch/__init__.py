@@ -1,0 +1,29 @@
+"""Watches a stream of scores and outcomes: flags drift, refits the map and keeps its versions.
+
+Nothing here reads a clock or does I/O. Results depend only on the sequence of rows, never on how
+it is cut into calls or on a save and load between them.
+"""
+
+from calib_core.watch.records import (
+    MISSING,
+    Decision,
+    Incident,
+    Settled,
+    Version,
+    WatchPolicy,
+    WatchStatus,
+)
+from calib_core.watch.score_watch import ScoreWatch
+from calib_core.watch.watch import Watch
+
+__all__ = [
+    "MISSING",
+    "Decision",
+    "Incident",
+    "ScoreWatch",
+    "Settled",
+    "Version",
+    "Watch",
+    "WatchPolicy",
+    "WatchStatus",
+]
