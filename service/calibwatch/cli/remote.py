@@ -1,15 +1,14 @@
 """How commands reach a running service."""
 
-import ssl
 from typing import Annotated, Any
 
 import httpx
 import typer
 
+from calibwatch.connection import DEFAULT_URL, connect
 from calibwatch.errors import CalibwatchError, ConflictError, NotFoundError, OverloadedError, UnavailableError
 
-DEFAULT_URL = "http://127.0.0.1:8750"
-TIMEOUT = httpx.Timeout(120, connect=5)
+__all__ = ["DEFAULT_URL", "Remote", "Token", "Url"]
 
 Url = Annotated[str, typer.Option("--url", envvar="CALIBWATCH_URL", help="Where the service listens.")]
 Token = Annotated[
@@ -24,23 +23,8 @@ class Remote:
     """One connection to the service, whose every failure is a ``CalibwatchError``."""
 
     def __init__(self, url: str = DEFAULT_URL, token: str | None = None) -> None:
-        try:
-            address = httpx.URL(url)
-        except httpx.InvalidURL:
-            address = httpx.URL()
-        if address.scheme not in ("http", "https") or not address.host:
-            raise CalibwatchError(f"--url must look like {DEFAULT_URL}")
-        token = (token or "").strip()
-        if not (token.isascii() and token.isprintable()):
-            raise CalibwatchError("--token may hold only printable ASCII characters")
-        self._where = address.copy_with(userinfo=b"")
-        self._http = httpx.Client(
-            base_url=address,
-            headers={"Authorization": f"Bearer {token}"} if token else {},
-            timeout=TIMEOUT,
-            verify=ssl.create_default_context(),
-            trust_env=False,
-        )
+        self._http = connect(url, token, timeout_seconds=120)
+        self._where = self._http.base_url.copy_with(userinfo=b"")
 
     def __enter__(self) -> "Remote":
         return self
@@ -56,17 +40,16 @@ class Remote:
             raise UnavailableError(
                 f"no answer from {self._where} ({error}); start `calibwatch serve`, or set --url"
             ) from None
+        failure = _ERRORS.get(response.status_code, CalibwatchError)
         try:
-            body = response.json() if response.content else {}
+            body = response.json() if response.status_code != httpx.codes.NO_CONTENT else {}
         except ValueError:
             body = None
         if not isinstance(body, dict):
-            raise _ERRORS.get(response.status_code, CalibwatchError)(
-                f"{self._where} answered {response.status_code} without a JSON object; is it calibwatch?"
-            )
+            raise failure(f"{self._where} answered {response.status_code} without JSON; is it calibwatch?")
         if response.is_success or "rejected" in body:
             return body
         detail = str(body.get("detail", f"{self._where} answered {response.status_code}"))
         if response.status_code in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN):
             detail += " (set CALIBWATCH_TOKEN or --token)"
-        raise _ERRORS.get(response.status_code, CalibwatchError)(detail)
+        raise failure(detail)
