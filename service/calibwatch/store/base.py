@@ -2,10 +2,21 @@
 
 Every method is safe to call from several threads, and raises ``UnavailableError`` when the store does not
 answer or cannot write. A store never looks inside the bytes it keeps.
+
+A Redis that restarts or fails over may come back without its latest writes: log entries (whose offsets are
+then given out again), commits and leases. So a lease holds only on the run of the server that granted it.
+After any restart or failover ``renew`` leaves it out, ``commit`` raises ``FencedError``, and the partition is
+free at once. A worker therefore acquires before it loads, and when it loses a lease, discards all that it
+knows of the partition, offsets included, even if it is the next holder. Until then ``read`` may have fed it
+a history that no longer exists, but none of that can be committed.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
+
+from calibwatch.errors import DamagedStateError
+
+LAYOUT_VERSION = 1
 
 
 class Entry(NamedTuple):
@@ -31,7 +42,24 @@ class Snapshot(NamedTuple):
 
 
 class FencedError(Exception):
-    """Another worker has taken the partition since this lease was granted."""
+    """The lease is void: the partition has a newer holder, or the server may have lost writes."""
+
+
+def check_layout(store_name: str, version: int) -> None:
+    if version != LAYOUT_VERSION:
+        raise DamagedStateError(
+            f"{store_name} has layout {version} and this release reads layout {LAYOUT_VERSION}; "
+            "run the newer release that wrote it"
+        )
+
+
+def encode_key(key: str) -> bytes:
+    """Keys hold users' text, which can include half of a surrogate pair."""
+    return key.encode(errors="surrogatepass")
+
+
+def decode_key(key: bytes) -> str:
+    return key.decode(errors="surrogatepass")
 
 
 class Store(Protocol):
@@ -43,7 +71,8 @@ class Store(Protocol):
     def read(self, after: Mapping[int, int], max_bytes: int) -> dict[int, list[Entry]]:
         """The entries that follow each partition's offset, for the partitions that have any.
 
-        Each such partition yields at least one entry, and about ``max_bytes`` at most.
+        Each such partition yields at least one entry, and about ``max_bytes`` at most. It never skips: a
+        partition whose next entry a commit has trimmed yields nothing.
         """
 
     def log_bytes(self) -> list[int]:
@@ -52,7 +81,8 @@ class Store(Protocol):
     def commit(self, lease: Lease, offset: int, put: Mapping[str, bytes], delete: Collection[str]) -> None:
         """Atomically write ``put``, drop ``delete``, record ``offset`` and trim the log up to it.
 
-        Repeating a commit is harmless. Raises ``FencedError`` if the lease has a newer holder.
+        Repeating a commit is harmless, and one behind the recorded offset is ignored. A key in both ``put``
+        and ``delete`` is written. Raises ``FencedError`` if the lease is void.
         """
 
     def committed_offset(self, partition: int) -> int:
@@ -74,10 +104,13 @@ class Store(Protocol):
         """Announce a worker for ``ttl_seconds`` (0 withdraws it); return every live worker's URL."""
 
     def acquire(self, partition: int, worker: str, ttl_seconds: float) -> Lease | None:
-        """Take a partition whose lease is free or has run out; None if another worker holds it."""
+        """Take a partition whose lease is free or has run out; None if another worker holds it.
+
+        A worker that holds it already gets a new lease, which voids the old one.
+        """
 
     def renew(self, leases: Collection[Lease], ttl_seconds: float) -> set[Lease]:
-        """Extend leases (0 releases them); return those that have no newer holder."""
+        """Extend leases (0 releases them); return those that are not void."""
 
     def owners(self) -> dict[int, str]:
         """The worker that holds each leased partition."""
