@@ -1,0 +1,103 @@
+"""Cells as people write them: each function takes a column, and gives null where it cannot read one."""
+
+from collections.abc import Callable, Sequence
+
+import polars as pl
+
+_MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "nat", r"\n", "-"]
+_TRUTH = {"true": 1, "t": 1, "yes": 1, "y": 1, "false": 0, "f": 0, "no": 0, "n": 0}
+
+
+def mend(quick: pl.Series, cells: pl.Series, careful: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """Fill in what a quick reading missed, so that only unusual cells pay for a careful one."""
+    if quick.null_count() == cells.null_count():
+        return quick
+    missed = (quick.is_null() & cells.is_not_null()).arg_true()
+    return quick.clone().scatter(missed, careful(cells.gather(missed)))
+
+
+def text(cells: pl.Series) -> pl.Series:
+    """Names and ids. "NA" stays, being also a country; 7.0 from a column of floats is 7."""
+    if cells.dtype.is_float():
+        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    stripped = cells.cast(pl.String).str.strip_chars()
+    return stripped.set(stripped == "", None)
+
+
+def name(cells: pl.Series) -> pl.Series:
+    """Text that groups rows, where an accent typed two ways must not make two groups."""
+    return text(cells).str.normalize("NFC")
+
+
+def _plain(cells: pl.Series) -> pl.Series:
+    return cells.cast(pl.String).str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+
+
+def unreadable(cells: pl.Series, values: pl.Series) -> pl.Series:
+    """True where a cell gave no value, yet is neither empty nor one of the ways to write "missing"."""
+    failed = values.is_null() & cells.is_not_null()
+    if not failed.any():
+        return failed
+    at = failed.arg_true()
+    return failed.scatter(at, ~_plain(cells.gather(at)).is_in(_MISSING))
+
+
+def number(cells: pl.Series) -> pl.Series:
+    """Also 0,83 and 83%. A comma is a decimal mark: no score or logit is in the thousands."""
+
+    def careful(odd: pl.Series) -> pl.Series:
+        digits = _plain(odd).str.replace_many([",", "\u2212"], [".", "-"])
+        return digits.str.replace(r"\s*%$", "e-2").cast(pl.Float64, strict=False)
+
+    if cells.dtype.is_numeric():
+        return cells.cast(pl.Float64)
+    cells = cells.cast(pl.String)
+    return mend(cells.cast(pl.Float64, strict=False), cells, careful)
+
+
+def amount(cells: pl.Series, decimal_mark: str | None) -> pl.Series:
+    """A number that may group its thousands. 1,234 is read only where the decimal mark is known."""
+    if cells.dtype != pl.String:
+        return number(cells)
+    grouping = "." if decimal_mark == "," else ","
+    cell = pl.first().str.strip_chars()
+    grouped = cell.str.contains(rf"^[1-9]\d{{0,2}}([{grouping}\s']\d{{3}})+([^\d{grouping}]\d+)?$")
+    joined = cell.str.replace_all(rf"[{grouping}\s']", "") if decimal_mark else pl.lit(None)
+    return number(cells.to_frame().select(pl.when(grouped).then(joined).otherwise(cell)).to_series())
+
+
+def whole_number(cells: pl.Series) -> pl.Series:
+    """0 or more; true and false are 1 and 0."""
+
+    def careful(odd: pl.Series) -> pl.Series:
+        values = number(odd)
+        whole = values.set(values % 1 != 0, None).cast(pl.Int32, strict=False)
+        return whole.fill_null(_plain(odd).replace_strict(_TRUTH, default=None, return_dtype=pl.Int32))
+
+    cells = cells.cast(pl.String)
+    values = mend(cells.cast(pl.Int32, strict=False), cells, careful)
+    return values.set(values < 0, None)
+
+
+def class_index(cells: pl.Series, classes: Sequence[str]) -> pl.Series:
+    """A declared label, in any case. An index will do too, unless the labels themselves look like indexes."""
+    if not classes:
+        return whole_number(cells)
+    labels = pl.Series(classes)
+    indexes = pl.Series(range(len(classes)), dtype=pl.Int32)
+    values = text(cells).replace_strict(labels, indexes, default=None)
+    if _plain(labels).is_unique().all():
+        values = mend(
+            values, cells, lambda odd: _plain(odd).replace_strict(_plain(labels), indexes, default=None)
+        )
+    if whole_number(labels).is_null().all():
+        values = mend(values, cells, whole_number)
+    return values.set(values >= len(classes), None)
+
+
+def number_lists(cells: pl.Series) -> pl.Series:
+    """``[0.7, 0.2, 0.1]``, as a list or as text."""
+    if not cells.dtype.is_nested():
+        inner = cells.cast(pl.String).str.extract(r"(?s)^\s*\[(.*)\]\s*$")
+        cells = inner.str.extract_all(r"[^,\s]+")
+    return cells.cast(pl.List(pl.Float64), strict=False)
