@@ -1,0 +1,121 @@
+"""What every calibration map can do."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calib_core.arrays import Floats
+from calib_core.calibrators.sample import Sample
+from calib_core.scores import (
+    EPSILON,
+    checked_logits,
+    checked_scores,
+    chunks,
+    clipped,
+    for_row_sums,
+    log_softmax,
+    to_logits,
+    width_of,
+)
+
+_ALMOST_ONE = 1 - EPSILON
+
+
+class Calibrator(ABC):
+    """An immutable map from a model's output to probabilities, none of which is exactly 0 or 1."""
+
+    method: ClassVar[str]
+    param_names: ClassVar[tuple[str, ...]]
+    """The constructor's arguments, which are also attributes and the keys of `params`."""
+    classes: int | None = None
+    """1 for a binary column, K for K columns, None for any shape."""
+    keeps_ranking: bool = True
+    """False if the map turns the order of the scores round, or gives them all one value."""
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, sample: Sample) -> "Calibrator": ...
+
+    @abstractmethod
+    def transform(self, logits: Floats) -> Floats:
+        """Unchecked and unclipped: probabilities from a binary column of logits, or K log-probabilities."""
+
+    @classmethod
+    def from_params(cls, params: dict[str, Any], parse: Callable[[object], "Calibrator"]) -> Self:
+        """`parse` is for maps that hold other maps."""
+        return cls(**params)
+
+    def apply(self, scores: ArrayLike) -> Floats:
+        """Calibrate probabilities, shaped (n,) or (n, K)."""
+        return self._serve(checked_scores(scores), to_logits)
+
+    def apply_logits(self, logits: ArrayLike) -> Floats:
+        """Calibrate logits or margins, shaped (n,) or (n, K)."""
+        return self._serve(checked_logits(logits), np.asarray)
+
+    def apply_one(self, score: float) -> float:
+        """Calibrate one binary probability."""
+        return float(self.apply([score])[0])
+
+    def _serve(self, values: Floats, as_logits: Callable[[Floats], Floats]) -> Floats:
+        width = width_of(values)
+        if self.classes not in (None, width):
+            wanted = "(n,)" if self.classes == 1 else f"(n, {self.classes})"
+            raise ValueError(f"this {self.method} map takes shape {wanted}, not {values.shape}")
+        served = np.empty(values.shape)
+        for chunk in chunks(len(values), width):
+            logits = as_logits(for_row_sums(values[chunk]))
+            served[chunk] = clipped(self.transform(logits if width == 1 else log_softmax(logits)))
+        return served
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return {name: _plain(getattr(self, name)) for name in self.param_names}
+
+    @property
+    def size(self) -> int:
+        """How many numbers the map holds."""
+        return sum(int(np.size(getattr(self, name))) for name in self.param_names)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"method": self.method, "params": self.params}
+
+    def _set(self, **attributes: object) -> None:
+        for name, value in attributes.items():
+            object.__setattr__(self, name, value)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("a calibrator cannot be changed; make a new one")
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Calibrator) and self.to_dict() == other.to_dict())
+
+    def __hash__(self) -> int:
+        return hash((self.method, self.size))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.params.items())})"
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, tuple):
+        return [member.to_dict() for member in value]
+    return value.tolist() if isinstance(value, np.ndarray) else value
+
+
+def clip_one(score: float) -> float:
+    if EPSILON <= score <= _ALMOST_ONE:
+        return score
+    if 0 <= score <= 1:
+        return EPSILON if score < 0.5 else _ALMOST_ONE
+    raise ValueError(f"a score must be a probability from 0 to 1, not {score!r}")
+
+
+def serve_one(logit: float) -> float:
+    if -36.0 < logit < 36.0:
+        return 1.0 / (1.0 + math.exp(-logit))
+    return EPSILON if logit < 0 else _ALMOST_ONE

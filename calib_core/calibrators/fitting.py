@@ -1,0 +1,122 @@
+"""Fit a named method, or choose one by held-out log loss."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calib_core.arrays import Floats
+from calib_core.calibrators.base import Calibrator
+from calib_core.calibrators.registry import fitter
+from calib_core.calibrators.sample import FOLDS, Sample
+from calib_core.logistic import NoFitError
+from calib_core.rows import Classes, Rows, checked_rows
+from calib_core.tally import log_losses, outcome_probability
+
+_FEWEST_ROWS_FOR_ISOTONIC = 1000
+_MOST_CLASSES_FOR_LARGE_MAPS = 20
+_ENOUGH_HELD_OUT_SCORES = 200_000
+_TIE_STANDARD_ERRORS = 2.0
+_REVERSES = "it would reverse or flatten the ranking"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The chosen map, fitted on all the rows, and the grounds for it."""
+
+    calibrator: Calibrator
+    held_out_log_loss: dict[str, float]
+    """By method, simplest first."""
+    refused: dict[str, str]
+    """The methods that could not be chosen, and why."""
+
+
+def fit(
+    method: str,
+    outcomes: ArrayLike,
+    *,
+    scores: ArrayLike | None = None,
+    logits: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    classes: Classes = None,
+    smoothing: bool = True,
+) -> Calibrator:
+    """Fit a map; "auto" is the one that `choose` picks.
+
+    `smoothing` keeps platt, beta and isotonic from claiming more certainty than the rows can show.
+
+    >>> fit("temperature", [1, 0, 0, 0, 1, 1, 1, 0], logits=[-4] * 4 + [4] * 4).apply_logits([4]).round(6)
+    array([0.75])
+    """
+    fit_sample = (lambda sample: _choose(sample).calibrator) if method == "auto" else fitter(method)
+    rows = checked_rows(outcomes, scores, logits, weights, classes).usable()
+    return fit_sample(Sample.of_rows(rows, smoothing))
+
+
+def choose(
+    outcomes: ArrayLike,
+    *,
+    scores: ArrayLike | None = None,
+    logits: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    classes: Classes = None,
+) -> Choice:
+    """The simplest map whose cross-validated log loss ties with the best, of those that keep the ranking."""
+    rows = checked_rows(outcomes, scores, logits, weights, classes).usable()
+    return _choose(Sample.of_rows(rows, smoothing=True))
+
+
+def _candidates(sample: Sample) -> list[str]:
+    """Simplest first."""
+    plenty = sample.effective_n >= _FEWEST_ROWS_FOR_ISOTONIC - 1e-6
+    if sample.width == 1:
+        return ["identity", "temperature", "platt", "beta"] + ["isotonic"] * plenty
+    if sample.width > _MOST_CLASSES_FOR_LARGE_MAPS:
+        return ["identity", "temperature", "vector"]
+    return ["identity", "temperature", "vector", "one_vs_rest", "matrix"] + ["one_vs_rest:isotonic"] * plenty
+
+
+def _choose(sample: Sample) -> Choice:
+    losses, weights, refused = _cross_validate(sample)
+    share = weights / weights.sum()
+    means = {method: float(share @ each) for method, each in losses.items()}
+
+    def ties_with(best: str, method: str) -> bool:
+        excess = means[method] - means[best]
+        standard_error = np.linalg.norm(share * (losses[method] - losses[best] - excess))
+        return bool(excess <= _TIE_STANDARD_ERRORS * standard_error + 1e-12)
+
+    while True:  # Ends at the latest with identity, which is never refused.
+        left = [method for method in losses if method not in refused]
+        best = min(left, key=means.__getitem__)
+        method = next(method for method in left if ties_with(best, method))
+        try:
+            calibrator = fitter(method)(sample)
+            if calibrator.keeps_ranking:
+                return Choice(calibrator, means, refused)
+            refused[method] = _REVERSES
+        except NoFitError as error:
+            refused[method] = str(error)
+
+
+def _cross_validate(sample: Sample) -> tuple[dict[str, Floats], Floats, dict[str, str]]:
+    """Each method's loss on each held-out row, those rows' weights, and the methods that failed."""
+    if len(sample) - np.bincount(sample.outcomes).max() < 2:
+        raise NoFitError("choosing a method needs at least two rows outside the commonest class")
+    folds = sample.folds()
+    losses: dict[str, list[Floats]] = {method: [] for method in _candidates(sample)}
+    weights, refused = [], {}
+    for fold in range(FOLDS):
+        training, held_out = sample[folds != fold], folds == fold
+        logits, outcomes = sample.logits[held_out], sample.outcomes[held_out]
+        weights.append(sample.weights[held_out])
+        for method in list(losses):
+            try:
+                served = fitter(method)(training).apply_logits(logits)
+                losses[method].append(log_losses(outcome_probability(Rows(served, False, outcomes, None))))
+            except NoFitError as error:
+                refused[method] = str(error)
+                del losses[method]
+        if sum(map(len, weights)) * sample.width >= _ENOUGH_HELD_OUT_SCORES:
+            break
+    return {method: np.concatenate(each) for method, each in losses.items()}, np.concatenate(weights), refused

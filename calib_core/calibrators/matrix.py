@@ -1,0 +1,44 @@
+"""Dirichlet calibration (Kull and others, 2019): matrix scaling of the log-probabilities."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calib_core.arrays import Floats
+from calib_core.calibrators.base import Calibrator
+from calib_core.calibrators.parameters import frozen, listed, numbers
+from calib_core.calibrators.sample import Sample
+from calib_core.calibrators.softmax import fit_softmax
+from calib_core.scores import to_probabilities
+
+MAX_MATRIX_CLASSES = 100
+
+
+class Matrix(Calibrator):
+    """softmax(matrix @ ln p + bias)"""
+
+    method = "matrix"
+    param_names = ("matrix", "bias")
+    matrix: Floats
+    bias: Floats
+
+    def __init__(self, matrix: ArrayLike, bias: ArrayLike) -> None:
+        rows = listed("matrix", matrix, 2, MAX_MATRIX_CLASSES)
+        count = len(rows)
+        square = frozen(np.array([numbers("a row of matrix", row, count, count) for row in rows]))
+        self._set(matrix=square, bias=numbers("bias", bias, count, count), classes=count)
+        # Adding one number to a whole column changes nothing, so the diagonal is judged against its column.
+        self._set(keeps_ranking=bool((square.diagonal() > square.mean(axis=0)).all()))
+
+    @classmethod
+    def fit(cls, sample: Sample) -> Self:
+        sample.require(cls.method, binary=False)
+        if sample.width > MAX_MATRIX_CLASSES:
+            raise ValueError(
+                f"matrix fits up to {MAX_MATRIX_CLASSES} classes, not {sample.width}: use vector"
+            )
+        return cls(*fit_softmax(sample, full=True))
+
+    def transform(self, logits: Floats) -> Floats:
+        return to_probabilities((self.matrix @ logits.T).T + self.bias)

@@ -1,0 +1,94 @@
+"""What an exact report has to keep of the rows of one segment."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from calib_core.assemble import Report, Table, assemble
+from calib_core.cells import equal_mass_starts, fixed_edges
+from calib_core.groups import Groups
+from calib_core.rows import MISSING, Rows
+from calib_core.scores import chunks, for_row_sums
+from calib_core.sums import CERTAIN_WRONG, LOSS, N_SUMS
+from calib_core.tally import add_class_sums, binary_sums, loss_sums
+
+
+class Collector:
+    """Keeps one score a row (for K classes the top label's), and sums for each class.
+
+    Only equal-mass bins need all K scores of every row, since their edges are known last.
+    """
+
+    def __init__(self, width: int, bins: int, binning: str) -> None:
+        self._width, self._bins, self._binning = width, bins, binning
+        self._unlabelled = 0
+        self._channel: list[Rows] = []
+        self._held: list[Rows] = []
+        self._class_sums = np.zeros((width, bins, N_SUMS))
+        self._true_class_loss = np.zeros(2)
+
+    def add(self, rows: Rows) -> None:
+        self._unlabelled += int(np.count_nonzero(rows.outcomes == MISSING))
+        rows = rows.usable()
+        if self._width == 1:
+            self._channel.append(rows)
+            return
+        edges = fixed_edges(self._bins, self._binning)
+        # Adding to the sums costs as much as there are bins, so a chunk must hold many more rows.
+        for chunk in chunks(len(rows), min(self._width, 100)):
+            part = rows[chunk]
+            part = Rows(part.probabilities(), False, part.outcomes, part.weights)
+            self._true_class_loss += loss_sums(part)
+            top = part.values.argmax(axis=1)
+            correct = (top == part.outcomes).view(np.int8)
+            self._channel.append(Rows(for_row_sums(part.values).max(axis=1), False, correct, part.weights))
+            if self._binning == "mass":
+                self._held.append(part)
+            else:
+                add_class_sums(self._class_sums, part, edges)
+
+    def report(self, names: Sequence[Hashable], *, binned_only: bool) -> Report:
+        channel = _joined(self._channel)
+        self._channel = [channel]
+        groups = None if binned_only else Groups.of_rows(channel)
+        table = self._table(channel, groups)
+        per_class = []
+        if self._width > 1:
+            table.sums[0, [LOSS, CERTAIN_WRONG]] = self._true_class_loss
+            per_class = self._class_tables()
+        return assemble(self._binning, table, groups, per_class, names) | {"unlabelled": self._unlabelled}
+
+    def _class_tables(self) -> list[Table]:
+        if self._binning != "mass":
+            edges = fixed_edges(self._bins, self._binning)
+            return [Table(edges, sums) for sums in self._class_sums]
+        return [self._table(self._one_vs_rest(index), None) for index in range(self._width)]
+
+    def _one_vs_rest(self, index: int) -> Rows:
+        return _joined(
+            [
+                Rows(part.values[:, index], False, (part.outcomes == index).view(np.int8), part.weights)
+                for part in self._held
+            ]
+        )
+
+    def _table(self, rows: Rows, groups: Groups | None) -> Table:
+        if self._binning == "mass":
+            groups = Groups.of_rows(rows) if groups is None else groups
+            starts = equal_mass_starts(groups.weight, self._bins, groups.weight.sum() / max(len(rows), 1))
+            edges = np.append(np.unique(np.append(0.0, groups.scores(starts[1:]))), 1.0)
+        else:
+            edges = fixed_edges(self._bins, self._binning)
+        return Table(edges, binary_sums(rows, edges))
+
+
+def _joined(parts: list[Rows]) -> Rows:
+    if not parts:
+        return Rows(np.empty(0), False, np.empty(0, np.int8), None)
+    if len(parts) == 1:
+        return parts[0]
+    weights = None
+    if any(part.weights is not None for part in parts):
+        weights = np.concatenate([np.ones(len(p)) if p.weights is None else p.weights for p in parts])
+    values = np.concatenate([part.values for part in parts])
+    return Rows(values, parts[0].are_logits, np.concatenate([part.outcomes for part in parts]), weights)

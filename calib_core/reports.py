@@ -1,0 +1,140 @@
+"""Exact reports of rows, given at once or chunk by chunk."""
+
+import copy
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calib_core.arrays import Ints
+from calib_core.assemble import Report
+from calib_core.cells import check_binning
+from calib_core.collect import Collector
+from calib_core.rows import Classes, Rows, check_length, checked_rows, is_missing
+
+MAX_SEGMENTS = 100
+
+
+def report(
+    outcomes: ArrayLike,
+    *,
+    scores: ArrayLike | None = None,
+    logits: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    segments: ArrayLike | None = None,
+    classes: Classes = None,
+    bins: int = 10,
+    binning: str = "width",
+    max_segments: int = MAX_SEGMENTS,
+) -> Report:
+    """Every measure of calibration, as a JSON-ready dict in which what is undefined is None.
+
+    >>> round(report([True, False, True], scores=[0.8, 0.3, 0.6])["brier"], 6)
+    0.096667
+    """
+    builder = ReportBuilder(classes=classes, bins=bins, binning=binning, max_segments=max_segments)
+    builder._add(checked_rows(outcomes, scores, logits, weights, classes), segments)
+    return builder.report()
+
+
+def binned_report(
+    outcomes: ArrayLike,
+    *,
+    scores: ArrayLike | None = None,
+    logits: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    segments: ArrayLike | None = None,
+    classes: Classes = None,
+    bins: int = 10,
+    binning: str = "width",
+    max_segments: int = MAX_SEGMENTS,
+) -> Report:
+    """The quick part of `report`: all but AUC, CORP, the log loss's parts, the slope and the tests."""
+    builder = ReportBuilder(classes=classes, bins=bins, binning=binning, max_segments=max_segments)
+    builder._add(checked_rows(outcomes, scores, logits, weights, classes), segments)
+    return builder._report(binned_only=True)
+
+
+class ReportBuilder:
+    """`report` for data that comes in chunks. Of K scores a row it keeps one, unless binning by mass."""
+
+    def __init__(
+        self,
+        *,
+        classes: Classes = None,
+        bins: int = 10,
+        binning: str = "width",
+        max_segments: int = MAX_SEGMENTS,
+    ) -> None:
+        check_binning(bins, binning)
+        self._classes, self._bins, self._binning, self._max_segments = classes, bins, binning, max_segments
+        self._kind: str | None = None
+        self._width = 1
+        self._overall = self._collector()
+        self._segments: dict[str, Collector] | None = None
+
+    def add(
+        self,
+        outcomes: ArrayLike,
+        *,
+        scores: ArrayLike | None = None,
+        logits: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        segments: ArrayLike | None = None,
+    ) -> None:
+        """Take in a chunk, whose arrays the caller may then reuse. A refused chunk changes nothing."""
+        self._add(copy.deepcopy(checked_rows(outcomes, scores, logits, weights, self._classes)), segments)
+
+    def report(self) -> Report:
+        """The report of all the chunks so far."""
+        return self._report(binned_only=False)
+
+    def _add(self, rows: Rows, segments: ArrayLike | None) -> None:
+        kind = f"{rows.width} column(s) of {'logits' if rows.are_logits else 'scores'}"
+        if self._kind not in (None, kind):
+            raise ValueError(f"this chunk has {kind}, but the earlier ones had {self._kind}")
+        members = None if segments is None else self._members(segments, len(rows))
+        if self._kind is None:
+            self._kind, self._width = kind, rows.width
+            self._overall = self._collector()
+        self._overall.add(rows)
+        if members is not None:
+            self._segments = self._segments or {}
+            for name, indexes in members:
+                if name not in self._segments:
+                    self._segments[name] = self._collector()
+                self._segments[name].add(rows[indexes])
+
+    def _collector(self) -> Collector:
+        return Collector(self._width, self._bins, self._binning)
+
+    def _members(self, segments: ArrayLike, rows: int) -> list[tuple[str, Ints]]:
+        """Each segment's name and row indexes; a row whose segment is None or NaN is in none."""
+        labels = np.asarray(segments, dtype=object if isinstance(segments, list | tuple) else None)
+        check_length("segments", labels.shape, rows)
+        if labels.dtype.kind in "biuf":
+            distinct = np.unique(labels)
+            values, codes = distinct.tolist(), distinct.searchsorted(labels)
+        else:
+            seen: dict[object, int] = {}
+            codes = np.fromiter((seen.setdefault(label, len(seen)) for label in labels), np.intp, rows)
+            values = list(seen)
+        named = [(str(value), code) for code, value in enumerate(values) if not is_missing(value)]
+        count = len({name for name, _ in named}.union(self._segments or ()))
+        if count > self._max_segments:
+            raise ValueError(
+                f"there are at least {count} segments, and the limit is {self._max_segments}: "
+                "group the rare values, or raise max_segments"
+            )
+        order = codes.astype(np.min_scalar_type(len(values))).argsort(kind="stable")
+        members = np.split(order, np.bincount(codes).cumsum())
+        return [(name, members[code]) for name, code in named]
+
+    def _report(self, *, binned_only: bool) -> Report:
+        names = range(self._width) if self._classes is None else self._classes
+        result = self._overall.report(names, binned_only=binned_only)
+        if self._segments is not None:
+            result["segments"] = {
+                name: self._segments[name].report(names, binned_only=binned_only)
+                for name in sorted(self._segments)
+            }
+        return result

@@ -1,0 +1,119 @@
+"""The one door through which labelled data enters the library."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calib_core.arrays import Bools, Floats, Ints
+from calib_core.scores import (
+    as_floats,
+    checked_logits,
+    checked_scores,
+    for_row_sums,
+    refuse_first,
+    to_logits,
+    to_probabilities,
+    width_of,
+)
+
+MISSING = -1
+_WEIGHT_LIMIT = 1e60
+Classes = Sequence[Hashable] | None
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Checked scores or logits with their class indexes; `weights` is None when all are 1."""
+
+    values: Floats
+    are_logits: bool
+    outcomes: Ints
+    weights: Floats | None
+
+    def __len__(self) -> int:
+        return len(self.outcomes)
+
+    def __getitem__(self, which: slice | Ints | Bools) -> Self:
+        weights = None if self.weights is None else self.weights[which]
+        return replace(self, values=self.values[which], outcomes=self.outcomes[which], weights=weights)
+
+    @property
+    def width(self) -> int:
+        return width_of(self.values)
+
+    def probabilities(self) -> Floats:
+        return to_probabilities(for_row_sums(self.values)) if self.are_logits else self.values
+
+    def logits(self) -> Floats:
+        return self.values if self.are_logits else to_logits(self.values)
+
+    def usable(self) -> Self:
+        """Without the rows that have no outcome or no weight."""
+        keep = self.outcomes != MISSING
+        if self.weights is not None:
+            keep &= self.weights > 1 / _WEIGHT_LIMIT
+        return self if keep.all() else self[keep]
+
+
+def checked_rows(
+    outcomes: ArrayLike,
+    scores: ArrayLike | None,
+    logits: ArrayLike | None,
+    weights: ArrayLike | None,
+    classes: Classes,
+) -> Rows:
+    if scores is not None and logits is None:
+        values = checked_scores(scores)
+    elif logits is not None and scores is None:
+        values = checked_logits(logits)
+    else:
+        raise ValueError("pass exactly one of scores= (probabilities) and logits= (any reals)")
+    indexes = _class_indexes(outcomes, len(values), max(width_of(values), 2), classes)
+    return Rows(values, scores is None, indexes, None if weights is None else _weights(weights, len(values)))
+
+
+def check_length(name: str, shape: tuple[int, ...], rows: int) -> None:
+    if shape != (rows,):
+        raise ValueError(f"{name} must have one value for each of the {rows} rows, not shape {shape}")
+
+
+def is_missing(label: object) -> bool:
+    return label is None or (isinstance(label, float) and label != label)
+
+
+def _weights(weights: ArrayLike, rows: int) -> Floats:
+    values = as_floats(weights, "weights")
+    check_length("weights", values.shape, rows)
+    bad = ~((values >= 0) & (values <= _WEIGHT_LIMIT))
+    refuse_first(bad, values, f"weights must be from 0 to {_WEIGHT_LIMIT:g}")
+    return values
+
+
+def _class_indexes(outcomes: ArrayLike, rows: int, count: int, classes: Classes) -> Ints:
+    labels = np.asarray(outcomes, dtype=None if classes is None else object)
+    check_length("outcomes", labels.shape, rows)
+    if classes is not None and (len(classes) != count or len(set(classes)) != count):
+        raise ValueError(f"classes must be {count} different names, in the order of the scores' classes")
+    if labels.dtype.kind == "b":
+        return labels.view(np.int8)
+    if labels.dtype.kind in "iu" and (not rows or (labels.min() >= 0 and labels.max() < count)):
+        return labels.astype(np.intp, copy=False)
+    rule = (
+        f'outcomes must be class indexes from 0 to {count - 1}; declare names as classes=["ok", "fraud"]'
+        if classes is None
+        else "outcomes must be among the declared classes"
+    )
+    if labels.dtype.kind in "iuf":
+        absent = np.isnan(labels)
+        refuse_first(
+            ~(absent | ((labels >= 0) & (labels < count) & (labels == labels.round()))), labels, rule
+        )
+        return np.where(absent, MISSING, labels).astype(np.intp)
+    known = {name: index for index, name in enumerate(range(count) if classes is None else classes)}
+    found = (MISSING if is_missing(label) else known.get(label, count) for label in labels.tolist())
+    indexes = np.fromiter(found, np.intp, rows)
+    refuse_first(indexes == count, labels, rule)
+    return indexes

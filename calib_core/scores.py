@@ -1,0 +1,117 @@
+"""Probabilities and logits: checking them, and going from one to the other."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calib_core.arrays import Floats
+
+EPSILON = 2.0**-52
+"""No probability is taken to be, or served, nearer than this to 0 or 1."""
+LOGIT_LIMIT = 1e15
+"""Larger logits are clipped, so that no product with a parameter overflows."""
+SUM_TOLERANCE = 0.01
+_FLOAT32_SUM_ERROR = 1e-6
+_CHUNK_VALUES = 1 << 15
+
+
+def chunks(rows: int, width: int = 1) -> Iterator[slice]:
+    """Row ranges small enough to stay in the CPU's cache, which also bounds every temporary."""
+    step = max(_CHUNK_VALUES // width, 1)
+    return (slice(start, start + step) for start in range(0, rows, step))
+
+
+def width_of(values: Floats) -> int:
+    """1 for a binary column, else the number of classes."""
+    return 1 if values.ndim == 1 else int(values.shape[1])
+
+
+def for_row_sums(values: Floats) -> Floats:
+    """numpy reduces short rows several times faster when the columns are contiguous."""
+    return np.asfortranarray(values) if width_of(values) <= 32 else values
+
+
+def clipped(probabilities: Floats) -> Floats:
+    return probabilities.clip(EPSILON, 1 - EPSILON)
+
+
+def to_logits(probabilities: ArrayLike) -> Floats:
+    """The logit of a binary column, or the log of K columns, after clipping at EPSILON."""
+    inside = clipped(np.asarray(probabilities, dtype=np.float64))
+    return np.log(inside if inside.ndim == 2 else inside / (1 - inside))
+
+
+def to_probabilities(logits: ArrayLike) -> Floats:
+    """The logistic function of a binary column, or the softmax of K columns."""
+    values = np.asarray(logits, dtype=np.float64)
+    if values.ndim < 2:
+        return 1 / (1 + np.exp(np.minimum(-values, 709.0)))
+    powers: Floats = np.exp(_below_row_maximum(values))
+    powers /= powers.sum(axis=1, keepdims=True)
+    return powers
+
+
+def log_softmax(logits: Floats) -> Floats:
+    shifted = _below_row_maximum(logits)
+    shifted -= np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+    return shifted
+
+
+def _below_row_maximum(logits: Floats) -> Floats:
+    shifted = logits.clip(-1e300, 1e300)
+    shifted -= shifted.max(axis=1, keepdims=True)
+    return shifted
+
+
+def checked_logits(logits: ArrayLike) -> Floats:
+    """Any reals, shaped (n,) or (n, K)."""
+    values = _shaped(logits, "logits")
+    if values.size and not (values.min() >= -LOGIT_LIMIT and values.max() <= LOGIT_LIMIT):
+        refuse_first(np.isnan(values), values, "logits must be numbers")
+        return values.clip(-LOGIT_LIMIT, LOGIT_LIMIT)
+    return values
+
+
+def checked_scores(scores: ArrayLike) -> Floats:
+    """Probabilities, shaped (n,) or (n, K). Rows that sum to nearly 1 are renormalised.
+
+    A row that is off by no more than float32 rounding is left alone: dividing it would move a score
+    that sits on a bin's edge into the bin below.
+    """
+    values = _shaped(scores, "scores")
+    if values.size and not (values.min() >= 0 and values.max() <= 1):
+        outside = ~((values >= 0) & (values <= 1))
+        refuse_first(outside, values, "scores must be probabilities from 0 to 1 (pass other reals as logits)")
+    if values.ndim == 1:
+        return values
+    totals = values @ np.ones(values.shape[1])
+    error = np.abs(totals - 1)
+    if not (error > _FLOAT32_SUM_ERROR).any():
+        return values
+    rule = f"each row of scores must sum to 1 within {SUM_TOLERANCE}"
+    refuse_first(error > SUM_TOLERANCE + 1e-12, totals, rule)
+    return values / np.where(error > _FLOAT32_SUM_ERROR, totals, 1.0)[:, None]
+
+
+def refuse_first(bad: ArrayLike, values: ArrayLike, rule: str) -> None:
+    """Raise a ValueError that shows the first bad value, if there is one."""
+    if np.any(bad):
+        shown = np.asarray(values)
+        first = int(np.argmax(bad))
+        row = np.unravel_index(first, shown.shape)[0]
+        raise ValueError(f"{rule}, but row {row} has {shown.item(first)!r:.60}")
+
+
+def as_floats(values: ArrayLike, name: str) -> Floats:
+    try:
+        return np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must be an array of numbers: {error}") from error
+
+
+def _shaped(values: ArrayLike, name: str) -> Floats:
+    array = as_floats(values, name)
+    if array.ndim != 1 and (array.ndim != 2 or array.shape[1] < 2):
+        raise ValueError(f"{name} must have shape (n,), or (n, K) for K >= 2 classes, not {array.shape}")
+    return array

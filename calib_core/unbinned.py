@@ -1,0 +1,116 @@
+"""The measures and tests that do not depend on the report's bins."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from calib_core.arrays import Floats
+from calib_core.cells import equal_mass_starts
+from calib_core.groups import Groups
+from calib_core.logistic import NoFitError, fit_logistic
+from calib_core.scores import EPSILON, chunks, clipped
+from calib_core.sums import COUNT, LOSS, P_SQ, PY, WEIGHT, P, Y
+
+_HOSMER_LEMESHOW_GROUPS = 10
+UNDEFINED: dict[str, Any] = {
+    "auc": None,
+    "corp": dict.fromkeys(["miscalibration", "discrimination", "uncertainty"]),
+    "log_loss_calibration": None,
+    "log_loss_refinement": None,
+    "calibration_intercept": None,
+    "calibration_slope": None,
+    "hosmer_lemeshow": dict.fromkeys(["statistic", "groups", "p_value", "p_value_in_sample"]),
+    "spiegelhalter": dict.fromkeys(["statistic", "p_value"]),
+}
+
+
+def unbinned_measures(groups: Groups, totals: Floats) -> dict[str, Any]:
+    """`totals` are the sums of all the rows behind the groups."""
+    if not len(groups):
+        return {name: value and dict(value) for name, value in UNDEFINED.items()}
+    means = totals / totals[WEIGHT]
+    _, weight, rate = groups.isotonic_blocks()
+    share = weight / weight.sum()
+    base_rate = min(means[Y], 1.0)
+    uncertainty = base_rate * (1 - base_rate)
+    discrimination = share @ (rate - base_rate) ** 2
+    brier = means[P_SQ] - 2 * means[PY] + means[Y]
+    refinement = min(share @ (special.entr(rate) + special.entr(1 - rate)), means[LOSS])
+    slope, intercept = _slope_and_intercept(groups)
+    return {
+        "auc": _auc(groups),
+        "corp": {
+            "miscalibration": float(max(brier - uncertainty + discrimination, 0)),
+            "discrimination": float(discrimination),
+            "uncertainty": float(uncertainty),
+        },
+        "log_loss_calibration": float(means[LOSS] - refinement),
+        "log_loss_refinement": float(refinement),
+        "calibration_intercept": intercept,
+        "calibration_slope": slope,
+        "hosmer_lemeshow": _hosmer_lemeshow(groups, totals[WEIGHT] / totals[COUNT]),
+        "spiegelhalter": _spiegelhalter(groups, totals),
+    }
+
+
+def _auc(groups: Groups) -> float | None:
+    """The chance that a positive outscores a negative; a pair within one group counts half."""
+    wins = negatives_below = positives = 0.0
+    for chunk in chunks(len(groups)):
+        positive = groups.positives[chunk]
+        negative = groups.weight[chunk] - positive
+        wins += positive @ (negatives_below + negative.cumsum() - negative / 2)
+        negatives_below += negative.sum()
+        positives += positive.sum()
+    if positives <= 0 or negatives_below <= 0:
+        return None
+    return float(np.clip(wins / positives / negatives_below, 0, 1))
+
+
+def _slope_and_intercept(groups: Groups) -> tuple[float | None, float | None]:
+    """Of the logistic regression of the outcome on the logit, which has no best fit if classes separate."""
+    logits = np.concatenate([groups.logits(chunk) for chunk in chunks(len(groups))])
+    if not classes_overlap(logits, groups.positives, groups.weight):
+        return None, None
+    try:
+        (slope,), intercept = fit_logistic([logits], groups.positives, groups.weight)
+    except NoFitError:
+        return None, None
+    return slope, intercept
+
+
+def classes_overlap(logits: Floats, positives: Floats, weights: Floats) -> bool:
+    """Whether some negative outscores a positive, and some positive a negative."""
+    ones, zeros = logits.compress(positives > 0), logits.compress(positives < weights)
+    return bool(len(ones) and len(zeros) and zeros.max() > ones.min() and ones.max() > zeros.min())
+
+
+def _hosmer_lemeshow(groups: Groups, mean_row_weight: float) -> dict[str, float | None]:
+    starts = equal_mass_starts(groups.weight, _HOSMER_LEMESHOW_GROUPS, mean_row_weight)
+    parts = [slice(start, end) for start, end in zip(starts, [*starts[1:], None], strict=True)]
+    expected = np.array([(groups.scores(part) * groups.weight[part]).sum() for part in parts])
+    weight, weight_sq, observed = (
+        np.add.reduceat(column, starts) for column in (groups.weight, groups.weight_sq, groups.positives)
+    )
+    score = clipped(expected / weight)
+    statistic = float(((observed - expected) ** 2 / (weight_sq * score * (1 - score))).sum())
+    count = len(starts)
+    return {
+        "statistic": statistic,
+        "groups": count,
+        "p_value": float(special.chdtrc(count, statistic)),
+        "p_value_in_sample": float(special.chdtrc(count - 2, statistic)) if count > 2 else None,
+    }
+
+
+def _spiegelhalter(groups: Groups, totals: Floats) -> dict[str, float | None]:
+    """The Brier score's distance, in standard deviations, from what right scores would give."""
+    variance = 0.0
+    for chunk in chunks(len(groups)):
+        score = groups.scores(chunk)
+        variance += (groups.weight_sq[chunk] * (1 - 2 * score) ** 2) @ (score * (1 - score))
+    if variance <= EPSILON * groups.weight_sq.max():
+        return {"statistic": None, "p_value": None}
+    statistic = float((totals[Y] - totals[P] - 2 * (totals[PY] - totals[P_SQ])) / np.sqrt(variance))
+    return {"statistic": statistic, "p_value": float(2 * special.ndtr(-abs(statistic)))}
