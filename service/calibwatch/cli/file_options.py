@@ -7,6 +7,7 @@ import functools
 import inspect
 import io
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -15,6 +16,13 @@ from calibwatch.errors import CalibwatchError
 
 if TYPE_CHECKING:
     from calibwatch.files import ReadOptions
+
+File = Annotated[
+    Path, typer.Argument(help="CSV, TSV, JSON Lines or Parquet, perhaps gzipped; - is standard input.")
+]
+Only = Annotated[
+    str | None, typer.Option(metavar="MODEL[@VERSION]", help="The one to use, in a file of several models.")
+]
 
 
 def _option(flag: str, text: str, metavar: str | None = "COLUMN") -> Any:
@@ -84,3 +92,13 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}
     return run
+
+
+def write_output(path: Path, text: str, *, source: Path) -> None:
+    try:
+        if path.exists() and source.exists() and path.samefile(source):
+            raise CalibwatchError(f"will not write over {path}, the file being read")
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise CalibwatchError(f"cannot write {path}: {error.strerror}") from None
+    typer.echo(f"Wrote {path}", err=True)

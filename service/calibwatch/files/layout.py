@@ -92,7 +92,8 @@ def find_layout(header: Sequence[str], options: ReadOptions) -> Layout:
     }
     for target in _OTHER_FIELDS:
         column, option = named.get(target, (None, None))
-        take(target, [column or target], option if column else None)
+        if column != "":
+            take(target, [column or target], option if column else None)
 
     for name in header:
         if fold(name).startswith(SEGMENT):

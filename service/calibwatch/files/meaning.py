@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import polars as pl
 
+from calib_core.scores import SUM_TOLERANCE
 from calibwatch.errors import CalibwatchError
 from calibwatch.files import cells as read
 from calibwatch.files.blocks import Block
@@ -11,8 +12,6 @@ from calibwatch.files.layout import PREDICTIONS, SEGMENT
 from calibwatch.files.options import ReadOptions
 from calibwatch.files.times import TimeReader
 
-SUM_TOLERANCE = 0.01
-_ROUNDING = 1e-9
 _DECLARE = "declare the labels in class order with --classes, as in --classes ok,fraud"
 
 
@@ -113,9 +112,8 @@ class Interpreter:
                 rows.refuse_if_most(outside, width.is_not_null(), advice)
         if kind == "scores":
             total = values.list.sum()
-            off = (total - 1).abs().set(width.is_null(), None)
-            rows.fault(off > SUM_TOLERANCE + _ROUNDING, "the scores sum to {}, not 1", total.round(4))
-            rows.fields[kind] = values / total.set(off < _ROUNDING, 1)
+            off = (total - 1).abs() > SUM_TOLERANCE + 1e-13
+            rows.fault(off, "the scores sum to {}, not 1", total.round(4))
         return width
 
     def _class_columns(self, rows: _Rows, kind: str) -> pl.Series:

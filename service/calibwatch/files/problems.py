@@ -18,11 +18,20 @@ def name_of(path: Path) -> str:
 
 
 class Problems:
-    """Counts every bad row, and keeps the line number and cause of the first few."""
+    """Counts every bad row, and keeps the line number and cause of the first few.
+
+    As a context it prints them on the way out, since they often explain an error that follows.
+    """
 
     def __init__(self) -> None:
         self.count = 0
         self.first: list[tuple[Path, int, str]] = []
+
+    def __enter__(self) -> "Problems":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.print()
 
     def add(self, path: Path, line: int, reason: str) -> None:
         self.count += 1

@@ -5,8 +5,8 @@ import gzip
 import io
 import sys
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from calibwatch.files.blocks import Block, Reject
 from calibwatch.files.meaning import Interpreter
 from calibwatch.files.options import ReadOptions
 from calibwatch.files.problems import Problems, name_of
+from calibwatch.files.progress import progress_bar
 from calibwatch.files.records import json_blocks, parquet_blocks
 from calibwatch.files.tables import table_blocks
 
@@ -53,9 +54,11 @@ def _blocks(path: Path, options: ReadOptions, reject: Reject) -> Iterator[Block]
     """The format is told by the content, since standard input has no name."""
     with ExitStack() as stack:
         piped = str(path) == "-"
-        raw = stack.enter_context(open(sys.stdin.fileno() if piped else path, "rb", closefd=not piped))  # noqa: PTH123
+        raw = stack.enter_context(open(sys.stdin.fileno() if piped else path, "rb", closefd=not piped))
         size = path.stat().st_size if not piped and path.is_file() else 0
-        show = stack.enter_context(_progress(path, size))
+        show = stack.enter_context(
+            progress_bar(f"Reading {name_of(path)}", wanted=size > _PROGRESS_FROM_BYTES)
+        )
         stream = stack.enter_context(gzip.GzipFile(fileobj=raw)) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
         if stream.peek(4)[:4] == b"PAR1":
             for block, share in parquet_blocks(path if size and stream is raw else stream.read(), options):
@@ -74,17 +77,3 @@ def _blocks(path: Path, options: ReadOptions, reject: Reject) -> Iterator[Block]
         for block in (json_blocks if start.startswith("{") else table_blocks)(head, text, options, reject):
             yield block
             show(raw.tell() / size if size else 0)
-
-
-@contextmanager
-def _progress(path: Path, size: int) -> Iterator[Callable[[float], None]]:
-    if size < _PROGRESS_FROM_BYTES or not sys.stderr.isatty():
-        yield lambda share: None
-        return
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
-        task = progress.add_task(escape(f"Reading {name_of(path)}"), total=1)
-        yield lambda share: progress.update(task, completed=share)

@@ -1,0 +1,62 @@
+"""``calibwatch fit``: a calibrator from a file."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from calibwatch.cli.file_options import File, Only, reads_files, write_output
+from calibwatch.errors import CalibwatchError
+
+if TYPE_CHECKING:
+    from calibwatch.files import ReadOptions
+
+_METHODS = "auto, temperature, platt, beta, isotonic, vector, matrix, one_vs_rest or ensemble."
+
+
+@reads_files
+def fit(
+    file: File,
+    options: "ReadOptions",
+    method: Annotated[str, typer.Option(help=_METHODS)] = "auto",
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", metavar="FILE", help="Write here, not to standard output.")
+    ] = None,
+    only: Only = None,
+) -> None:
+    """Fit a calibrator, as JSON that the service accepts. Use rows that the model was not trained on."""
+    import calib_core
+    from calibwatch.files import Problems
+    from calibwatch.files.audit.pairs import read_pairs
+    from calibwatch.files.problems import name_of
+
+    with Problems() as problems:
+        pairs = read_pairs(file, options, problems, only=only)
+    notes, rows = pairs.notes(), len(pairs.outcomes)
+    grounds = {}
+    try:
+        if method == "auto":
+            choice = calib_core.choose(pairs.outcomes, **pairs.predictions, weights=pairs.weights)
+            calibrator, grounds = choice.calibrator, {"held_out_log_loss": choice.held_out_log_loss}
+            losses = ", ".join(f"{name} {loss:.5g}" for name, loss in choice.held_out_log_loss.items())
+            notes.append(f"Log loss on held-out rows: {losses}.")
+            notes += [f"Ruled out {name}: {reason}." for name, reason in choice.refused.items()]
+            notes.append(f"Chose {calibrator.method}, the simplest map that is within chance of the best.")
+        else:
+            calibrator = calib_core.fit(method, pairs.outcomes, **pairs.predictions, weights=pairs.weights)
+    except ValueError as error:
+        raise CalibwatchError(f"cannot fit: {error}") from None
+    if not calibrator.keeps_ranking:
+        raise CalibwatchError(
+            f"the best {method} map would reverse or flatten the ranking: in this file higher scores do not "
+            "mean more positives. Check which class the scores are for, or retrain the model"
+        )
+    reason = f"fitted offline on {rows:,} rows of {name_of(Path(file.name))}"
+    document = json.dumps(calibrator.to_dict() | {"reason": reason} | grounds)
+    for note in notes:
+        typer.echo(note, err=True)
+    if out:
+        write_output(out, document + "\n", source=file)
+    else:
+        print(document)

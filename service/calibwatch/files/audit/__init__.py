@@ -1,0 +1,1 @@
+"""What ``report`` and ``fit`` make of a file once it is read."""

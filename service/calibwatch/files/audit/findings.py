@@ -1,0 +1,137 @@
+"""A report in plain words. Nothing is called wrong that chance could well explain."""
+
+from statistics import NormalDist
+from typing import Any
+
+from calibwatch.files.audit.evidence import Evidence, weigh
+from calibwatch.files.audit.pairs import Pairs
+from calibwatch.pages.formats import figure, percent
+from calibwatch.pages.measures import Findings
+
+Report = dict[str, Any]
+
+FALSE_FINDING_RATE = 0.003
+"""For each question put to the data: are the scores too high, too extreme, wrong in some segment, ..."""
+_FEW_OUTCOMES = 30
+_SMALL_ERROR = 0.02
+_CLASSES_NAMED = 3
+
+
+def find(report: Report, pairs: Pairs) -> Findings:
+    overall, by_segment = weigh(pairs)
+    effective_share = 1.0
+    if pairs.weights is not None:
+        effective_share = float(pairs.weights.mean() ** 2 / (pairs.weights**2).mean())
+    faults = _faults(report, overall, 1) | _class_faults(report, effective_share)
+    segments = {
+        name: ", ".join(_faults(each, by_segment[name], len(by_segment)))
+        for name, each in report.get("segments", {}).items()
+    }
+    details = list(faults.values())
+    if wrong := sum(map(bool, segments.values())):
+        details.append(f"Segments that are off by more than chance: {wrong} of {len(segments)}.")
+    details += _cautions(report) + pairs.notes()
+
+    rate = report["base_rate"]
+    rarer = min(rate, 1 - rate)
+    if _ranks_backwards(report, effective_share):
+        headline = (
+            f"The ranking is reversed: higher scores mean fewer positives (AUC {figure(report['auc'])})."
+        )
+        return Findings(
+            "retrain", headline, ["No calibrator mends that: retrain the model.", *details], segments
+        )
+    if faults:
+        small = max(report["ece"], report.get("classwise_ece") or 0) < _SMALL_ERROR * rarer
+        headline = f"{'Slightly miscalibrated' if small else 'Miscalibrated'}: {', '.join(faults)}."
+        return Findings(
+            "drifting", headline, [*details, "`calibwatch fit` looks for a map that mends it."], segments
+        )
+    if rarer * report["n"] < _FEW_OUTCOMES:
+        headline = f"Too little to tell: the rarer outcome occurs fewer than {_FEW_OUTCOMES} times."
+        return Findings("waiting", headline, details, segments)
+    if wrong:
+        return Findings("drifting", "Calibrated overall, but not in every segment.", details, segments)
+    return Findings("valid", "No sign of miscalibration beyond what chance explains.", details, segments)
+
+
+def _threshold(questions: int) -> float:
+    return -NormalDist().inv_cdf(FALSE_FINDING_RATE / 2 / questions)
+
+
+def _faults(report: Report, evidence: Evidence, among: int) -> dict[str, str]:
+    """From a few words to the sentence that backs them, for one of ``among`` reports."""
+    faults = {}
+    score, rate, slope = (
+        percent(report["mean_score"]),
+        percent(report["base_rate"]),
+        report["calibration_slope"],
+    )
+    threshold = _threshold(among)
+    if "classes" in report:
+        if abs(evidence.level) > threshold:
+            word = "overconfident" if evidence.level > 0 else "underconfident"
+            faults[word] = f"The top class gets {score} on average, and is right {rate} of the time."
+    elif abs(evidence.level) > threshold:
+        word = "high" if evidence.level > 0 else "low"
+        faults[f"too {word}"] = f"The scores are too {word}: they average {score}, and {rate} came true."
+    if "classes" not in report and abs(evidence.spread) > threshold:
+        word, how = ("over", "extreme") if evidence.spread > 0 else ("under", "timid")
+        size = "" if slope is None else f" (slope {figure(slope)}, where 1 is right)"
+        faults[f"{word}confident"] = f"The scores are too {how} at the ends of their range{size}."
+
+    misfit = report["hosmer_lemeshow"]["p_value"]
+    if report["mce_lower_bound"] and misfit is not None and misfit < FALSE_FINDING_RATE / among:
+        worst = max((each for each in report["bins"] if each["interval"]), key=_sure_gap)
+        where = f"from {percent(worst['lower'])} to {percent(worst['upper'])}"
+        sentence = (
+            f"The clearest gap is {where}: {percent(worst['mean_score'])} predicted, "
+            f"{percent(worst['observed_rate'])} observed."
+        )
+        if faults:
+            faults[next(reversed(faults))] += " " + sentence
+        else:
+            faults[f"too {'high' if worst['mean_score'] > worst['observed_rate'] else 'low'} {where}"] = (
+                sentence
+            )
+    return faults
+
+
+def _sure_gap(of_bin: Report) -> float:
+    low, high = of_bin["interval"]
+    return float(max(low - of_bin["mean_score"], of_bin["mean_score"] - high))
+
+
+def _class_faults(report: Report, effective_share: float) -> dict[str, str]:
+    def standard_errors(of_class: Report) -> float:
+        score, rate = of_class["mean_score"], of_class["base_rate"]
+        variance = max(score * (1 - score), rate * (1 - rate)) / (of_class["n"] * effective_share)
+        return float(abs(score - rate) / variance**0.5) if variance else 0.0
+
+    classes = report.get("classes", [])
+    off = [each for each in classes if standard_errors(each) > _threshold(len(classes))]
+    sentences = [
+        f"Class {each['class']} gets {percent(each['mean_score'])} on average, "
+        f"and makes up {percent(each['base_rate'])} of the outcomes."
+        for each in sorted(off, key=standard_errors, reverse=True)[:_CLASSES_NAMED]
+    ]
+    return {f"biased in {len(off)} of {len(classes)} classes": " ".join(sentences)} if off else {}
+
+
+def _ranks_backwards(report: Report, effective_share: float) -> bool:
+    if "classes" in report or report["auc"] is None:
+        return False
+    variance_when_guessing = 1 / (12 * report["n"] * effective_share * report["uncertainty"])
+    return bool(0.5 - report["auc"] > _threshold(1) * variance_when_guessing**0.5)
+
+
+def _cautions(report: Report) -> list[str]:
+    cautions = []
+    if certain := report["certain_and_wrong"]:
+        cautions.append(
+            f"Predictions that were certain and wrong, and so weigh on the log loss: {certain:,}."
+        )
+    fullest = max(each["n"] for each in report["bins"])
+    if report["binning"] == "width" and len(report["bins"]) > 2 and fullest > max(0.8 * report["n"], 100):
+        cautions.append(f"One bin holds {percent(fullest / report['n'])} of the scores; try --binning logit.")
+    return cautions

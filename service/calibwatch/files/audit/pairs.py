@@ -1,0 +1,204 @@
+"""A file as the labelled predictions of one model, joined by the rules of the live service."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from calib_core.arrays import Floats, Ints
+from calib_core.scores import to_probabilities
+from calibwatch.errors import CalibwatchError
+from calibwatch.files.audit.join import NO_ID, UNLABELLED, Array, join
+from calibwatch.files.layout import PREDICTIONS, SEGMENT, fold
+from calibwatch.files.options import ReadOptions
+from calibwatch.files.problems import Problems, name_of, printable
+from calibwatch.files.reader import read_events
+
+MAX_SEGMENTS = 1000
+NO_SEGMENT = "(none)"
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """``predictions`` is ``{"scores": ...}`` or ``{"logits": ...}``, as calib_core takes them.
+
+    ``segments`` holds positions in ``segment_names``, and ``unlabelled`` has a count for each of those.
+    """
+
+    outcomes: Ints
+    predictions: dict[str, Any]
+    weights: Floats | None
+    segments: Ints | None
+    segment_names: list[str]
+    models: list[str]
+    unlabelled: Ints
+    repeated: int
+
+    def channel(self, rows: slice) -> tuple[Floats, Ints]:
+        """Some rows as probabilities of a yes or no: for K classes, that the top class is right."""
+        ((kind, values),) = self.predictions.items()
+        scores = to_probabilities(values[rows]) if kind == "logits" else values[rows]
+        if scores.ndim == 1:
+            return scores, self.outcomes[rows]
+        return scores.max(axis=1), (scores.argmax(axis=1) == self.outcomes[rows]).astype(np.int8)
+
+    def notes(self) -> list[str]:
+        """What the reader of a result should know about the rows behind it."""
+        notes = []
+        if self.unlabelled.any():
+            notes.append(f"Predictions with no outcome, left out: {self.unlabelled.sum():,}.")
+        if self.repeated:
+            notes.append(
+                f"Predictions that repeat an id, counted once: {self.repeated:,}. "
+                "If the id column is not one of events, pass --id ''."
+            )
+        if len(self.models) > 1:
+            notes.append(f"The overall figures pool {len(self.models)} models; each segment holds one.")
+        return notes
+
+
+def read_pairs(
+    path: Path, options: ReadOptions, problems: Problems, *, by: str | None = None, only: str | None = None
+) -> Pairs:
+    """``by`` is the column to segment by; ``only`` picks ``MODEL``, ``MODEL@VERSION`` or ``@VERSION``."""
+    if by and fold(by) in ("model", "model_version"):
+        column = fold(by)
+    else:
+        column = by and SEGMENT + by
+        options = replace(options, segments=(*options.segments, by) if by else options.segments)
+    table = _Table(column, only)
+    for chunk in read_events(path, options, problems):
+        table.add(chunk)
+    try:
+        table.check()
+        pairs = table.pairs(path, problems)
+    except CalibwatchError as error:
+        raise CalibwatchError(f"{name_of(path)}: {error}") from None
+    return pairs
+
+
+class _Table:
+    """Keeps only numbers for each row, so that ten million fit in memory.
+
+    An id is kept as a 64-bit hash: among ten million, two share one in about 1 file in 400,000.
+    """
+
+    def __init__(self, segment_column: str | None, only: str | None) -> None:
+        self.segment_column = segment_column
+        self.only = only
+        self.parts: defaultdict[str, list[Array]] = defaultdict(list)
+        self.predictions: list[tuple[str, Floats]] = []
+        self.models: dict[str, int] = {}
+        self.segments: dict[str, int] = {}
+        self.models_in_file: set[str] = set()
+        self.models_of_segment: defaultdict[int, set[int]] = defaultdict(set)
+
+    def add(self, chunk: pl.DataFrame) -> None:
+        def field(name: str, default: object, dtype: type[pl.DataType]) -> pl.Expr:
+            fallback = pl.lit(default, dtype)
+            return pl.col(name).fill_null(fallback) if name in chunk.columns else fallback
+
+        kind = next((name for name in PREDICTIONS if name in chunk.columns), None)
+        model, version = field("model", "default", pl.String), field("model_version", None, pl.String)
+        chunk = chunk.with_columns(
+            name=pl.concat_str(model, version, separator="@", ignore_nulls=True),
+            scored=pl.col(kind).is_not_null() if kind else False,
+        )
+        self.models_in_file.update(chunk.filter("scored")["name"].unique())
+        if self.only:
+            chosen = (pl.col("name") == self.only) | (model == self.only) | ("@" + version == self.only)
+            chunk = chunk.with_columns(scored=pl.col("scored") & chosen.fill_null(False))
+        named_id = pl.concat_str(model, field("id", None, pl.String), separator="\0")
+        columns = chunk.select(
+            "scored",
+            line=pl.col("line").cast(pl.UInt32),
+            key=pl.when(named_id.is_null()).then(NO_ID).otherwise(named_id.hash()),
+            outcome=field("outcome", UNLABELLED, pl.Int32),
+            time=field("timestamp", np.inf, pl.Float64),
+        )
+        for series in columns:
+            self.parts[series.name].append(series.to_numpy(writable=True))
+        scored = chunk.filter("scored")
+        if kind and scored.height:
+            self._add_predictions(scored.with_columns(weight=field("weight", 1, pl.Float64)), kind)
+
+    def _add_predictions(self, scored: pl.DataFrame, kind: str) -> None:
+        self.predictions.append((kind.removesuffix("s"), scored[kind].to_numpy(writable=True)))
+        weights = scored["weight"].to_numpy(writable=True)
+        self.parts["weight"].append(np.broadcast_to(1.0, len(weights)) if (weights == 1).all() else weights)
+        models = _numbered(scored["name"], self.models)
+        self.parts["model"].append(models.to_numpy(writable=True))
+        if self.segment_column:
+            names = scored.get_column(self.segment_column, default=scored["name"].clear(scored.height))
+            segments = _numbered(names.fill_null(NO_SEGMENT), self.segments)
+            if len(self.segments) > MAX_SEGMENTS:
+                raise CalibwatchError(f"the --by column has more than {MAX_SEGMENTS:,} different values")
+            self.parts["segment"].append(segments.to_numpy(writable=True))
+            for segment, model in pl.DataFrame({"segment": segments, "model": models}).unique().iter_rows():
+                self.models_of_segment[segment].add(model)
+
+    def check(self) -> None:
+        names = sorted(self.models or self.models_in_file)
+        listing = ", ".join(map(printable, names[:10])) + ", ..." * (len(names) > 10)
+        if self.models_in_file and not self.models:
+            raise CalibwatchError(f"--only {self.only!r} is not among its models: {listing}")
+        if not self.models:
+            raise CalibwatchError("no row has a usable score")
+        kept_apart = self.segment_column and all(len(each) == 1 for each in self.models_of_segment.values())
+        if len(self.models) > 1 and not kept_apart:
+            raise CalibwatchError(
+                f"it holds {len(names)} models or model versions ({listing}), whose errors could cancel out. "
+                "Choose one with --only, or compare them in a report with --by model or --by model_version"
+            )
+        if len({values.shape[1:] for _, values in self.predictions}) > 1:
+            raise CalibwatchError("its predictions differ in their number of classes")
+
+    def pairs(self, path: Path, problems: Problems) -> Pairs:
+        scored, outcomes, models = self._take("scored"), self._take("outcome"), self._take("model")
+        lines = self._take("line")
+        first, orphans = join(self._take("key"), self._take("time"), scored, outcomes, models)
+        if not self.only:
+            _add_problems(problems, path, lines[orphans], "it has no score, and no prediction has its id")
+        kind, values = self._values()
+        classes = values.shape[1] if values.ndim > 1 else 2
+        outcomes, lines = outcomes[scored], lines[scored]
+        beyond = first & (outcomes >= classes)
+        _add_problems(problems, path, lines[beyond], f"its outcome is not a class from 0 to {classes - 1}")
+        unlabelled = first & (outcomes == UNLABELLED)
+        used = first & ~beyond & ~unlabelled
+        if not used.any():
+            raise CalibwatchError("no prediction has an outcome; name the column of outcomes with --outcome")
+        weights = self._take("weight")[used]
+        segments = self._take("segment") if self.segment_column else np.broadcast_to(0, len(used))
+        return Pairs(
+            outcomes=outcomes[used],
+            predictions={kind + "s": values if used.all() else values[used]},
+            weights=None if (weights == 1).all() else weights,
+            segments=segments[used] if self.segment_column else None,
+            segment_names=list(self.segments),
+            models=list(self.models),
+            unlabelled=np.bincount(segments[unlabelled], minlength=len(self.segments)),
+            repeated=int((~first).sum()),
+        )
+
+    def _take(self, name: str) -> Array:
+        return np.concatenate(self.parts.pop(name))
+
+    def _values(self) -> tuple[str, Floats]:
+        parts, self.predictions = self.predictions, []
+        if all(kind == "logit" for kind, _ in parts):
+            return "logit", np.concatenate([values for _, values in parts])
+        return "score", np.concatenate([to_probabilities(v) if kind == "logit" else v for kind, v in parts])
+
+
+def _numbered(names: pl.Series, numbers: dict[str, int]) -> pl.Series:
+    different = names.unique(maintain_order=True)
+    codes = [numbers.setdefault(name, len(numbers)) for name in different]
+    return names.replace_strict(different, codes, return_dtype=pl.Int32)
+
+
+def _add_problems(problems: Problems, path: Path, lines: Array, reason: str) -> None:
+    problems.add_rows(path, pl.DataFrame({"line": lines}).with_columns(problem=pl.lit(reason)))

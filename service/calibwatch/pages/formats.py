@@ -1,0 +1,44 @@
+"""Numbers and times as people read them, the same on a page and in a terminal."""
+
+import math
+from datetime import UTC, datetime
+from typing import Any
+
+UNDEFINED = "\u2013"
+
+
+def figure(value: float | None, digits: int = 3) -> str:
+    """Significant digits, since a rare event's Brier score may be 0.00042."""
+    if value is None:
+        return UNDEFINED
+    if value == 0 or not 1e-6 <= abs(value) < 1e6:
+        return f"{value:.{digits - 1}g}"
+    return f"{value:.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
+
+
+def percent(share: float | None) -> str:
+    """One decimal, or as many as it takes not to round to 0% or 100%."""
+    if share is None:
+        return UNDEFINED
+    margin = min(abs(share), abs(1 - share))
+    decimals = 1 if margin == 0 else min(6, max(1, -1 - math.floor(math.log10(margin))))
+    return f"{100 * share:.{decimals if margin else 0}f}%"
+
+
+def count(value: float | None) -> str:
+    return UNDEFINED if value is None else f"{value:,.0f}"
+
+
+def seconds(time: str) -> float:
+    return datetime.fromisoformat(time).timestamp()
+
+
+def moment(time: str | None) -> str:
+    return datetime.fromisoformat(time).astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S") if time else UNDEFINED
+
+
+def parameters(params: dict[str, Any]) -> str:
+    """A map's scalar parameters; its vectors and matrices would fill the page."""
+    return ", ".join(
+        f"{name} = {figure(value)}" for name, value in params.items() if isinstance(value, int | float)
+    )

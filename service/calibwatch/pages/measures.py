@@ -1,0 +1,42 @@
+"""What an audit shows, on a page or in a terminal."""
+
+from typing import Any, Literal, NamedTuple
+
+from calibwatch.pages.formats import figure
+
+
+class Findings(NamedTuple):
+    """A report in plain words. ``segments`` says what is wrong in each, or nothing."""
+
+    state: Literal["valid", "drifting", "retrain", "waiting"]
+    headline: str
+    details: list[str]
+    segments: dict[str, str]
+
+
+def measures(report: dict[str, Any]) -> list[tuple[str, str, str]]:
+    """The name, value and context of each measure that the report defines."""
+
+    def shown(key: str) -> str:
+        return figure(report.get(key))
+
+    top = "Top-label " if "classes" in report else ""
+    tests = report["hosmer_lemeshow"]["p_value"], report["spiegelhalter"]["p_value"]
+    rows = [
+        ("Brier score", report["brier"], f"{shown('uncertainty')} for always giving the base rate"),
+        ("Log loss", report["log_loss"], ""),
+        (f"{top}ECE", report["ece"], f"{shown('ece_noise_floor')} from chance alone"),
+        (f"{top}MCE", report["mce"], f"at least {shown('mce_lower_bound')} is not chance"),
+        (
+            "Classwise ECE",
+            report.get("classwise_ece"),
+            f"{shown('classwise_ece_noise_floor')} from chance alone",
+        ),
+        ("Accuracy", report.get("accuracy"), ""),
+        (f"{top}AUC", report["auc"], "0.5 is guessing"),
+        ("Calibration slope", report["calibration_slope"], "1 is right"),
+        ("Calibration intercept", report["calibration_intercept"], "0 is right"),
+        ("Hosmer-Lemeshow p", tests[0], ""),
+        ("Spiegelhalter p", tests[1], ""),
+    ]
+    return [(name, figure(value), context) for name, value, context in rows if value is not None]
