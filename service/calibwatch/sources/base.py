@@ -2,6 +2,10 @@
 
 from typing import NamedTuple, Protocol
 
+# A poll stops taking messages from an origin once it has about this much.
+POLL_BYTES = 4 << 20
+POLL_MESSAGES = 10_000
+
 
 class Delivery(NamedTuple):
     """Consecutive messages of one ordered origin: a Redis stream, or one partition of a Kafka topic.

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from calibwatch.errors import CalibwatchError
+from calibwatch.errors import CalibwatchError, DamagedStateError
 from calibwatch.settings import Settings
 from calibwatch.store.base import Store
 
@@ -23,4 +23,10 @@ def open_store(settings: Settings, *, read_only: bool = False) -> Store:
     if scheme not in _MODULE_OF_SCHEME:
         raise CalibwatchError("store must be sqlite:///PATH, redis://HOST:PORT or rediss://HOST:PORT")
     store: Store = import_module(_MODULE_OF_SCHEME[scheme]).connect(settings, read_only=read_only)
+    if store.is_restoring():
+        store.close()
+        raise DamagedStateError(
+            "a restore into this store has not finished; if it was interrupted, "
+            "delete the SQLite file or the store's Redis keys and restore again"
+        )
     return store

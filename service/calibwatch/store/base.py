@@ -11,12 +11,17 @@ knows of the partition, offsets included, even if it is the next holder. Until t
 a history that no longer exists, but none of that can be committed.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol, TypeVar
 
 from calibwatch.errors import DamagedStateError
 
 LAYOUT_VERSION = 1
+_BATCH_BYTES = 8 << 20
+_BATCH_ITEMS = 256
+
+Records = Sequence[tuple[int, bytes]]
+Item = TypeVar("Item")
 
 
 class Entry(NamedTuple):
@@ -62,10 +67,24 @@ def decode_key(key: bytes) -> str:
     return key.decode(errors="surrogatepass")
 
 
+def in_batches(items: Iterable[Item], sizes: Iterable[int]) -> Iterator[list[Item]]:
+    """Runs of items, each small enough for one statement or command."""
+    batch: list[Item] = []
+    total = 0
+    for item, size in zip(items, sizes, strict=True):
+        batch.append(item)
+        total += size
+        if total >= _BATCH_BYTES or len(batch) == _BATCH_ITEMS:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch
+
+
 class Store(Protocol):
     partitions: int
 
-    def append(self, records: Sequence[tuple[int, bytes]]) -> list[int]:
+    def append(self, records: Records) -> list[int]:
         """Add each (partition, record) durably, in order, and return the offsets they got."""
 
     def read(self, after: Mapping[int, int], max_bytes: int) -> dict[int, list[Entry]]:
@@ -99,6 +118,11 @@ class Store(Protocol):
 
     def restore(self, partition: int, snapshot: Snapshot) -> None:
         """Fill a partition that is empty and unleased."""
+
+    def mark_restoring(self, restoring: bool) -> None:
+        """While the mark is set ``open_store`` refuses the store, so nothing runs on half a backup."""
+
+    def is_restoring(self) -> bool: ...
 
     def heartbeat(self, worker: str, url: str, ttl_seconds: float) -> dict[str, str]:
         """Announce a worker for ``ttl_seconds`` (0 withdraws it); return every live worker's URL."""

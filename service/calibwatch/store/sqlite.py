@@ -1,5 +1,6 @@
 """The embedded store. One process writes the file, so workers and lease times are kept in its memory."""
 
+import json
 import sqlite3
 import threading
 import time
@@ -7,11 +8,22 @@ from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import closing
+from itertools import chain, count, islice
 from pathlib import Path
 
 from calibwatch.errors import CalibwatchError, ConflictError, DamagedStateError
 from calibwatch.settings import Settings
-from calibwatch.store.base import Entry, FencedError, Lease, Snapshot, Store, decode_key, encode_key
+from calibwatch.store.base import (
+    Entry,
+    FencedError,
+    Lease,
+    Records,
+    Snapshot,
+    Store,
+    decode_key,
+    encode_key,
+    in_batches,
+)
 from calibwatch.store.sqlite_file import SqliteFile
 
 _SCHEMA = """
@@ -24,11 +36,15 @@ _SCHEMA = """
     );
     CREATE TABLE log (part INTEGER, position INTEGER, data BLOB NOT NULL, PRIMARY KEY (part, position));
     CREATE TABLE state (part INTEGER, key BLOB, value BLOB NOT NULL, PRIMARY KEY (part, key));
+    CREATE TABLE restoring (unfinished INTEGER NOT NULL);
+    CREATE TRIGGER appended AFTER INSERT ON log BEGIN
+        UPDATE partitions SET head = new.position, log_bytes = log_bytes + length(new.data)
+        WHERE part = new.part;
+    END;
+    INSERT INTO restoring VALUES (0);
     INSERT INTO partitions (part) VALUES {rows}
 """
 _LOG_AFTER = "SELECT position, data FROM log WHERE part = ? AND position > ? ORDER BY position"
-
-Records = Sequence[tuple[int, bytes]]
 
 
 def connect(settings: Settings, *, read_only: bool) -> Store:
@@ -68,26 +84,25 @@ class SqliteStore:
         group = [self._waiting_appends.popleft() for _ in range(len(self._waiting_appends))]
         try:
             with self._file.writing() as db:
-                written = [[_append(db, *record) for record in records] for records, _ in group]
+                offsets = iter(_append(db, [record for records, _ in group for record in records]))
         except BaseException as error:
             for _, waiter in group:
                 waiter.set_exception(error)
         else:
-            for (_, waiter), offsets in zip(group, written, strict=True):
-                waiter.set_result(offsets)
+            for records, waiter in group:
+                waiter.set_result(list(islice(offsets, len(records))))
 
     def read(self, after: Mapping[int, int], max_bytes: int) -> dict[int, list[Entry]]:
         with self._file.reading() as db:
-            spans = db.execute("SELECT part, committed, head FROM partitions").fetchall()
             return {
                 partition: _read(db, partition, after[partition], max_bytes)
-                for partition, committed, head in spans
+                for partition, head, committed, _ in _all_progress(db)
                 if committed <= after.get(partition, head) < head
             }
 
     def log_bytes(self) -> list[int]:
         with self._file.reading() as db:
-            return [size for (size,) in db.execute("SELECT log_bytes FROM partitions ORDER BY part")]
+            return [size for *_, size in _all_progress(db)]
 
     def commit(self, lease: Lease, offset: int, put: Mapping[str, bytes], delete: Collection[str]) -> None:
         partition = lease.partition
@@ -105,8 +120,9 @@ class SqliteStore:
                 {"part": partition, "offset": offset},
             )
             db.execute("DELETE FROM log WHERE part = ? AND position <= ?", (partition, offset))
-            doomed = ((partition, encode_key(key)) for key in delete)
-            db.executemany("DELETE FROM state WHERE part = ? AND key = ?", doomed)
+            for keys in in_batches(map(encode_key, delete), map(len, delete)):
+                marks = ",".join("?" * len(keys))
+                db.execute(f"DELETE FROM state WHERE part = ? AND key IN ({marks})", (partition, *keys))
             _put(db, partition, put)
 
     def committed_offset(self, partition: int) -> int:
@@ -144,8 +160,15 @@ class SqliteStore:
                 {"part": partition, "offset": snapshot.offset},
             )
             _put(db, partition, snapshot.state)
-            for entry in snapshot.tail:
-                _append(db, partition, entry.data)
+            _append(db, [(partition, entry.data) for entry in snapshot.tail])
+
+    def mark_restoring(self, restoring: bool) -> None:
+        with self._file.writing() as db:
+            db.execute("UPDATE restoring SET unfinished = ?", (restoring,))
+
+    def is_restoring(self) -> bool:
+        with self._file.reading() as db:
+            return bool(db.execute("SELECT unfinished FROM restoring").fetchone()[0])
 
     def heartbeat(self, worker: str, url: str, ttl_seconds: float) -> dict[str, str]:
         now = time.monotonic()
@@ -184,14 +207,17 @@ def _progress(db: sqlite3.Connection, partition: int) -> tuple[int, int, int]:
     return head, committed, token
 
 
-def _append(db: sqlite3.Connection, partition: int, data: bytes) -> int:
-    db.execute(
-        "UPDATE partitions SET head = head + 1, log_bytes = log_bytes + ? WHERE part = ?",
-        (len(data), partition),
-    )
-    offset = _progress(db, partition)[0]
-    db.execute("INSERT INTO log VALUES (?, ?, ?)", (partition, offset, data))
-    return offset
+def _all_progress(db: sqlite3.Connection) -> list[list[int]]:
+    """Partition, last offset, committed offset and log size, for each partition, fetched as one row."""
+    query = "SELECT json_group_array(json_array(part, head, committed, log_bytes)) FROM partitions"
+    return sorted(json.loads(db.execute(query).fetchone()[0]))
+
+
+def _append(db: sqlite3.Connection, records: Records) -> list[int]:
+    next_offsets = [count(head + 1) for _, head, _, _ in _all_progress(db)]
+    rows = [(partition, next(next_offsets[partition]), data) for partition, data in records]
+    _insert(db, "log", rows)
+    return [offset for _, offset, _ in rows]
 
 
 def _read(db: sqlite3.Connection, partition: int, after: int, max_bytes: int) -> list[Entry]:
@@ -208,5 +234,11 @@ def _read(db: sqlite3.Connection, partition: int, after: int, max_bytes: int) ->
 
 
 def _put(db: sqlite3.Connection, partition: int, values: Mapping[str, bytes]) -> None:
-    rows = ((partition, encode_key(key), value) for key, value in values.items())
-    db.executemany("INSERT OR REPLACE INTO state VALUES (?, ?, ?)", rows)
+    _insert(db, "state", [(partition, encode_key(key), value) for key, value in values.items()])
+
+
+def _insert(db: sqlite3.Connection, table: str, rows: Sequence[tuple[int, object, bytes]]) -> None:
+    """Many rows to a statement: after each one this thread waits its turn for the interpreter again."""
+    for batch in in_batches(rows, (len(row[2]) for row in rows)):
+        marks = ",".join(["(?,?,?)"] * len(batch))
+        db.execute(f"INSERT OR REPLACE INTO {table} VALUES {marks}", list(chain.from_iterable(batch)))

@@ -17,6 +17,7 @@ _WRITER_PRAGMAS = f"""
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
     PRAGMA secure_delete = OFF;
+    PRAGMA temp_store = MEMORY;
     PRAGMA journal_size_limit = {_WAL_LIMIT_BYTES};
 """
 
