@@ -1,0 +1,84 @@
+"""What the Python client costs a model server: ``python -m benchmarks.client``.
+
+The client talks to a real service, so the calls compete with its sender thread as they would in production.
+"Calling thread" is the CPU time on the request path. "Whole process" adds encoding and sending.
+"""
+
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from calib_core import fit
+from calibwatch.client import Client
+from tests.support.service import Service
+
+CALLS = 20_000
+ROUNDS = 7
+CLASSES = 10
+
+
+def measure(client, call, values):
+    """Median microseconds a call: in the calling thread, and in the whole process."""
+    in_thread, in_process = [], []
+    for _ in range(ROUNDS):
+        ids = [f"{time.time_ns()}-{number}" for number in range(len(values))]
+        process_began, thread_began = time.process_time(), time.thread_time()
+        for id, value in zip(ids, values, strict=True):
+            call(id, value)
+        in_thread.append(time.thread_time() - thread_began)
+        client.flush(300)
+        in_process.append(time.process_time() - process_began)
+    return [1e6 * statistics.median(each) / len(values) for each in (in_thread, in_process)]
+
+
+def with_map(service, client, method, scores, outcomes):
+    calibrator = fit(method, outcomes, scores=scores)
+    service.http.put(f"/v1/models/{method}/calibrator", json=calibrator.to_dict()).raise_for_status()
+    model = client.model(method)
+    assert model.wait_for_calibrator(60)
+    assert model.calibrator_version == 1
+    return model
+
+
+def cases(service, client):
+    random = np.random.default_rng(0)
+    scores = random.random(CALLS)
+    outcomes = (random.random(CALLS) < scores**2).astype(int)
+    rows = random.dirichlet(np.ones(CLASSES), CALLS // 10)
+    platt, isotonic = (with_map(service, client, each, scores, outcomes) for each in ("platt", "isotonic"))
+    vector = with_map(service, client, "vector", rows, random.multinomial(1, rows).argmax(axis=1))
+    floats, segments = scores.tolist(), {"country": "KR", "device": "phone"}
+    return [
+        ("calibrate, Platt", lambda _, score: platt.calibrate(score), floats),
+        ("calibrate, isotonic", lambda _, score: isotonic.calibrate(score), floats),
+        ("log_prediction", platt.log_prediction, floats),
+        ("log_outcome", platt.log_outcome, outcomes.tolist()),
+        ("serve (both), Platt", platt.serve, floats),
+        ("serve, numpy float32", platt.serve, list(scores.astype(np.float32))),
+        ("serve, two segments", lambda id, score: platt.serve(id, score, segments=segments), floats),
+        ("serve, a logit", lambda id, logit: platt.serve(id, logit=logit), floats[: CALLS // 10]),
+        (f"serve, {CLASSES} classes", lambda id, row: vector.serve(id, scores=row), list(rows)),
+    ]
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        service = Service(Path(folder))
+        try:
+            with Client(service.start().url) as client:
+                print("| Microseconds a call | Calling thread | Whole process |\n|---|---|---|")
+                for name, call, values in cases(service, client):
+                    print("| {} | {:.1f} | {:.1f} |".format(name, *measure(client, call, values)))
+                stats = client.stats()
+                print(
+                    f"\nEvents accepted: {stats.accepted}. Lost: {stats.dropped + stats.invalid + stats.rejected}."
+                )
+        finally:
+            service.close()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""Turn whatever a caller passes into plain values that JSON can carry, or raise.
+
+This cannot be left to the service: JSON writes NaN as null, which would read as "absent", and one value
+that cannot be written would fail its whole batch. Copies are taken, since the caller may reuse its own.
+"""
+
+import math
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+
+from calib_core.arrays import Floats
+from calib_core.scores import checked_scores
+
+
+def plain(value: Any) -> Any:
+    """The Python value inside a numpy scalar, or an array or tensor of one element."""
+    return value.item() if hasattr(value, "item") else value
+
+
+def number(field: str, value: Any) -> float:
+    result = float(value if isinstance(value, float) else plain(value))
+    if not math.isfinite(result):
+        raise ValueError(f"{field} must be finite, got {result}")
+    return result
+
+
+def probability(value: Any) -> float:
+    result = float(value if isinstance(value, float) else plain(value))
+    if not 0.0 <= result <= 1.0:
+        raise ValueError(f"score must be from 0 to 1, got {result}")
+    return result
+
+
+def vector(field: str, value: Any) -> Floats:
+    result = np.array(value, dtype=np.float64)
+    if result.ndim != 1 or len(result) < 2 or not np.isfinite(result).all():
+        raise ValueError(f"{field} must be one row of two or more finite numbers")
+    return result
+
+
+def probabilities(value: Any) -> Floats:
+    result = vector("scores", value)
+    checked_scores(result[np.newaxis])
+    return result
+
+
+def text(field: str, value: Any) -> str:
+    """Text, an integer or a UUID. Other objects are refused: their ``str`` may differ between processes."""
+    if type(value) is str and value.isascii():
+        return value
+    value = plain(value)
+    if isinstance(value, str):
+        return value.encode().decode()
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int) or (isinstance(value, float) and value.is_integer() and abs(value) < 2**53):
+        return str(int(value))
+    if isinstance(value, UUID):
+        return str(value)
+    raise TypeError(f"{field} must be text, an integer or a UUID, got {type(value).__name__}")
+
+
+def index(field: str, value: Any) -> int:
+    result = number(field, value)
+    if not (result.is_integer() and 0 <= result < 2**31):
+        raise ValueError(f"{field} must be a whole number, 0 or more, got {result}")
+    return int(result)
+
+
+def outcome(value: Any) -> int | str:
+    return text("outcome", value) if isinstance(value, str) else index("outcome", value)
+
+
+def instant(value: Any) -> float:
+    """Epoch seconds. A time without a zone is UTC, as it is everywhere else in calibwatch."""
+    if isinstance(value, datetime):
+        return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
+    return number("timestamp", value)
+
+
+def segments(value: Mapping[Any, Any]) -> dict[str, str]:
+    """A missing value (None, or NaN from a data frame) means no segment; the event still counts."""
+    return {
+        text("a segment's name", name): text("a segment's value", each)
+        for name, each in value.items()
+        if each is not None and each == each
+    }
