@@ -1,0 +1,173 @@
+"""Commands that read and steer a running service."""
+
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from calibwatch.cli import tables
+from calibwatch.cli.remote import DEFAULT_URL, Remote, Token, Url
+from calibwatch.connection import model_path
+from calibwatch.errors import CalibwatchError
+
+NAMES_LISTED = 20
+
+Model = Annotated[str | None, typer.Argument(help="May be left out when the service has only one model.")]
+ModelVersion = Annotated[str | None, typer.Option(help="Which training of the model, if it has several.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the service's answer as JSON.")]
+
+
+def status(
+    model: Annotated[str | None, typer.Argument(help="Show this model in full.")] = None,
+    model_version: ModelVersion = None,
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+    token: Token = None,
+) -> None:
+    """Show whether each model's calibrator is still right, and why."""
+    if model is None and model_version is None:
+        with Remote(url, token) as remote:
+            _show(remote.request("GET", "/v1/models"), as_json, tables.models)
+    else:
+        _show(_call(url, token, model, model_version, "GET", ""), as_json, tables.status)
+
+
+def _model_command(method: str, path: str, table: Callable[[Any], None], summary: str) -> Callable[..., None]:
+    """A command that needs nothing but the model."""
+
+    def command(
+        model: Model = None,
+        model_version: ModelVersion = None,
+        as_json: AsJson = False,
+        url: Url = DEFAULT_URL,
+        token: Token = None,
+    ) -> None:
+        _show(_call(url, token, model, model_version, method, path), as_json, table)
+
+    command.__doc__ = summary
+    return command
+
+
+versions = _model_command("GET", "/calibrators", tables.versions, "List a model's calibrators.")
+incidents = _model_command("GET", "/incidents", tables.incidents, "List when and how a model drifted.")
+decisions = _model_command("GET", "/decisions", tables.decisions, "List why maps were promoted or refused.")
+refit = _model_command("POST", "/refit", tables.current, "Refit now; the new map must still prove better.")
+unpin = _model_command("POST", "/unpin", tables.current, "Let refits replace the calibrator again.")
+approve = _model_command("POST", "/approve", tables.current, "Promote the map that awaits approval.")
+
+
+def rollback(
+    model: Model = None,
+    to: Annotated[int | None, typer.Option(min=0, help="The version; by default the one before.")] = None,
+    model_version: ModelVersion = None,
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+    token: Token = None,
+) -> None:
+    """Serve an earlier calibrator again, as a new version."""
+    body = {} if to is None else {"version": to}
+    _show(_call(url, token, model, model_version, "POST", "/rollback", body), as_json, tables.current)
+
+
+def pin(
+    model: Model = None,
+    to: Annotated[int | None, typer.Option(min=0, help="The version; by default the current one.")] = None,
+    model_version: ModelVersion = None,
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+    token: Token = None,
+) -> None:
+    """Keep one calibrator in service whatever refits find. Alarms go on."""
+    body = {} if to is None else {"version": to}
+    _show(_call(url, token, model, model_version, "POST", "/pin", body), as_json, tables.current)
+
+
+def register(
+    file: Annotated[Path, typer.Argument(help="A calibrator written by `calibwatch fit`.")],
+    model: Model = None,
+    reason: Annotated[str | None, typer.Option(help="Kept with the version.")] = None,
+    model_version: ModelVersion = None,
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+    token: Token = None,
+) -> None:
+    """Serve a calibrator that was fitted elsewhere, as the next version."""
+    import msgspec
+
+    try:
+        calibrator = msgspec.json.decode(file.read_text(encoding="utf-8-sig"), type=dict)
+    except (OSError, ValueError, msgspec.DecodeError) as error:
+        raise CalibwatchError(f"cannot read a calibrator from {file}: {error}") from None
+    body = calibrator | {"reason": reason or f"registered from {file.name}"}
+    _show(_call(url, token, model, model_version, "PUT", "/calibrator", body), as_json, tables.current)
+
+
+def delete(
+    model: Annotated[str, typer.Argument(help="Always needed here.")],
+    model_version: Annotated[str | None, typer.Option(help="Delete only this training of the model.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+    token: Token = None,
+) -> None:
+    """Forget a model: its windows, waiting predictions, incidents and calibrators."""
+    what = (
+        f"every version of {model!r}" if model_version is None else f"version {model_version!r} of {model!r}"
+    )
+    if not yes:
+        if not sys.stdin.isatty():
+            raise CalibwatchError(f"deleting {what} cannot be undone; confirm it with --yes")
+        typer.confirm(f"Delete {what}? Its clients will go back to raw scores.", abort=True, err=True)
+    answer = _call(url, token, model, model_version, "DELETE", "")
+    _show(answer, as_json, lambda _: print(f"Deleted {what}."))
+
+
+def dead_letters(
+    limit: Annotated[int, typer.Option(min=1, help="How many to show.")] = 20,
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+    token: Token = None,
+) -> None:
+    """Show the latest rejected events, each with its reason."""
+    with Remote(url, token) as remote:
+        _show(
+            remote.request("GET", "/v1/dead-letters", params={"limit": limit}), as_json, tables.dead_letters
+        )
+
+
+def _call(
+    url: str,
+    token: str | None,
+    model: str | None,
+    model_version: str | None,
+    method: str,
+    path: str,
+    body: object = None,
+) -> Any:
+    if model == "":
+        raise CalibwatchError("the model's name is empty")
+    with Remote(url, token) as remote:
+        query = {} if model_version is None else {"model_version": model_version}
+        return remote.request(
+            method, model_path(model or _only_model(remote)) + path, params=query, json=body
+        )
+
+
+def _only_model(remote: Remote) -> str:
+    names: list[str] = sorted({each["model"] for each in remote.request("GET", "/v1/models")["models"]})
+    if not names:
+        raise CalibwatchError("the service has no models yet")
+    if len(names) > 1:
+        listed = ", ".join(map(repr, names[:NAMES_LISTED])) + (", ..." if len(names) > NAMES_LISTED else "")
+        raise CalibwatchError(f"name one of the service's {len(names)} models: {listed}")
+    return names[0]
+
+
+def _show(answer: Any, as_json: bool, table: Callable[[Any], None]) -> None:
+    if as_json:
+        print(json.dumps(answer, indent=2))
+    else:
+        table(answer)

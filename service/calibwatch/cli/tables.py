@@ -1,0 +1,143 @@
+"""The service's answers, laid out for a terminal."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+Json = dict[str, Any]
+
+NUMBERS_LISTED = 5
+_STATE_STYLES = {"retrain": "bold red", "drifting": "red", "waiting": "yellow", "valid": "green"}
+
+
+def models(answer: Json) -> None:
+    """Those that need a person come first."""
+    urgency = list(_STATE_STYLES)
+    rows = [
+        (_name(each), _state(each), _calibrator(each), each["counts"]["counted"], each["reason"])
+        for each in sorted(answer["models"], key=lambda each: (urgency.index(each["state"]), _name(each)))
+    ]
+    _print(("Model", "State", "Calibrator", "Pairs", "Why"), rows, "No models yet: send some events.")
+
+
+def status(answer: Json) -> None:
+    coverage = answer["label_coverage"]
+    facts = {
+        "Model": _name(answer),
+        "State": _state(answer),
+        "Why": answer["reason"],
+        "Setting that would help": answer["setting"],
+        "Changed at": _time(answer["incident"] and answer["incident"]["changed_at"]),
+        "Calibrator": _calibrator(answer),
+        "Awaiting approval": answer["awaiting_approval"],
+        "Drifting segments": answer["drifting_segments"] and ", ".join(answer["drifting_segments"]),
+        "Early warning": answer["score_shift"] and "the scores have shifted",
+        "Label coverage": coverage is not None and f"{coverage:.1%}",
+        "Last prediction": _time(answer["last_prediction_at"]),
+        "Last outcome": _time(answer["last_outcome_at"]),
+        "Events": {fate: count for fate, count in answer["counts"].items() if count},
+    }
+    _print(("", ""), [(name, fact) for name, fact in facts.items() if fact], "")
+
+
+def versions(answer: Json) -> None:
+    rows = [
+        (
+            f"{each['version']}{' (current)' if each['version'] == answer['current'] else ''}",
+            _time(each["at"]),
+            _map(each),
+            each["source"],
+            each["reason"],
+        )
+        for each in answer["versions"]
+    ]
+    _print(("Version", "Since", "Map", "Source", "Why"), rows, "No versions.")
+
+
+def incidents(answer: Json) -> None:
+    rows = [
+        (
+            each["kind"] if each["segment"] is None else each["segment"],
+            _time(each["changed_at"]),
+            _time(each["at"]),
+            _time(each["cleared_at"]) or "open",
+            each["reason"],
+        )
+        for each in answer["incidents"]
+    ]
+    _print(("What", "Began", "Noticed", "Cleared", "Why"), rows, "No incidents.")
+
+
+def decisions(answer: Json) -> None:
+    rows = [(_time(each["at"]), each["action"], each["reason"]) for each in answer["decisions"]]
+    _print(("At", "Action", "Why"), rows, "No decisions.")
+
+
+def dead_letters(answer: Json) -> None:
+    rows = [
+        (_time(each["at"]), each["model"], each["reason"], each["event"]) for each in answer["dead_letters"]
+    ]
+    _print(("At", "Model", "Reason", "Event"), rows, "No rejected events.")
+
+
+def current(answer: Json) -> None:
+    pinned = ", pinned" if answer["pinned"] else ""
+    print(_text(f"Serving version {answer['version']}{pinned}: {_map(answer)}").plain)
+
+
+def _name(status: Json) -> str:
+    return "@".join(filter(None, (status["model"], status["model_version"])))
+
+
+def _state(status: Json) -> Text:
+    return Text(status["state"], _STATE_STYLES[status["state"]])
+
+
+def _calibrator(status: Json) -> str:
+    notes = (", pinned" if status["pinned"] else "") + (
+        ", one to approve" if status["awaiting_approval"] else ""
+    )
+    return f"{status['calibrator_version']} {status['method']}{notes}"
+
+
+def _map(version: Json) -> str:
+    return f"{version['method']} {_describe(version['params'])}".strip()
+
+
+def _time(instant: str | None) -> str | None:
+    """RFC 3339 in UTC, to the second."""
+    return instant and f"{instant[:10]} {instant[11:19]}Z"
+
+
+def _describe(value: object) -> str:
+    match value:
+        case None:
+            return ""
+        case float():
+            return f"{value:.4g}"
+        case dict():
+            return ", ".join(f"{name}={_describe(each)}" for name, each in value.items())
+        case list() if len(value) > NUMBERS_LISTED:
+            return f"[{len(value)} values]"
+        case list():
+            return f"[{', '.join(map(_describe, value))}]"
+    return str(value)
+
+
+def _text(value: object) -> Text:
+    """Names and events come from producers, so neither markup nor a terminal's escape codes may act."""
+    if isinstance(value, Text):
+        return value
+    return Text("".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in _describe(value)))
+
+
+def _print(headings: Sequence[str], rows: Sequence[Iterable[object]], when_empty: str) -> None:
+    columns = (Column(heading, overflow="fold") for heading in headings)
+    table = Table(*columns, box=None, pad_edge=False, show_header=any(headings))
+    for row in rows:
+        table.add_row(*map(_text, row))
+    Console().print(table if rows else Text(when_empty))
