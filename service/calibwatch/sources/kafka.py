@@ -55,6 +55,7 @@ class KafkaTopics:
     def poll(self, timeout_seconds: float) -> list[Delivery]:
         """Messages stay held until their origin is known, so that a failed lookup skips none."""
         with _unavailable():
+            self._admin.poll(0)  # Its error reports would pile up.
             if not self._held:
                 self._take(timeout_seconds)
             runs = self._split_into_runs()
