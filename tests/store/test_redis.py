@@ -81,17 +81,28 @@ def test_no_lease_survives_a_server_that_forgot_its_last_writes(opened, server, 
 def test_a_lost_reply_is_an_error_and_is_not_sent_again(opened, server):
     with ReplyDropper(server) as proxy:
         store = opened(proxy.url)
-        lease = store.acquire(0, "w", 60)
         proxy.drop_reply_to(b"once")
         with pytest.raises(UnavailableError):
             store.append([(0, b"once")])
         assert store.read({0: 0}, 100) == {0: [Entry(1, b"once")]}
-        proxy.drop_reply_to(b"checkpoint")
+
+
+@pytest.mark.parametrize("step", [b"'reserved'", b"first piece", b"last piece", b"LPOP"])
+def test_a_commit_cut_at_any_step_is_all_or_nothing_and_leaves_no_litter(opened, server, step):
+    with ReplyDropper(server) as proxy:
+        store = opened(proxy.url)
+        lease = store.acquire(0, "w", 60)
+        store.append([(0, b"record")])
+        store.commit(lease, 0, {"a": b"old", "gone": b"old"}, [])
+        before = store.snapshot(0)
+        put = {"a": b"first piece" + bytes(3 << 20), "b": b"last piece"}
+        proxy.drop_reply_to(step)
         with pytest.raises(UnavailableError):
-            store.commit(lease, 1, {"k": b"checkpoint"}, [])
-        store.commit(lease, 1, {"k": b"checkpoint"}, [])
-        assert store.snapshot(0) == (1, {"k": b"checkpoint"}, [])
-        assert store.log_bytes()[0] == 0
+            store.commit(lease, 1, put, ["gone"])
+        assert store.snapshot(0) == ((1, put, []) if step == b"LPOP" else before)
+        store.commit(store.acquire(0, "w", 60), 1, put, ["gone"])
+        assert store.snapshot(0) == (1, put, [])
+    assert server.client.hlen("calibwatch:0:{460}:values") == 2
 
 
 def test_a_silent_server_is_given_up_on_and_its_late_reply_is_not_misread(opened, server, monkeypatch):

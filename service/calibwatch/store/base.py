@@ -17,7 +17,7 @@ from typing import NamedTuple, Protocol, TypeVar
 from calibwatch.errors import DamagedStateError
 
 LAYOUT_VERSION = 1
-_BATCH_BYTES = 8 << 20
+_BATCH_BYTES = 2 << 20
 _BATCH_ITEMS = 256
 
 Records = Sequence[tuple[int, bytes]]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import chain, count
+from itertools import chain, count, repeat
 from typing import Any
 
 import structlog
@@ -29,7 +29,6 @@ from calibwatch.store.redis_client import Command, RedisClient
 _DESCRIPTION = "calibwatch:store"
 _WORKERS = "calibwatch:workers"
 _TAG_BITS = 10
-_KEYS_PER_FETCH = 256
 
 
 def connect(settings: Settings, *, read_only: bool) -> Store:
@@ -98,10 +97,12 @@ class RedisStore:
 
     def commit(self, lease: Lease, offset: int, put: Mapping[str, bytes], delete: Collection[str]) -> None:
         """Replicas are not awaited: one that lacks this commit still has the log that it covers."""
-        changes = chain(map(encode_key, delete), _flatten(put))
-        call = self._script(scripts.COMMIT, lease.partition, lease.token, offset, len(delete), *changes)
-        if not self._run(call):
-            raise FencedError(f"the lease on partition {lease.partition} is void")
+        first = self._commit_step(scripts.OPEN, lease, len(put))
+        for batch in in_batches(enumerate(put.values(), first), map(len, put.values())):
+            self._commit_step(scripts.STAGE, lease, first, *(part for pair in batch for part in pair))
+        self._commit_step(
+            scripts.COMMIT, lease, first, offset, len(put), *map(encode_key, chain(put, delete))
+        )
 
     def committed_offset(self, partition: int) -> int:
         return int(self._run(self._command("HGET", partition, "meta", "committed")) or 0)
@@ -110,29 +111,39 @@ class RedisStore:
         return list(map(decode_key, self._run(self._command("HKEYS", partition, "state"))))
 
     def get(self, partition: int, keys: Sequence[str]) -> Iterator[bytes | None]:
-        for start in range(0, len(keys), _KEYS_PER_FETCH):
-            fields = [encode_key(key) for key in keys[start : start + _KEYS_PER_FETCH]]
-            sizes = self._client.run_all([self._command("HSTRLEN", partition, "state", f) for f in fields])
-            for batch in in_batches(fields, sizes):
-                yield from self._run(self._command("HMGET", partition, "state", *batch))
+        for fields in in_batches(map(encode_key, keys), map(len, keys)):
+            ids = self._run(self._command("HMGET", partition, "state", *fields))
+            for value_id, value in zip(
+                ids, self._values(partition, [each or 0 for each in ids]), strict=True
+            ):
+                if value_id and value is None:
+                    raise UnavailableError(f"partition {partition} was committed while it was being read")
+                yield value
 
     def snapshot(self, partition: int) -> Snapshot:
-        """Copy the state piece by piece, then hold the server only for what changed meanwhile."""
-        history, commits, fields = self._run(self._script(scripts.BEGIN_SNAPSHOT, partition))
-        keys = list(map(decode_key, fields))
-        values: dict[bytes, Any] = dict(zip(fields, self.get(partition, keys), strict=True))
-        ending = self._run(self._script(scripts.FINISH_SNAPSHOT, partition, commits))
-        final_history, offset, fields, changed, tail = ending
+        """Copy the values piece by piece, then hold the server only for what changed meanwhile."""
+        history, ids = self._run(self._script(scripts.BEGIN_SNAPSHOT, partition))
+        values = dict(zip(ids, self._values(partition, ids), strict=True))
+        ending = self._script(scripts.FINISH_SNAPSHOT, partition, max(map(int, ids), default=0))
+        final_history, offset, pointers, newer, tail = self._run(ending)
         if final_history != history:
             raise UnavailableError("Redis restarted or failed over during the copy; try again")
-        values.update(changed)
-        return Snapshot(offset, {decode_key(field): values[field] for field in fields}, _entries(tail))
+        values.update(newer)
+        state = {decode_key(key): values[at] for key, at in zip(pointers[::2], pointers[1::2], strict=True)}
+        if None in state.values():
+            raise DamagedStateError(f"partition {partition} has keys whose values are missing")
+        return Snapshot(offset, state, _entries(tail))
 
     def restore(self, partition: int, snapshot: Snapshot) -> None:
-        if not self._run(self._script(scripts.BEGIN_RESTORE, partition, snapshot.offset), self._replicas):
+        token = self._run(self._script(scripts.BEGIN_RESTORE, partition, snapshot.offset))
+        if not token:
             raise ConflictError(f"partition {partition} of the store is not empty, or is in use")
-        for items in in_batches(snapshot.state.items(), map(len, snapshot.state.values())):
-            self._run(self._command("HSET", partition, "state", *_flatten(dict(items))), self._replicas)
+        try:
+            self.commit(Lease(partition, token), snapshot.offset, snapshot.state, ())
+        except FencedError:
+            raise UnavailableError("Redis restarted, or a worker started, during the restore") from None
+        # A last write, for replicas to confirm all that came before it.
+        self._run(self._script(scripts.RENEW, partition, token, 0), self._replicas)
         for entries in in_batches(snapshot.tail, (len(entry.data) for entry in snapshot.tail)):
             self.append([(partition, entry.data) for entry in entries])
 
@@ -186,6 +197,20 @@ class RedisStore:
                 return int(partitions)
         raise DamagedStateError(f"the Redis key {_DESCRIPTION} is damaged, or was not written by calibwatch")
 
+    def _commit_step(self, script: str, lease: Lease, *arguments: bytes | int) -> int:
+        result: int = self._run(self._script(script, *lease, *arguments))
+        if result == scripts.FENCED:
+            raise FencedError(f"the lease on partition {lease.partition} is void")
+        if result == scripts.SUPERSEDED:
+            raise UnavailableError(f"another commit of partition {lease.partition} overtook this one")
+        return result
+
+    def _values(self, partition: int, ids: list[Any]) -> Iterator[Any]:
+        for some in in_batches(ids, repeat(0, len(ids))):
+            sizes = self._client.run_all([self._command("HSTRLEN", partition, "values", at) for at in some])
+            for batch in in_batches(some, sizes):
+                yield from self._run(self._command("HMGET", partition, "values", *batch))
+
     def _script(self, script: str, partition: int, *arguments: bytes | str | int) -> tuple[str, Command]:
         prefix = self._prefixes[partition]
         keys = [prefix + part for part in scripts.PARTS]
@@ -216,10 +241,6 @@ def _refuse_eviction(server: dict[str, str], error: type[CalibwatchError]) -> No
 
 def _entries(reply: list[Any]) -> list[Entry]:
     return [Entry(int(entry_id[:-2]), data) for entry_id, (_, data) in reply]
-
-
-def _flatten(values: Mapping[str, bytes]) -> Iterator[bytes]:
-    return chain.from_iterable((encode_key(key), value) for key, value in values.items())
 
 
 def _microseconds(seconds: float) -> int:

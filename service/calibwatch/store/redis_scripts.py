@@ -8,9 +8,9 @@ they are how it empties. Numbers stay out of ``..``, which prints only 14 digits
 from calibwatch.store.redis_client import LUA_HISTORY
 
 # The keys of one partition, in the order in which every script below gets them.
-PARTS = ("meta", "log", "sizes", "state", "written")
+PARTS = ("meta", "log", "sizes", "state", "values")
 
-_KEYS = "local meta, log, sizes, state, written = unpack(KEYS)\n"
+_KEYS = "local meta, log, sizes, state, values = unpack(KEYS)\n"
 _TAKES_MEMORY = "#!lua\n" + _KEYS
 _RUNS_WHEN_FULL = "#!lua flags=allow-oom\n" + _KEYS
 _READS = "#!lua flags=no-writes\n" + _KEYS
@@ -25,6 +25,12 @@ local now_us = clock[1] * 1000000 + clock[2]
 _LEASE = f"""{_NUMBER}{_CLOCK}{LUA_HISTORY}
 local token = redis.call('HGET', meta, 'history') == history and number('token')
 local holder = token and number('until') > now_us and redis.call('HGET', meta, 'worker')
+-- Tokens follow the clock, so one that a failover lost is not given out again.
+local function grant(worker, until_us)
+    local granted = math.max(number('token') + 1, now_us)
+    redis.call('HSET', meta, 'token', granted, 'history', history, 'worker', worker, 'until', until_us)
+    return granted
+end
 """
 
 # ARGV: the records. Returns the offset of the last.
@@ -50,62 +56,85 @@ end
 return count
 """
 
-# ARGV: token, offset, the number of keys to delete, those keys, then keys and values. Returns 0 if fenced.
-COMMIT = f"""{_RUNS_WHEN_FULL}{_LEASE}
-local offset, first_put = tonumber(ARGV[2]), 4 + ARGV[3]
-if token ~= tonumber(ARGV[1]) or offset > number('head') then return 0 end
+# A commit is three steps, so that a large one never holds the server for long. OPEN reserves ids for its
+# values, STAGE stores a few of them, and COMMIT points the keys at them all at once. Each starts with the
+# token, and the last two go on with what OPEN returned.
+FENCED, SUPERSEDED = 0, -1
+_IF_HOLDER = f"""{_RUNS_WHEN_FULL}{_LEASE}
+if token ~= tonumber(ARGV[1]) then return {FENCED} end
+"""
+_IF_OPEN = f"""{_IF_HOLDER}
+if number('open') ~= tonumber(ARGV[2]) then return {SUPERSEDED} end
+"""
+
+# ARGV: token, the number of values. Drops what an unfinished commit staged, and returns the first id.
+OPEN = f"""{_IF_HOLDER}
+local first = number('reserved') + 1
+if number('open') > 0 then
+    for id = number('open'), first - 1 do redis.call('HDEL', values, id) end
+end
+redis.call('HSET', meta, 'open', first, 'reserved', first + ARGV[2])
+return first
+"""
+
+# ARGV: token, first id, then ids and values.
+STAGE = f"""{_IF_OPEN}
+redis.call('HSET', values, unpack(ARGV, 3))
+return 1
+"""
+
+# ARGV: token, first id, offset, the number of values, their keys in order, then the keys to delete.
+COMMIT = f"""{_IF_OPEN}
+local offset, last_put = tonumber(ARGV[3]), 4 + ARGV[4]
+if offset > number('head') then return {FENCED} end
 local covered, freed = offset - number('committed'), 0
 if covered < 0 then return 1 end
 if covered > 0 then
     for _, size in ipairs(redis.call('LPOP', sizes, covered)) do freed = freed + size end
     redis.call('XTRIM', log, 'MINID', offset + 1)
 end
-local commits = redis.call('HINCRBY', meta, 'commits', 1)
-redis.call('HSET', meta, 'committed', offset, 'log_bytes', number('log_bytes') - freed)
-for at = 4, first_put - 1 do
-    redis.call('HDEL', state, ARGV[at])
-    redis.call('ZREM', written, ARGV[at])
-end
-for at = first_put, #ARGV, 2 do
-    redis.call('HSET', state, ARGV[at], ARGV[at + 1])
-    redis.call('ZADD', written, commits, ARGV[at])
+redis.call('HSET', meta, 'open', 0, 'committed', offset, 'log_bytes', number('log_bytes') - freed)
+for at = #ARGV, 5, -1 do
+    local replaced = redis.call('HGET', state, ARGV[at])
+    if replaced then redis.call('HDEL', values, replaced) end
+    if at > last_put then
+        redis.call('HDEL', state, ARGV[at])
+    else
+        redis.call('HSET', state, ARGV[at], ARGV[2] + at - 5)
+    end
 end
 return 1
 """
 
-BEGIN_SNAPSHOT = f"""{_READS}{_NUMBER}{LUA_HISTORY}
-return {{history, number('commits'), redis.call('HKEYS', state)}}
+BEGIN_SNAPSHOT = f"""{_READS}{LUA_HISTORY}
+return {{history, redis.call('HVALS', state)}}
 """
 
-# ARGV: the count of commits when the snapshot began. Returns, from one moment, all that a copy made since
-# then may lack.
+# ARGV: the highest id that the caller has copied. Returns one moment's keys and ids, newer values, and log.
 FINISH_SNAPSHOT = f"""{_READS}{_NUMBER}{LUA_HISTORY}
-local changed = {{}}
-for at, key in ipairs(redis.call('ZRANGE', written, '(' .. ARGV[1], '+inf', 'BYSCORE')) do
-    changed[at] = {{key, redis.call('HGET', state, key)}}
+local pointers, newer = redis.call('HGETALL', state), {{}}
+for at = 2, #pointers, 2 do
+    local id = pointers[at]
+    if tonumber(id) > tonumber(ARGV[1]) then table.insert(newer, {{id, redis.call('HGET', values, id)}}) end
 end
-local tail = redis.call('XRANGE', log, '-', '+')
-return {{history, number('committed'), redis.call('HKEYS', state), changed, tail}}
+return {{history, number('committed'), pointers, newer, redis.call('XRANGE', log, '-', '+')}}
 """
 
-# ARGV: offset. Returns 0 unless the partition is empty and free.
+# ARGV: offset. Returns a token to commit the state with, or 0 unless the partition is empty and free.
 BEGIN_RESTORE = f"""{_TAKES_MEMORY}{_LEASE}
 if holder or number('head') > 0 or redis.call('EXISTS', state) == 1 then return 0 end
-redis.call('HSET', meta, 'head', ARGV[1], 'committed', ARGV[1], 'history', '')
-return 1
+redis.call('HSET', meta, 'head', ARGV[1], 'committed', ARGV[1])
+return grant('', 0)
 """
 
-# ARGV: worker, microseconds. Tokens follow the clock, so one that a failover lost is not given out again.
+# ARGV: worker, microseconds.
 ACQUIRE = f"""{_RUNS_WHEN_FULL}{_LEASE}
 if holder and holder ~= ARGV[1] then return false end
-token = math.max(number('token') + 1, now_us)
-redis.call('HSET', meta, 'token', token, 'history', history, 'worker', ARGV[1], 'until', now_us + ARGV[2])
-return token
+return grant(ARGV[1], now_us + ARGV[2])
 """
 
 # ARGV: token, microseconds.
-RENEW = f"""{_RUNS_WHEN_FULL}{_LEASE}
-if token ~= tonumber(ARGV[1]) then return 0 end
+RENEW = f"""{_IF_HOLDER}
 redis.call('HSET', meta, 'until', now_us + ARGV[2])
 return 1
 """
