@@ -3,11 +3,13 @@
 from typing import Any, Literal
 
 import msgspec
+import numpy as np
 
 from calib_core.arrays import Floats, Ints
 from calib_core.calibrators import Calibrator
 
-REFIT_METHODS = ("temperature", "platt", "vector")
+BINARY_METHODS = ("temperature", "platt", "beta", "isotonic")
+CLASS_METHODS = ("temperature", "vector", "one_vs_rest", "matrix")
 MISSING = -1
 
 Evidence = dict[str, Any]
@@ -28,12 +30,15 @@ class WatchPolicy(msgspec.Struct, frozen=True):
     methods: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        known = dict.fromkeys(BINARY_METHODS + CLASS_METHODS)
         for method in self.methods:
-            if method not in REFIT_METHODS:
-                raise ValueError(
-                    f"a live refit can use {', '.join(REFIT_METHODS)}, got {method!r}; "
-                    "fit any other map offline and register it"
-                )
+            if method not in known:
+                raise ValueError(f"a refit method must be one of {', '.join(known)}, not {method!r}")
+
+    def methods_for(self, width: int) -> tuple[str, ...]:
+        """The allowed methods that fit this shape, simplest first."""
+        fitting = BINARY_METHODS if width == 1 else CLASS_METHODS
+        return tuple(each for each in fitting if each in self.methods) if self.methods else fitting[:2]
 
 
 class Settled(msgspec.Struct, frozen=True):
@@ -50,6 +55,30 @@ class Settled(msgspec.Struct, frozen=True):
     settled_at: Floats
     segments: Ints
 
+    @classmethod
+    def empty(cls, width: int) -> "Settled":
+        logits = np.zeros(0 if width == 1 else (0, width))
+        return cls(logits, np.zeros(0, "i2"), np.zeros(0), np.zeros(0), np.zeros(0), np.zeros((0, 0), "u2"))
+
+    def followed_by(self, later: "Settled") -> "Settled":
+        """Both in fresh C-ordered arrays of fixed types, so that the loop is compiled once."""
+        count, total = len(self.outcomes), len(self.outcomes) + len(later.outcomes)
+        segments = np.zeros((total, max(self.segments.shape[1], later.segments.shape[1])), "u2")
+        if segments.size:
+            segments[:count, : self.segments.shape[1]] = self.segments
+            segments[count:, : later.segments.shape[1]] = later.segments
+        return Settled(
+            np.ascontiguousarray(np.concatenate((self.logits, later.logits))),
+            np.concatenate((self.outcomes, later.outcomes), dtype="i2"),
+            np.concatenate((self.weights, later.weights)),
+            np.concatenate((self.predicted_at, later.predicted_at)),
+            np.concatenate((self.settled_at, later.settled_at)),
+            segments,
+        )
+
+    def copy_from(self, row: int) -> "Settled":
+        return Settled(*(column[row:].copy() for column in msgspec.structs.astuple(self)))
+
 
 class Version(msgspec.Struct, frozen=True):
     version: int
@@ -59,6 +88,17 @@ class Version(msgspec.Struct, frozen=True):
     reason: str
     fitted_on: Evidence | None = None
     evidence: Evidence | None = None
+
+
+class Candidate(msgspec.Struct, frozen=True):
+    """A map that has passed the gate."""
+
+    calibrator: Calibrator
+    fitted_on: Evidence
+    evidence: Evidence
+
+    def to_dict(self) -> Evidence:
+        return self.calibrator.to_dict() | {"fitted_on": self.fitted_on, "evidence": self.evidence}
 
 
 class Incident(msgspec.Struct):

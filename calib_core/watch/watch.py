@@ -1,64 +1,198 @@
-"""One line of one model: its versions, and the decisions that change them."""
+"""One line of one model: rows go in; incidents and versions come out."""
 
 from typing import Self
 
 import msgspec
+import numpy as np
 
-from calib_core.calibrators import Calibrator, Identity
-from calib_core.watch.records import Decision, Incident, Settled, Source, Version, WatchPolicy, WatchStatus
+from calib_core.calibrators import Calibrator
+from calib_core.scores import LOGIT_LIMIT
+from calib_core.watch.history import History
+from calib_core.watch.incidents import Incidents
+from calib_core.watch.judge import Chunk, Judge
+from calib_core.watch.mender import Mender
+from calib_core.watch.records import Decision, Incident, Settled, Version, WatchPolicy, WatchStatus
+from calib_core.watch.refit import RefusedError, row_gains
+from calib_core.watch.registry import Registry
+from calib_core.watch.step import BLOCK_ROWS
+
+# Scores calibrated in one go. A change of map wastes the rest of them.
+CHUNK_ROWS, CHUNK_SCORES = 4096, 32_768
 
 
 class Watch(msgspec.Struct):
+    """Rows are judged in blocks of a fixed size, so it cannot matter how they arrive."""
+
     width: int
-    versions: list[Version]
-    incidents: list[Incident] = []
-    decisions: list[Decision] = []
+    mender: Mender
+    log: Incidents
+    waiting: Settled
     judged: int = 0
-    pinned: bool = False
 
     @classmethod
     def start(cls, width: int, at: float) -> Self:
-        return cls(width, [Version(0, at, Identity(), "initial", "scores are served as they come")])
+        """``width`` is 1 for a binary model, else the number of classes."""
+        mender = Mender(width, Judge.start(width), History.start(width), Registry.start(at))
+        return cls(width, mender, Incidents(width), Settled.empty(width))
 
     @property
     def current(self) -> Version:
-        return self.versions[-1]
+        return self.mender.registry.versions[-1]
+
+    @property
+    def versions(self) -> list[Version]:
+        return self.mender.registry.versions
+
+    @property
+    def decisions(self) -> list[Decision]:
+        return self.mender.registry.decisions
+
+    @property
+    def incidents(self) -> list[Incident]:
+        return self.log.all
 
     def version(self, number: int) -> Version | None:
-        return next((each for each in self.versions if each.version == number), None)
+        return self.mender.registry.find(number)
 
     def observe(self, rows: Settled, policy: WatchPolicy) -> list[tuple[int, int]]:
-        self.judged += len(rows.outcomes)
-        return []
+        """Returns, for each change of the map, the row after which it happened and the new version."""
+        earlier = len(self.waiting.outcomes)
+        joined = self.waiting.followed_by(rows)
+        whole = len(joined.outcomes) // BLOCK_ROWS * BLOCK_ROWS
+        changes = self._judge(joined, whole, policy) if whole else []
+        self.waiting = joined.copy_from(whole) if whole else joined
+        self.judged += int(np.count_nonzero(rows.outcomes >= 0))
+        return [(row - earlier, version) for row, version in changes]
 
     def status(self) -> WatchStatus:
-        return WatchStatus(False, False, [], 0.0, self.judged, False, self.pinned, None, False, 0, 0, 0, 0)
+        mender, judge = self.mender, self.mender.judge
+        awaiting = mender.registry.awaiting
+        return WatchStatus(
+            alarm=judge.alarmed,
+            retrain=bool(judge.ranking["lost"]),
+            drifting_segments=judge.segments.groups["alarmed"].nonzero()[0].tolist(),
+            evidence=judge.evidence,
+            judged=self.judged,
+            missing_labels_matter=not judge.step["labels_are_fair"],
+            pinned=mender.registry.pinned,
+            awaiting_approval=awaiting and awaiting.to_dict(),
+            refit_not_helping=mender.not_helping,
+            alarms=self.log.opened,
+            promotions=mender.promotions,
+            rejections=mender.rejections,
+            rollbacks=mender.rollbacks,
+        )
 
     def register(self, calibrator: Calibrator, at: float, reason: str) -> Version:
-        return self._add(calibrator, at, "registered", reason)
+        """Serve a map fitted elsewhere. It is put on probation like any other."""
+        self._refuse_if_pinned()
+        if calibrator.classes not in (None, self.width):
+            shapes = [
+                "one score" if each == 1 else f"{each} classes" for each in (calibrator.classes, self.width)
+            ]
+            raise ValueError(
+                f"this {calibrator.method} map is for {shapes[0]}, but the model has {shapes[1]}"
+            )
+        if not calibrator.keeps_ranking:
+            raise ValueError(
+                f"this {calibrator.method} map would reverse or flatten the ranking of the scores"
+            )
+        version = self.mender.registry.add(calibrator, at, "registered", reason)
+        self.mender.on_new_map(on_probation=True)
+        return version
 
     def rollback(self, at: float, to: int | None = None) -> Version:
-        target = self.version(self.current.version - 1 if to is None else to)
-        if target is None:
-            raise ValueError("there is no such version to go back to")
-        return self._add(target.calibrator, at, "rollback", f"back to version {target.version}")
+        """Serve an earlier map again, as a new version. A pin moves with it."""
+        registry = self.mender.registry
+        target = registry.predecessor() if to is None else registry.require(to)
+        if target is self.current:
+            raise ValueError(f"version {to} is the current one")
+        return self.mender.restore(target, at, f"an operator went back to version {target.version}")
 
     def pin(self, at: float, version: int | None = None) -> Version:
+        """Keep this map until unpinned. Alarms go on as before."""
         if version not in (None, self.current.version):
             self.rollback(at, version)
-        self.pinned = True
+        registry = self.mender.registry
+        registry.pinned, registry.awaiting = True, None
+        registry.log(at, "pinned", f"an operator pinned version {self.current.version}")
         return self.current
 
     def unpin(self, at: float) -> Version:
-        self.pinned = False
+        registry = self.mender.registry
+        if registry.pinned:
+            registry.pinned = False
+            registry.log(at, "unpinned", f"an operator unpinned version {self.current.version}")
         return self.current
 
     def approve(self, at: float) -> Version:
-        raise ValueError("no map is waiting for approval")
+        candidate = self.mender.registry.awaiting
+        if candidate is None:
+            raise ValueError("no map is waiting for approval")
+        return self.mender.promote(candidate, at, "approved by an operator")
 
     def refit(self, at: float, policy: WatchPolicy) -> Version:
-        raise ValueError("no candidate beats the current map")
+        """Refit now, whether or not there is an alarm. The result must still win on held-out rows."""
+        self._refuse_if_pinned()
+        try:
+            candidate = self.mender.refit_now(policy)
+        except RefusedError as refusal:
+            self.mender.registry.log(at, "rejected", str(refusal), refusal.evidence)
+            raise
+        return self.mender.promote(candidate, at, "asked for by an operator")
 
-    def _add(self, calibrator: Calibrator, at: float, source: Source, reason: str) -> Version:
-        self.versions.append(Version(self.current.version + 1, at, calibrator, source, reason))
-        return self.current
+    def _refuse_if_pinned(self) -> None:
+        if self.mender.registry.pinned:
+            raise ValueError(f"version {self.current.version} is pinned; unpin it first")
+
+    def _judge(self, rows: Settled, count: int, policy: WatchPolicy) -> list[tuple[int, int]]:
+        mender, judge = self.mender, self.mender.judge
+        judge.obey(policy, self.width, may_act=mender.may_act(policy))
+        if rows.segments.size:
+            judge.segments.make_room(int(rows.segments[:count].max()) + 1)
+        chunk_rows = max(min(CHUNK_ROWS, CHUNK_SCORES // self.width) // BLOCK_ROWS, 1) * BLOCK_ROWS
+        changes, start = [], 0
+        while start < count:
+            chunk = self._chunk(rows, slice(start, min(start + chunk_rows, count)))
+            done, version = 0, self.current
+            while done < len(chunk.outcomes) and self.current is version:
+                first, (done, news) = done, judge.run(done, chunk)
+                seen = slice(first, done)
+                mender.history.append(
+                    chunk.logits[seen], chunk.outcomes[seen], chunk.weights[seen], chunk.predicted_at[seen]
+                )
+                if news:
+                    self._decide(float(rows.settled_at[start + done - 1]), policy)
+            start += done
+            if self.current is not version:
+                changes.append((start - 1, self.current.version))
+        return changes
+
+    def _chunk(self, rows: Settled, part: slice) -> Chunk:
+        logits, outcomes = rows.logits[part].clip(-LOGIT_LIMIT, LOGIT_LIMIT), rows.outcomes[part]
+        served = self.current.calibrator.apply_logits(logits)
+        gains = weights = np.empty(len(outcomes))
+        if self.mender.judge.step["probation_information"] > 0:
+            gains = row_gains(served, self.versions[-2].calibrator.apply_logits(logits), outcomes)
+        return Chunk(
+            logits.reshape(-1, self.width),
+            served.reshape(-1, self.width),
+            gains,
+            outcomes,
+            rows.weights[part],
+            rows.predicted_at[part],
+            rows.segments[part],
+            weights,
+        )
+
+    def _decide(self, at: float, policy: WatchPolicy) -> None:
+        mender, judge = self.mender, self.mender.judge
+        if self.log.follow_drift(judge, at):
+            if judge.alarmed:
+                judge.segments.forget()
+                mender.on_alarm(self.log.changed_row, policy)
+            else:
+                mender.on_clear()
+        self.log.follow_segments(judge, at)
+        self.log.follow_ranking(judge, at)
+        mender.decide(at, policy)

@@ -1,0 +1,138 @@
+"""The drift test: bets that the map is wrong, and an alarm when they have won too much.
+
+For any residual X of mean zero and variance V, ``exp(sX - s²X²/6 - s²V/3)`` has mean at most 1
+(Delyon's inequality). Such factors, for a few stakes ``s`` in each direction and with the tolerance
+charged as a fee, feed Shiryaev-Roberts sums, as in the e-detectors of Shin, Ramdas and Rinaldo. Each
+step pays in its part of the false-alarm budget, so the alarm is simply at a total wealth of 1.
+"""
+
+import math
+from typing import Any, NamedTuple, Self
+
+import msgspec
+import numpy as np
+
+from calib_core.arrays import Floats, Records
+from calib_core.compiled import compiled
+from calib_core.watch import directions
+from calib_core.watch.directions import SLACK, TERMS, UP_SQUARE, VARIANCE
+
+STAKES = (0.15, 0.36, 0.9)
+STAKE_SHARES = (0.22, 0.72, 0.06)
+LARGEST_GAIN_A_STEP = 6.0
+CLEAR_BELOW = 0.01
+USUAL_INFORMATION_A_ROW = 0.15
+
+GROUP = np.dtype([(name, "f8") for name in ("waiting_rows", "wealth", "alarmed")])
+# The run is a CUSUM at the middle stake: where it last left zero is where the change began.
+BET = np.dtype(
+    [("wealth", "f8", len(STAKES))]
+    + [(name, "f8") for name in ("run", "run_row", "run_at", "run_score", "run_variance")]
+)
+
+
+class Finding(NamedTuple):
+    direction: int
+    side: int
+    row: int
+    at: float
+    logit_error: float
+
+
+class Detector(msgspec.Struct):
+    """Tests several groups of rows apart: all rows as one group, or one group for each segment."""
+
+    prior: Floats
+    groups: Records
+    sums: Floats
+    bets: Records
+
+    @classmethod
+    def start(cls, width: int, direction_count: int) -> Self:
+        return cls(
+            directions.prior(width, direction_count),
+            np.zeros(1, GROUP),
+            np.zeros((1, TERMS, direction_count)),
+            np.zeros((1, 2, direction_count), BET),
+        )
+
+    def make_room(self, groups: int) -> None:
+        if groups > len(self.groups):
+            self.groups, self.sums, self.bets = (
+                np.concatenate([old, np.zeros((groups - len(old), *old.shape[1:]), old.dtype)])
+                for old in (self.groups, self.sums, self.bets)
+            )
+
+    def forget(self) -> None:
+        """Drop the evidence of the groups that are not in alarm."""
+        calm = self.groups["alarmed"] == 0
+        self.bets[calm] = 0
+        self.groups["wealth"][calm] = 0
+
+    def finding(self, group: int) -> Finding:
+        """The error that best explains a group's alarm."""
+        bets = self.bets[group]
+        strength = bets["run_score"].clip(0) ** 2 / (2 * bets["run_variance"] + 1e-9) + np.log(self.prior)
+        side, direction = np.unravel_index(np.argmax(strength), strength.shape)
+        best = bets[side, direction]
+        # Exact when positives are rare, and close otherwise.
+        step = float(best["run_score"] / (best["run_variance"] + 1e-9))
+        error = math.log((3 + 2 * step) / max(3 - step, 0.01)) if step > 0 else 0.0
+        return Finding(int(direction), int(side), int(best["run_row"]), float(best["run_at"]), error)
+
+
+@compiled
+def add_terms(sums: Floats, group: int, terms: Floats, row: int) -> None:
+    for term in range(TERMS):
+        for j in range(sums.shape[2]):
+            sums[group, term, j] += terms[row, term, j]
+
+
+@compiled
+def settle_bets(
+    group: Any,
+    sums: Floats,
+    bets: Records,
+    prior: Floats,
+    dispersion: Floats,
+    step: Any,
+    budget_a_row: float,
+    excused_error: float,
+) -> bool:
+    """Play the rows added since the last step, and say whether the alarm went on or off."""
+    rows = group.waiting_rows
+    # A line that has shown one outcome only is a feed that leaves the others out.
+    if step.varied_row == 0:
+        sums[:] = 0.0
+    # Rows that say little, as when positives are rare, get less of the budget.
+    paid = budget_a_row * min(max(sums[VARIANCE, 0] / USUAL_INFORMATION_A_ROW, rows / 10), rows)
+    total = 0.0
+    for side in range(2):
+        for j in range(len(prior)):
+            bet = bets[side, j]
+            variance = (sums[UP_SQUARE + side, j] + 2 * sums[VARIANCE, j]) / 3
+            fee = step.tolerance * sums[SLACK, j] + step.fit_error * math.sqrt(rows * sums[VARIANCE, j])
+            fee += excused_error * variance
+            for s in range(len(STAKES)):
+                gain = STAKES[s] * (sums[side, j] - fee - STAKES[s] * variance / 2) / dispersion[side, j]
+                gain = min(gain, LARGEST_GAIN_A_STEP)
+                # Capped, so that the alarm ends soon after its cause does.
+                wealth = (bet.wealth[s] + paid * prior[j] * STAKE_SHARES[s] / 2) * math.exp(gain)
+                bet.wealth[s] = min(wealth, 1.0)
+                total += bet.wealth[s]
+                if s == 1:
+                    if bet.run <= 0:
+                        bet.run_row, bet.run_at = step.row, step.at
+                        bet.run = bet.run_score = bet.run_variance = 0.0
+                    bet.run = min(bet.run + gain, 20.0)
+                    bet.run_score += sums[side, j]
+                    bet.run_variance += variance
+    sums[:] = 0.0
+    group.waiting_rows, group.wealth = 0, total
+    if group.alarmed:
+        flips = step.labels_are_fair and total < min(max(CLEAR_BELOW, 2000 * budget_a_row), 0.5)
+    else:
+        flips = total >= 1
+    if flips:
+        group.alarmed = 1 - group.alarmed
+    return bool(flips)

@@ -1,0 +1,147 @@
+"""The ways in which a map can be wrong, and what each row says about them.
+
+A direction is a shape ``d`` for the error on the logit. A row's residual along it is
+``d * (outcome - served)``, which has mean zero while the map is right. Each row yields six terms a
+direction, which the detector only has to add up:
+
+- ``UP``, ``DOWN``: the residual and its negative. Where the label is missing, each takes the value
+  least favourable to an alarm.
+- ``UP_SQUARE``, ``DOWN_SQUARE``: their squares.
+- ``VARIANCE``: the residual's variance if the map is right.
+- ``SLACK``: the most that its mean can be, for each unit of tolerance.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from calib_core.arrays import Floats, Ints
+from calib_core.compiled import compiled
+from calib_core.watch.spread import update_spread
+
+UP, DOWN, UP_SQUARE, DOWN_SQUARE, VARIANCE, SLACK = range(6)
+TERMS = 6
+
+# Two classes: level, slope, the two diagonals between them, temperature, then bands of the score.
+# K classes: the top label's confidence, temperature, then each class.
+BROAD_BINARY, BANDS, BROAD_CLASSES = 5, 7, 2
+MOST_CLASSES_A_SEGMENT = 16
+
+LONGEST_LEVER = 2.5
+CERTAIN = 1e-9
+CERTAIN_AND_WRONG_SHARE = 0.25
+
+
+def direction_count(width: int) -> int:
+    return BROAD_BINARY + BANDS if width == 1 else BROAD_CLASSES + width
+
+
+def segment_direction_count(width: int) -> int:
+    """Segments are many, so each is tested along the leading directions only."""
+    return direction_count(width) if 1 < width <= MOST_CLASSES_A_SEGMENT else 2
+
+
+def prior(width: int, count: int) -> Floats:
+    """How the false-alarm budget is shared among the first ``count`` directions."""
+    if width == 1:
+        shares = np.array([0.58, 0.14, 0.04, 0.04, 0.13] + [0.01] * BANDS)
+    else:
+        shares = np.array([0.1, 0.45] + [0.45 / width] * width)
+    return shares[:count] / shares[:count].sum()
+
+
+def describe(width: int, direction: int, side: int) -> tuple[str, str, int | None]:
+    """A name for the error, the same in words, and the class that carries it."""
+    level = "too low" if side == UP else "too high"
+    confidence = "underconfident" if side == UP else "overconfident"
+    name = level.replace(" ", "_")
+    if width > 1 and direction >= BROAD_CLASSES:
+        return name, f"{level} for class {direction - BROAD_CLASSES}", direction - BROAD_CLASSES
+    if width > 1 or direction in (1, 4):
+        return confidence, confidence, None
+    if direction == 0:
+        return name, level, None
+    if direction < BROAD_BINARY:
+        return name, f"{level}, most of all at {'high' if direction == 2 else 'low'} scores", None
+    band = direction - BROAD_BINARY
+    place = "lower" if band < 2 else "middling" if band < 5 else "higher"
+    return name, f"{level} in a band of {place} scores", None
+
+
+@compiled
+def binary_terms(
+    spread: Any, logits: Floats, served: Floats, outcomes: Ints, weights: Floats, terms: Floats
+) -> None:
+    rows = len(outcomes)
+    values, information, shape = np.empty(rows), np.empty(rows), np.empty(BROAD_BINARY + BANDS)
+    for i in range(rows):
+        values[i] = logits[i, 0]
+        information[i] = weights[i] * (served[i, 0] * (1 - served[i, 0]) + 1e-4)
+    update_spread(spread, values, information)
+    size = math.sqrt(spread.centre**2 + spread.width**2)
+    for i in range(rows):
+        standard = min(max((values[i] - spread.centre) / spread.width, -LONGEST_LEVER), LONGEST_LEVER)
+        shape[0] = 1.0
+        shape[1] = standard
+        shape[2] = (1 + standard) * math.sqrt(0.5)
+        shape[3] = (1 - standard) * math.sqrt(0.5)
+        shape[4] = (spread.centre + standard * spread.width) / size
+        for band in range(BANDS):
+            shape[BROAD_BINARY + band] = abs(standard - (band - BANDS // 2) / 2) < 0.5
+
+        p, weight = served[i, 0], weights[i]
+        variance = weight * p * (1 - p)
+        if outcomes[i] >= 0 and abs(outcomes[i] - p) > 1 - CERTAIN:
+            weight *= CERTAIN_AND_WRONG_SHARE
+        least = weight * ((outcomes[i] == 1) - p)
+        most = weight * ((outcomes[i] != 0) - p)
+        for j in range(BROAD_BINARY + BANDS):
+            d = shape[j]
+            up, down = min(d * least, d * most), -max(d * least, d * most)
+            terms[i, UP, j], terms[i, UP_SQUARE, j] = up, up * up
+            terms[i, DOWN, j], terms[i, DOWN_SQUARE, j] = down, down * down
+            terms[i, VARIANCE, j] = variance * d * d
+            terms[i, SLACK, j] = variance * ((d * d + 1) / 2 if j < BROAD_BINARY else d)
+
+
+@compiled
+def class_terms(spread: Any, served: Floats, outcomes: Ints, weights: Floats, terms: Floats) -> None:
+    rows, width = served.shape
+    scales, information, logs = np.empty(rows), np.empty(rows), np.empty(width)
+    for i in range(rows):
+        top, mean, square, lowest = 0, 0.0, 0.0, 0.0
+        for k in range(width):
+            top = k if served[i, k] > served[i, top] else top
+            logs[k] = math.log(max(served[i, k], 1e-6))
+            lowest = min(lowest, logs[k])
+            mean += served[i, k] * logs[k]
+            square += served[i, k] * logs[k] ** 2
+
+        outcome, weight = outcomes[i], weights[i]
+        if outcome >= 0 and served[i, outcome] < CERTAIN:
+            weight *= CERTAIN_AND_WRONG_SHARE
+        for k in range(width):
+            p, j = served[i, k], BROAD_CLASSES + k
+            terms[i, UP, j] = weight * ((outcome == k) - p)
+            terms[i, DOWN, j] = weight * (p - (outcome == k or outcome < 0))
+            terms[i, VARIANCE, j] = terms[i, SLACK, j] = weights[i] * p * (1 - p)
+        for term in range(TERMS):
+            terms[i, term, 0] = terms[i, term, BROAD_CLASSES + top]
+        terms[i, UP, 1] = weight * ((lowest if outcome < 0 else logs[outcome]) - mean)
+        terms[i, DOWN, 1] = weight * (mean - logs[top if outcome < 0 else outcome])
+        terms[i, VARIANCE, 1] = weights[i] * max(square - mean**2, 0.0)
+        information[i] = terms[i, VARIANCE, 0]
+        scales[i] = math.sqrt(terms[i, VARIANCE, 1] / (information[i] + 1e-12))
+
+    # Temperature is scaled to carry as much information as the top label does.
+    update_spread(spread, scales, information)
+    size = max(math.sqrt(spread.centre**2 + spread.width**2), 1.0)
+    for i in range(rows):
+        terms[i, UP, 1] /= size
+        terms[i, DOWN, 1] /= size
+        terms[i, VARIANCE, 1] /= size**2
+        terms[i, SLACK, 1] = (terms[i, VARIANCE, 1] + terms[i, VARIANCE, 0]) / 2
+        for j in range(BROAD_CLASSES + width):
+            terms[i, UP_SQUARE, j] = terms[i, UP, j] ** 2
+            terms[i, DOWN_SQUARE, j] = terms[i, DOWN, j] ** 2

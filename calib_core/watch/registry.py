@@ -1,0 +1,69 @@
+"""The versions of one line's map, and the log of what was decided about them."""
+
+from typing import Self
+
+import msgspec
+
+from calib_core.calibrators import Calibrator, Identity
+from calib_core.watch.records import Candidate, Decision, Evidence, Source, Version
+
+MOST_VERSIONS, FEWEST_VERSIONS = 256, 8
+MOST_NUMBERS = 50_000
+MOST_DECISIONS = 200
+
+
+class Registry(msgspec.Struct):
+    versions: list[Version]
+    decisions: list[Decision] = []
+    pinned: bool = False
+    awaiting: Candidate | None = None
+
+    @classmethod
+    def start(cls, at: float) -> Self:
+        return cls([Version(0, at, Identity(), "initial", "scores are served as they come")])
+
+    @property
+    def current(self) -> Version:
+        return self.versions[-1]
+
+    def find(self, number: int) -> Version | None:
+        return next((each for each in reversed(self.versions) if each.version == number), None)
+
+    def require(self, number: int) -> Version:
+        found = self.find(number)
+        if found is None:
+            why = "is no longer kept" if 0 <= number < self.current.version else "does not exist"
+            raise ValueError(f"version {number} {why}; the current one is {self.current.version}")
+        return found
+
+    def predecessor(self) -> Version:
+        """Where a rollback leads. One rollback after another keeps going back."""
+        version: Version | None = self.current
+        while version and version.source == "rollback" and version.evidence:
+            version = self.find(version.evidence["restores"])
+        if version is None or version.version == 0:
+            raise ValueError("there is no earlier version to go back to")
+        return self.require(version.version - 1)
+
+    def add(
+        self,
+        calibrator: Calibrator,
+        at: float,
+        source: Source,
+        reason: str,
+        fitted_on: Evidence | None = None,
+        evidence: Evidence | None = None,
+    ) -> Version:
+        version = Version(self.current.version + 1, at, calibrator, source, reason, fitted_on, evidence)
+        self.versions.append(version)
+        self.awaiting = None
+        action = {"refit": "promoted", "rollback": "rolled_back"}.get(source, source)
+        self.log(at, action, reason, {"version": version.version} | (evidence or {}))
+        # The oldest go first, except version 0; large maps leave room for fewer.
+        kept = max(min(MOST_VERSIONS, MOST_NUMBERS // (calibrator.size + 1)), FEWEST_VERSIONS)
+        del self.versions[1 : max(len(self.versions) - kept + 1, 1)]
+        return version
+
+    def log(self, at: float, action: str, reason: str, evidence: Evidence | None = None) -> None:
+        self.decisions.append(Decision(at, action, reason, evidence))
+        del self.decisions[:-MOST_DECISIONS]

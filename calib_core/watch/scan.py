@@ -1,0 +1,104 @@
+"""The compiled loop: one block of rows after another, until there is something to decide."""
+
+import numpy as np
+
+from calib_core.arrays import Floats, Ints, Records
+from calib_core.compiled import compiled
+from calib_core.watch.budget import update_budget
+from calib_core.watch.detector import add_terms, settle_bets
+from calib_core.watch.directions import TERMS, UP, UP_SQUARE, VARIANCE, binary_terms, class_terms
+from calib_core.watch.dispersion import update_dispersion
+from calib_core.watch.labels import note_labels
+from calib_core.watch.probation import fails_probation
+from calib_core.watch.ranking import update_ranking
+from calib_core.watch.segments import BUDGET_SHARE, judge_segments, set_aside, shared_error
+from calib_core.watch.step import BLOCK_ROWS
+from calib_core.watch.tracker import passes_gate, track
+from calib_core.watch.weights import effective_weights
+
+
+@compiled
+def scan(
+    first: int,
+    logits: Floats,
+    served: Floats,
+    gains: Floats,
+    outcomes: Ints,
+    given_weights: Floats,
+    predicted_at: Floats,
+    segments: Ints,
+    weights: Floats,
+    steps: Records,
+    typical_weights: Records,
+    spreads: Records,
+    stretches: Records,
+    rankings: Records,
+    trackers: Records,
+    guesses: Records,
+    prior: Floats,
+    groups: Records,
+    sums: Floats,
+    bets: Records,
+    segment_prior: Floats,
+    segment_groups: Records,
+    segment_sums: Floats,
+    segment_bets: Records,
+) -> tuple[int, bool]:
+    """Judge whole blocks from row ``first``. Returns the next row, and whether there is news.
+
+    ``gains`` is each row's log-likelihood ratio of the current map to the one before it, while it is
+    on probation. ``weights`` receives the weight with which each row may be learned from.
+    """
+    step, overall, spread, tracker = steps[0], groups[0], spreads[0], trackers[0]
+    binary, segmented = logits.shape[1] == 1, segments.shape[1] > 0
+    terms = np.empty((BLOCK_ROWS, TERMS, len(prior)))
+    dispersion = np.empty((2, len(prior)))
+    for start in range(first, len(outcomes), BLOCK_ROWS):
+        end = start + BLOCK_ROWS
+        z, p, y, w = logits[start:end], served[start:end], outcomes[start:end], weights[start:end]
+        update_budget(step, predicted_at[start])
+        note_labels(step, y)
+        effective_weights(typical_weights, p, y, given_weights[start:end], w)
+        if binary:
+            binary_terms(spread, z, p, y, w, terms)
+        else:
+            class_terms(spread, p, y, w, terms)
+
+        if segmented:
+            set_aside(step, segment_groups, segments[start:end], w)
+        for i in range(BLOCK_ROWS):
+            if w[i] > 0:
+                add_terms(sums, 0, terms, i)
+        information = (sums[0, VARIANCE, 0] * 2 + sums[0, UP_SQUARE, 0]) / 3
+        step.information += information
+        update_dispersion(stretches, step.row // BLOCK_ROWS + 1, sums[0], dispersion)
+        step.dispersion = dispersion[UP, 0]
+        overall.waiting_rows = BLOCK_ROWS
+        budget_a_row = step.budget_a_row * (1 - BUDGET_SHARE)
+        news = settle_bets(overall, sums[0], bets[0], prior, dispersion, step, budget_a_row, 0.0)
+        if segmented:
+            news |= judge_segments(
+                step,
+                segment_groups,
+                segment_sums,
+                segment_bets,
+                segment_prior,
+                dispersion,
+                segments[start:end],
+                terms,
+                shared_error(bets[0]) if overall.alarmed else 0.0,
+            )
+
+        if step.labels_are_fair and step.varied_row > 0:
+            news |= update_ranking(rankings[0], step, z, y, overall.alarmed > 0 or step.refitted_row > 0)
+            if step.probation_information > 0:
+                news |= fails_probation(step, gains[start:end], w, information)
+            if binary:
+                track(tracker, guesses, spread, step, z, p, y, w)
+                news |= passes_gate(tracker, guesses, step, overall.alarmed > 0)
+        else:
+            w[:] = 0.0
+        step.row += BLOCK_ROWS
+        if news or step.row >= step.review_row:
+            return end, True
+    return len(outcomes), False

@@ -1,0 +1,72 @@
+"""Tells a drift confined to one segment from a drift of the whole model."""
+
+from typing import Any
+
+from calib_core.arrays import Floats, Ints, Records
+from calib_core.compiled import compiled
+from calib_core.watch.detector import add_terms, settle_bets
+from calib_core.watch.step import BLOCK_ROWS
+
+BUDGET_SHARE = 0.1
+MOST_SET_ASIDE = 0.6
+CONVINCING_RUN = 3.0
+EXCUSED_MULTIPLE = 1.5
+
+
+@compiled
+def shared_error(bets: Records) -> float:
+    """During an overall alarm, the error that a segment may show without standing out."""
+    largest = 0.0
+    for side in range(2):
+        for bet in bets[side]:
+            if bet.run >= CONVINCING_RUN:
+                largest = max(largest, bet.run_score / bet.run_variance)
+    return EXCUSED_MULTIPLE * largest
+
+
+@compiled
+def set_aside(step: Any, groups: Records, segments: Ints, weights: Floats) -> None:
+    """Zero the weights of rows in drifting segments, so that the map stays right for the others.
+
+    If they are most of the traffic, the drift is the model's, and they stay in.
+    """
+    flagged = 0
+    for i in range(len(weights)):
+        drifting = False
+        for column in range(segments.shape[1]):
+            drifting |= groups[segments[i, column]].alarmed > 0
+        flagged += drifting
+        if drifting and step.flagged_share < MOST_SET_ASIDE:
+            weights[i] = 0.0
+    step.flagged_share += (flagged / len(weights) - step.flagged_share) / 8
+
+
+@compiled
+def judge_segments(
+    step: Any,
+    groups: Records,
+    sums: Floats,
+    bets: Records,
+    prior: Floats,
+    dispersion: Floats,
+    segments: Ints,
+    terms: Floats,
+    excused_error: float,
+) -> bool:
+    """Give each segment its rows; one that has a block's worth takes a step. True if an alarm flips."""
+    flips = False
+    budget_a_row = step.budget_a_row * BUDGET_SHARE / segments.shape[1]
+    for i in range(len(segments)):
+        for column in range(segments.shape[1]):
+            number = segments[i, column]
+            if number == 0:
+                continue
+            group = groups[number]
+            add_terms(sums, number, terms, i)
+            group.waiting_rows += 1
+            if group.waiting_rows >= BLOCK_ROWS:
+                excused = 0.0 if group.alarmed else excused_error
+                flips |= settle_bets(
+                    group, sums[number], bets[number], prior, dispersion, step, budget_a_row, excused
+                )
+    return flips

@@ -1,0 +1,47 @@
+"""A running centre and spread that a wild value hardly moves, so logits may have any scale."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from calib_core.arrays import Floats
+from calib_core.compiled import compiled
+
+MEMORY_BLOCKS = 32
+REACH = 5.0
+
+SPREAD = np.dtype([("weight", "f8"), ("centre", "f8"), ("width", "f8")])
+
+
+@compiled
+def within_reach(spread: Any, value: float) -> float:
+    reach = REACH * spread.width
+    clipped: float = min(max(value, spread.centre - reach), spread.centre + reach)
+    return clipped
+
+
+@compiled
+def update_spread(spread: Any, values: Floats, weights: Floats) -> None:
+    if spread.weight == 0:
+        # The value nearest to all the others is a median, and the second nearest to it sets the scale.
+        least = math.inf
+        for value in values:
+            distance = 0.0
+            for other in values:
+                distance += math.sqrt(abs(other - value))
+            if distance < least:
+                least, spread.centre = distance, value
+        spread.width = max((least / len(values)) ** 2, 1e-6)
+    total = spread.weight * (1 - 1 / MEMORY_BLOCKS)
+    first, second = 0.0, total * spread.width**2
+    for i in range(len(values)):
+        deviation = within_reach(spread, values[i]) - spread.centre
+        total += weights[i]
+        first += weights[i] * deviation
+        second += weights[i] * deviation**2
+    if total > 1e-100:
+        spread.weight = total
+        spread.centre += first / total
+        variance = max(second / total - (first / total) ** 2, 0.0)
+        spread.width = max(math.sqrt(variance), 1e-3 * abs(spread.centre), 1e-6)

@@ -1,0 +1,156 @@
+"""The Platt map that runs in shadow beside the current one, for two classes.
+
+Bayesian online change-point detection, in Gaussian arithmetic: each guess at when the present regime
+began holds a fit to the rows since then, and is weighted by how well it has predicted. Their mean is
+the offer. An offer is always scored on rows that came after the ones it was fitted on, and its lead
+over the current map is the evidence for promoting it.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from calib_core.arrays import Floats, Ints, Records
+from calib_core.compiled import compiled
+from calib_core.watch.spread import within_reach
+
+GUESSES = 24
+CHANGE_SIZE = 0.5
+INFORMATION_A_GUESS = 4.0
+INFORMATION_A_CHANGE = 3000.0
+LARGEST_GAIN_A_ROW = 4.0
+FLATTEST = 0.01
+PROMOTION_LEAD = 1.5
+
+# a and b are slope and intercept; aa, ab and bb the entries of their precision matrix.
+GUESS = np.dtype([(name, "f8") for name in ("weight", "a", "b", "aa", "ab", "bb", "row", "at")])
+TRACKER = np.dtype(
+    [
+        (name, "f8")
+        for name in (
+            *("a", "b", "reversed", "information_unguessed", "leader"),
+            *("scored_a", "scored_b", "gain", "gap", "lead", "lead_rows", "ready"),
+        )
+    ]
+)
+
+
+@compiled
+def _guess_a_change(tracker: Any, guesses: Records, spread: Any, step: Any, weight: float) -> None:
+    """Replace the least likely guess by one that says the regime begins now, somewhere near the offer."""
+    new = guesses[0]
+    for guess in guesses:
+        if guess.weight < new.weight:
+            new = guess
+    new.weight, new.a, new.b, new.row, new.at = weight, tracker.a, tracker.b, step.row, step.at
+    new.bb = 1 / CHANGE_SIZE**2
+    new.ab = new.bb * spread.centre
+    new.aa = new.bb * (spread.centre**2 + spread.width**2)
+    tracker.information_unguessed = 0.0
+
+
+@compiled
+def _offer(tracker: Any, guesses: Records, spread: Any, step: Any) -> None:
+    """Take the mean of the guesses; drop an intercept that is only noise; never reverse the ranking."""
+    total = a = b = 0.0
+    for k in range(len(guesses)):
+        total += guesses[k].weight
+        if guesses[k].weight > guesses[int(tracker.leader)].weight:
+            tracker.leader = k
+    for guess in guesses:
+        guess.weight /= total
+        a += guess.weight * guess.a
+        b += guess.weight * guess.b
+    best = guesses[int(tracker.leader)]
+    if step.may_scale and (not step.may_shift or b * b * (best.bb - best.ab**2 / best.aa) < 0.5):
+        a, b = a + b * best.ab / best.aa, 0.0
+    tracker.reversed = a < 0
+    flattest = FLATTEST / max(spread.width, 1.0)
+    if a < flattest:
+        a, b = flattest, b + step.may_shift * (a - flattest) * best.ab / best.bb
+    tracker.a, tracker.b = a, b
+
+
+@compiled
+def track(
+    tracker: Any,
+    guesses: Records,
+    spread: Any,
+    step: Any,
+    logits: Floats,
+    served: Floats,
+    outcomes: Ints,
+    weights: Floats,
+) -> None:
+    """Score the offer on one block, then learn from the block and make the next offer."""
+    gain = gap = blunders = 0.0
+    pull_a = pull_b = aa = ab = bb = 0.0
+    for i in range(len(outcomes)):
+        p = min(max(1 / (1 + math.exp(-tracker.a * logits[i, 0] - tracker.b)), 1e-15), 1 - 1e-15)
+        q, w = served[i, 0], weights[i]
+        ratio = p / q if outcomes[i] else (1 - p) / (1 - q)
+        gain += w * min(max(math.log(ratio), -LARGEST_GAIN_A_ROW), LARGEST_GAIN_A_ROW)
+        gap += w * (p - q) ** 2 / ((p + q) * (2 - p - q) / 4)
+        z, residual = within_reach(spread, logits[i, 0]), outcomes[i] - p
+        # Half the curvature comes from the residual, which keeps steps short when the offer is far off.
+        curvature = w * (p * (1 - p) + residual**2) / 2
+        pull_a, pull_b = pull_a + w * residual * z, pull_b + w * residual
+        aa, ab, bb = aa + curvature * z * z, ab + curvature * z, bb + curvature
+        blunders += w * (abs(residual) > 0.9999)
+    trust = 1 / step.dispersion
+    tracker.scored_a, tracker.scored_b, tracker.gain = tracker.a, tracker.b, gain
+    tracker.gap = math.sqrt(gap / (bb + 1e-9))
+    tracker.lead_rows = len(outcomes) + (tracker.lead_rows if tracker.lead > 0 else 0)
+    tracker.lead = max(tracker.lead + gain * trust, 0.0)
+
+    saturated = blunders > 0 and tracker.a * spread.width > 15
+    if saturated or guesses[int(tracker.leader)].weight == 0:
+        if saturated:
+            tracker.a, tracker.b = 1 / spread.width, -step.may_shift * spread.centre / spread.width
+        for guess in guesses:
+            guess.weight = 0.0
+        _guess_a_change(tracker, guesses, spread, step, 1.0)
+        tracker.leader = 0
+        if saturated:
+            return
+    tracker.information_unguessed += bb
+    if tracker.information_unguessed >= INFORMATION_A_GUESS:
+        _guess_a_change(tracker, guesses, spread, step, tracker.information_unguessed / INFORMATION_A_CHANGE)
+
+    pull_a, pull_b, aa, ab, bb = trust * pull_a, trust * pull_b, trust * aa, trust * ab, trust * bb
+    for guess in guesses:
+        if guess.weight > 0:
+            da, db = guess.a - tracker.a, guess.b - tracker.b
+            left_a, left_b = pull_a - aa * da - ab * db, pull_b - ab * da - bb * db
+            before = guess.aa * guess.bb - guess.ab**2
+            guess.aa, guess.ab, guess.bb = guess.aa + aa, guess.ab + ab, guess.bb + bb
+            after = guess.aa * guess.bb - guess.ab**2
+            move_a = (guess.bb * left_a - guess.ab * left_b) / after
+            move_b = (guess.aa * left_b - guess.ab * left_a) / after
+            guess.a, guess.b = guess.a + move_a, guess.b + move_b
+            fit = (da * (pull_a + left_a) + db * (pull_b + left_b) + move_a * left_a + move_b * left_b) / 2
+            guess.weight *= math.exp(min(max(fit, -100.0), 100.0)) * math.sqrt(before / after)
+    _offer(tracker, guesses, spread, step)
+
+
+@compiled
+def passes_gate(tracker: Any, guesses: Records, step: Any, alarmed: bool) -> bool:
+    """The offer just scored has won on later rows, differs enough to matter, and saw both outcomes.
+
+    Without an alarm, it may only sharpen a refit whose regime still lasts.
+    """
+    same_regime = 0.0
+    for guess in guesses:
+        same_regime += guess.weight if guess.row < step.refitted_row else 0.0
+    fitted_rows = step.row - guesses[int(tracker.leader)].row
+    tracker.ready = (
+        step.may_offer
+        and step.row >= step.offer_row
+        and (alarmed or same_regime > 0.9)
+        and tracker.lead >= PROMOTION_LEAD
+        and tracker.gain > 0
+        and tracker.gap > step.tolerance / 2
+        and step.row - step.varied_row < fitted_rows / 2
+    )
+    return bool(tracker.ready)
