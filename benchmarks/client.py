@@ -73,9 +73,8 @@ def main():
                 for name, call, values in cases(service, client):
                     print("| {} | {:.1f} | {:.1f} |".format(name, *measure(client, call, values)))
                 stats = client.stats()
-                print(
-                    f"\nEvents accepted: {stats.accepted}. Lost: {stats.dropped + stats.invalid + stats.rejected}."
-                )
+                lost = stats.dropped + stats.invalid + stats.rejected
+                print(f"\nEvents accepted: {stats.accepted:,}. Lost: {lost}.")
         finally:
             service.close()
 

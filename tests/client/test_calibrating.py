@@ -22,7 +22,8 @@ def test_binary_outputs_get_the_current_map(stub, client):
     stub.calibrator = platt(4)
     model = following(client)
     assert model.calibrate(0.8) == (pytest.approx(expit(0.5 * logit(0.8) - 1)), 4)
-    assert model.calibrate(logit=-50).probability == pytest.approx(expit(-26), abs=0)
+    for z in np.linspace(-50, 50, 201):
+        assert model.calibrate(logit=z).probability == pytest.approx(expit(0.5 * z - 1), rel=1e-10, abs=0)
     assert 0 < model.serve("a", 0.0) < model.serve("b", 1.0) < 1
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from calib_core.arrays import Floats
 from calib_core.calibrators import Calibrator
+from calib_core.calibrators.base import serve_one
 from calibwatch.client import values
 from calibwatch.client.background import Background
 from calibwatch.client.maps import UNCALIBRATED
@@ -16,6 +17,8 @@ from calibwatch.client.maps import UNCALIBRATED
 ROW_BYTES = 300
 SEGMENT_BYTES = 250
 ARRAY_BYTES = 120
+# A smaller logit survives the trip through a probability to 1e-10, so it can take the quick scalar path.
+EXACT_AS_SCORE_LOGIT = 12
 
 Segments = Mapping[str, Any] | None
 Timestamp = float | datetime | None
@@ -111,14 +114,16 @@ class Model:
         if not self._background.started:
             self._background.start()
         version, calibrator = self._map.current
-        score, _, scores, logits = output
+        score, logit, scores, logits = output
         row = scores if logits is None else logits
         if calibrator.classes is not None and calibrator.classes != (1 if row is None else len(row)):
             self._background.outbox.note(f"calibrator {version} is for another number of classes")
             version, calibrator = UNCALIBRATED
-        return (
-            _apply_to_arrays(calibrator, output) if score is None else calibrator.apply_one(score)
-        ), version
+        if logit is not None and abs(logit) < EXACT_AS_SCORE_LOGIT:
+            score = serve_one(logit)
+        if score is not None:
+            return calibrator.apply_one(score), version
+        return _apply_to_arrays(calibrator, output), version
 
     def _log(
         self,

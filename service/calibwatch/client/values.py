@@ -15,6 +15,8 @@ import numpy as np
 from calib_core.arrays import Floats
 from calib_core.scores import checked_scores
 
+_FLOATS = (float, np.floating)
+
 
 def plain(value: Any) -> Any:
     """The Python value inside a numpy scalar, or an array or tensor of one element."""
@@ -22,14 +24,14 @@ def plain(value: Any) -> Any:
 
 
 def number(field: str, value: Any) -> float:
-    result = float(value if isinstance(value, float) else plain(value))
+    result = float(value if isinstance(value, _FLOATS) else plain(value))
     if not math.isfinite(result):
         raise ValueError(f"{field} must be finite, got {result}")
     return result
 
 
 def probability(value: Any) -> float:
-    result = float(value if isinstance(value, float) else plain(value))
+    result = float(value if isinstance(value, _FLOATS) else plain(value))
     if not 0.0 <= result <= 1.0:
         raise ValueError(f"score must be from 0 to 1, got {result}")
     return result
@@ -65,6 +67,8 @@ def text(field: str, value: Any) -> str:
 
 
 def index(field: str, value: Any) -> int:
+    if type(value) is int and 0 <= value < 2**31:
+        return value
     result = number(field, value)
     if not (result.is_integer() and 0 <= result < 2**31):
         raise ValueError(f"{field} must be a whole number, 0 or more, got {result}")
