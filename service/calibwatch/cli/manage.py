@@ -101,7 +101,7 @@ def register(
         calibrator = msgspec.json.decode(file.read_text(encoding="utf-8-sig"), type=dict)
     except (OSError, ValueError, msgspec.DecodeError) as error:
         raise CalibwatchError(f"cannot read a calibrator from {file}: {error}") from None
-    body = calibrator | {"reason": reason or f"registered from {file.name}"}
+    body = calibrator | {"reason": reason or calibrator.get("reason") or f"registered from {file.name}"}
     _show(_call(url, token, model, model_version, "PUT", "/calibrator", body), as_json, tables.current)
 
 

@@ -1,0 +1,17 @@
+global:
+  scrape_interval: 15s
+  evaluation_interval: 15s
+
+rule_files: [alerts.yml]
+
+alerting:
+  alertmanagers:
+    - static_configs:
+        - targets: ["alertmanager:9093"]
+
+scrape_configs:
+  - job_name: calibwatch
+    authorization:
+      credentials_file: /run/secrets/read_token
+    static_configs:
+      - targets: ["calibwatch:8750"]

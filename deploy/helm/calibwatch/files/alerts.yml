@@ -1,0 +1,193 @@
+# The one source of the alert rules: Compose mounts this file and the Helm chart wraps it.
+#
+# critical: production is getting wrong probabilities, or events are refused, and only a person can mend it.
+# warning:  it can wait for working hours.
+#
+# A model's series move between workers. So its rules keep no instance label, take the max over workers,
+# and look back five minutes to bridge a takeover or a restart. Each `for` is longer than that bridge.
+groups:
+  - name: calibwatch-models
+    rules:
+      # Once firing, it holds until the alarm clears, so that a quiet night does not resolve it.
+      - alert: CalibwatchMapInvalid
+        expr: |
+          max by (job, namespace, model, model_version) (last_over_time(calibwatch_drift_alarm[5m])) == 1
+          and on (job, namespace, model, model_version) (
+            last_over_time(calibwatch_calibrator_pinned[5m]) == 1
+            or last_over_time(calibwatch_calibrator_awaiting_approval[5m]) == 1
+            or max by (job, namespace, model, model_version) (max_over_time(calibwatch_judged_pairs_total[1h]))
+              - min by (job, namespace, model, model_version) (min_over_time(calibwatch_judged_pairs_total[1h]))
+              > 50000
+            or ALERTS{alertname="CalibwatchMapInvalid", alertstate="firing"}
+          )
+          unless on (job, namespace, model, model_version) last_over_time(calibwatch_retrain_needed[5m]) == 1
+          unless on (job, namespace, model, model_version) last_over_time(calibwatch_refit_not_helping[5m]) == 1
+        for: 1h
+        labels:
+          severity: critical
+        annotations:
+          summary: The calibrator has been wrong for an hour, and no refit is replacing it.
+          runbook: docs/alerts.md#calibwatchmapinvalid
+
+      - alert: CalibwatchRefitSlow
+        expr: |
+          max by (job, namespace, model, model_version) (last_over_time(calibwatch_drift_alarm[5m])) == 1
+          unless on (job, namespace, model, model_version) ALERTS{
+            alertname=~"Calibwatch(MapInvalid|RefitNotHelping|RetrainNeeded)", alertstate="firing"
+          }
+        for: 6h
+        labels:
+          severity: warning
+        annotations:
+          summary: The calibrator has been wrong for six hours, with few labels to refit it on.
+          runbook: docs/alerts.md#calibwatchrefitslow
+
+      - alert: CalibwatchRefitNotHelping
+        expr: |
+          max by (job, namespace, model, model_version) (last_over_time(calibwatch_refit_not_helping[5m])) == 1
+          unless on (job, namespace, model, model_version) last_over_time(calibwatch_retrain_needed[5m]) == 1
+        for: 30m
+        labels:
+          severity: critical
+        annotations:
+          summary: The calibrator is wrong, and refits have not mended it.
+          runbook: docs/alerts.md#calibwatchrefitnothelping
+
+      - alert: CalibwatchRetrainNeeded
+        expr: max by (job, namespace, model, model_version) (last_over_time(calibwatch_retrain_needed[5m])) == 1
+        for: 15m
+        labels:
+          severity: critical
+        annotations:
+          summary: The model no longer ranks cases as it did, which no calibrator can mend.
+          runbook: docs/alerts.md#calibwatchretrainneeded
+
+      - alert: CalibwatchApprovalWaiting
+        expr: |
+          max by (job, namespace, model, model_version) (
+            last_over_time(calibwatch_calibrator_awaiting_approval[5m])
+          ) == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A better calibrator is waiting for approval.
+          runbook: docs/alerts.md#calibwatchapprovalwaiting
+
+      - alert: CalibwatchSegmentDrifting
+        expr: |
+          max by (job, namespace, model, model_version, segment) (
+            last_over_time(calibwatch_segment_drift_alarm[5m])
+          ) == 1
+          unless on (job, namespace, model, model_version) last_over_time(calibwatch_drift_alarm[5m]) == 1
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: The calibrator is wrong for one segment, though not overall.
+          runbook: docs/alerts.md#calibwatchsegmentdrifting
+
+      - alert: CalibwatchLabelsStalled
+        expr: max by (job, namespace, model, model_version) (last_over_time(calibwatch_labels_stalled[5m])) == 1
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: Outcomes have stopped arriving, so drift would go unseen.
+          runbook: docs/alerts.md#calibwatchlabelsstalled
+
+      - alert: CalibwatchLabelsUnusable
+        expr: |
+          max by (job, namespace, model, model_version, setting) (
+            last_over_time(calibwatch_cannot_judge{cause="labels_missing"}[5m])
+          ) == 1
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: Too many outcomes never arrive to judge the model, until a setting says why.
+          runbook: docs/alerts.md#calibwatchlabelsunusable
+
+      # The counters carry on at the model's next owner, so growth is taken across workers, not per worker.
+      - alert: CalibwatchEventsRejected
+        expr: |
+          (
+            max by (job, namespace, model) (max_over_time(calibwatch_events_total{fate="rejected"}[15m]))
+            - min by (job, namespace, model) (min_over_time(calibwatch_events_total{fate="rejected"}[15m]))
+          ) / (
+            max by (job, namespace, model) (max_over_time(calibwatch_events_received_total[15m]))
+            - min by (job, namespace, model) (min_over_time(calibwatch_events_received_total[15m]))
+          ) > 0.01
+        for: 20m
+        labels:
+          severity: warning
+        annotations:
+          summary: More than 1% of the model's events are being rejected.
+          runbook: docs/alerts.md#calibwatcheventsrejected
+
+  - name: calibwatch-service
+    rules:
+      # What cannot be read has no model to be counted under.
+      - alert: CalibwatchInputRejected
+        expr: |
+          sum by (job, namespace) (rate(calibwatch_rejected_events_total[15m]))
+            > 0.01 * sum by (job, namespace) (rate(calibwatch_ingested_events_total[15m]))
+          unless on (job, namespace) ALERTS{alertname="CalibwatchEventsRejected"}
+        for: 20m
+        labels:
+          severity: warning
+        annotations:
+          summary: More than 1% of all input is being rejected, and no one model accounts for it.
+          runbook: docs/alerts.md#calibwatchinputrejected
+
+      # The lowest value in ten minutes: a burst that drains does not count.
+      - alert: CalibwatchBacklog
+        expr: |
+          max by (job, namespace) (min_over_time(calibwatch_backlog_bytes[10m])) > 64e6
+          or max by (job, namespace) (min_over_time(calibwatch_source_lag_messages[10m])) > 100000
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Events arrive faster than they are counted, so alarms and refits are late.
+          runbook: docs/alerts.md#calibwatchbacklog
+
+      - alert: CalibwatchNotReady
+        expr: max by (job, namespace) (avg_over_time(calibwatch_ready[5m])) < 0.5
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: No worker is taking events, because the store is down or the backlog is full.
+          runbook: docs/alerts.md#calibwatchnotready
+
+      - alert: CalibwatchPartitionsUnowned
+        expr: |
+          sum by (job, namespace) (calibwatch_owned_partitions) < max by (job, namespace) (calibwatch_partitions)
+          and max by (job, namespace) (calibwatch_store_up) == 1
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: Some models have no worker, so nothing judges them and their alerts cannot fire.
+          runbook: docs/alerts.md#calibwatchpartitionsunowned
+
+      - alert: CalibwatchWorkerDown
+        expr: |
+          (up{job=~".*calibwatch.*"} == 0 and on (job, namespace) up{job=~".*calibwatch.*"} == 1)
+          or (calibwatch_store_up == 0 and on (job, namespace) calibwatch_store_up == 1)
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: One worker is down or cut off from the store, and the others are doing its work.
+          runbook: docs/alerts.md#calibwatchworkerdown
+
+      - alert: CalibwatchDown
+        expr: max by (job, namespace) (up{job=~".*calibwatch.*"}) == 0 or absent(up{job=~".*calibwatch.*"})
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: Prometheus can reach no worker.
+          runbook: docs/alerts.md#calibwatchdown
