@@ -10,7 +10,7 @@ from calib_core import noise
 from calib_core.arrays import Floats
 from calib_core.cells import COARSE_EDGES, bin_starts
 from calib_core.groups import Groups
-from calib_core.sums import COUNT, N_SUMS, WEIGHT, bin_means, binned_measures
+from calib_core.sums import COUNT, N_SUMS, WEIGHT, Sampling, bin_means, binned_measures
 from calib_core.unbinned import unbinned_measures
 
 Report = dict[str, Any]
@@ -61,7 +61,7 @@ def assemble(
     """Without `groups`, only what the bins give."""
     result, *classes = _binned([table, *per_class])
     if groups is not None:
-        result |= unbinned_measures(groups, table.sums.sum(axis=0))
+        result |= unbinned_measures(groups, table.sums)
     if classes:
         result |= _over_classes(result, classes, names)
     return result | {"binning": binning, "bins": result.pop("bins")}
@@ -101,11 +101,14 @@ def _binned(tables: Sequence[Table]) -> list[Report]:
         padded[: len(table.sums)] = table.sums
     measures = binned_measures(sums)
     figures = np.array(list(measures.values())).T.tolist()
-    score, rate, size = bin_means(sums)
-    columns = [sums[..., COUNT], sums[..., WEIGHT], score, rate, *noise.rate_interval(rate, size)]
+    score, rate = bin_means(sums)
+    interval = noise.rate_interval(Sampling(sums, rate).counts())
+    columns = [sums[..., COUNT], sums[..., WEIGHT], score, rate, *interval]
     reports = []
     for table, values, bins in zip(tables, figures, np.stack(columns, axis=-1).tolist(), strict=True):
-        result = {name: v if math.isfinite(v) else None for name, v in zip(measures, values, strict=True)}
+        result: Report = {
+            name: v if math.isfinite(v) else None for name, v in zip(measures, values, strict=True)
+        }
         edges = table.edges.tolist()
         reports.append(
             result

@@ -1,13 +1,23 @@
 """How much of a gap between score and observed rate is chance. `size` is an effective sample size."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import special
 
 from calib_core.arrays import Floats
-from calib_core.scores import clipped
+from calib_core.scores import EPSILON, clipped
 
 CONFIDENCE = 0.95
 _TINY = 1e-300
+
+
+class Counts(NamedTuple):
+    """Each bin as if it were unweighted rows, whose odds times `odds_factor` are the population's."""
+
+    hits: Floats
+    misses: Floats
+    odds_factor: Floats
 
 
 def expected_gap(score: Floats, size: Floats) -> Floats:
@@ -18,7 +28,8 @@ def expected_gap(score: Floats, size: Floats) -> Floats:
     rest = trials - above + 1
     log_ways = special.gammaln(trials) - special.gammaln(above) - special.gammaln(rest)
     gap: Floats = 2 * np.exp(log_ways + above * np.log(chance) + rest * np.log1p(-chance))
-    return gap * np.sqrt(trials / np.maximum(size, 1))
+    gap *= np.sqrt(trials / np.maximum(size, 1))
+    return gap
 
 
 def debiased_ece(share: Floats, gap: Floats, chance_gap: Floats) -> Floats:
@@ -40,28 +51,32 @@ def debiased_ece(share: Floats, gap: Floats, chance_gap: Floats) -> Floats:
     return np.where(observed > floor, np.sqrt(squared) * observed, 0.0)
 
 
-def mce_lower_bound(rate: Floats, score: Floats, size: Floats) -> Floats:
+def mce_lower_bound(counts: Counts, score: Floats) -> Floats:
     """The largest gap that survives Clopper-Pearson intervals which hold for all bins at once.
 
     Paulson's cube-root formula stands in for the beta quantile, which is too slow for a scrape.
     """
-    occupied = size > 0
+    occupied = counts.hits + counts.misses > 0
     deviate = -special.ndtri((1 - CONFIDENCE) / 2 / np.maximum(occupied.sum(axis=-1, keepdims=True), 1))
-    too_low = rate > score
-    hits = np.maximum(size * np.where(too_low, rate, 1 - rate), 0.2)
-    misses = np.maximum(size - hits, 0) + 1
+    too_low = counts.hits * counts.odds_factor * (1 - score) > counts.misses * score
+    hits = np.maximum(np.where(too_low, counts.hits, counts.misses), 0.2)
+    misses = np.where(too_low, counts.misses, counts.hits) + 1
     a, b = 1 / (9 * hits), 1 / (9 * misses)
     margin = np.maximum((1 - a) ** 2 - a * deviate**2, 0)
     root = margin / ((1 - a) * (1 - b) + deviate * np.sqrt(a * (1 - b) ** 2 + b * margin))
-    odds = hits * root * root * root / misses
+    odds = hits * root * root * root / misses * np.where(too_low, counts.odds_factor, 1 / counts.odds_factor)
     gap = odds / (1 + odds) - np.where(too_low, score, 1 - score)
     bound: Floats = np.max(gap, axis=-1, initial=0.0, where=occupied)
     return bound
 
 
-def rate_interval(rate: Floats, size: Floats) -> tuple[Floats, Floats]:
+def rate_interval(counts: Counts) -> tuple[Floats, Floats]:
     """The Clopper-Pearson interval, which keeps its coverage for rare events and bins of a few rows."""
-    hits, misses, tail = rate * size, (1 - rate) * size, (1 - CONFIDENCE) / 2
-    lower = special.betaincinv(np.maximum(hits, 1e-6), misses + 1, tail)
-    upper = 1 - special.betaincinv(np.maximum(misses, 1e-6), hits + 1, tail)
-    return np.where(hits > 1e-6, lower, 0.0), upper
+
+    def least_odds(hits: Floats, misses: Floats) -> Floats:
+        least = special.betaincinv(np.maximum(hits, 1e-6), misses + 1, (1 - CONFIDENCE) / 2)
+        return np.where(hits > 1e-6, least / np.maximum(1 - least, EPSILON), 0.0)
+
+    for_it = least_odds(counts.hits, counts.misses) * counts.odds_factor
+    against = least_odds(counts.misses, counts.hits) / counts.odds_factor
+    return for_it / (1 + for_it), 1 / (1 + against)

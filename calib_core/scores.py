@@ -46,7 +46,8 @@ def to_probabilities(logits: ArrayLike) -> Floats:
     """The logistic function of a binary column, or the softmax of K columns."""
     values = np.asarray(logits, dtype=np.float64)
     if values.ndim < 2:
-        return 1 / (1 + np.exp(np.minimum(-values, 709.0)))
+        odds_against: Floats = np.exp(np.minimum(-values, 709.0))
+        return 1 / (1 + odds_against)
     powers: Floats = np.exp(_below_row_maximum(values))
     powers /= powers.sum(axis=1, keepdims=True)
     return powers

@@ -15,11 +15,59 @@ def ratio(top: Floats, bottom: Floats, otherwise: float = 0.0) -> Floats:
     return result
 
 
-def bin_means(sums: Floats) -> tuple[Floats, Floats, Floats]:
-    """Each bin's mean score, observed rate and effective sample size (Kish's); all 0 where it is empty."""
+def bin_means(sums: Floats) -> tuple[Floats, Floats]:
+    """Each bin's mean score and observed rate; 0 where it is empty."""
     weight = sums[..., WEIGHT]
-    score, rate = ratio(sums[..., P], weight), ratio(sums[..., Y], weight)
-    return score.clip(0, 1), rate.clip(0, 1), ratio(weight * weight, sums[..., WEIGHT_SQ])
+    return ratio(sums[..., P], weight).clip(0, 1), ratio(sums[..., Y], weight).clip(0, 1)
+
+
+class Sampling:
+    """What the weights do to the noise in the bins of sums shaped [..., bins, N_SUMS].
+
+    In general a bin counts for Kish's effective size. That is wrong when one class was down-sampled,
+    as negatives often are: a missing negative then moves the rate far more than a missing positive. The
+    sums reveal such a sample, since each bin's typical weight is then linear in its rate.
+    """
+
+    def __init__(self, sums: Floats, rate: Floats) -> None:
+        def mean(values: Floats) -> Floats:
+            return np.asarray(np.vecdot(share, values))[..., None]
+
+        self._weight, self._rate = sums[..., WEIGHT], rate
+        self._typical = ratio(sums[..., WEIGHT_SQ], self._weight)
+        share = self._weight / np.maximum(self._weight.sum(axis=-1, keepdims=True), 1e-300)
+        self._overall, base_rate = mean(self._typical), mean(rate)
+        excess, centred = self._typical - self._overall, rate - base_rate
+        slope = ratio(mean(excess * centred), mean(centred * centred))
+        self.negative = self._overall - slope * base_rate
+        self.positive = self.negative + slope
+        rows_per_weight = mean(ratio(sums[..., COUNT], self._weight))
+        implied = ratio(base_rate, self.positive, np.inf) + ratio(1 - base_rate, self.negative, np.inf)
+        self.by_outcome = (
+            (np.abs(slope) > 1e-6 * self._overall)
+            & (mean(np.abs(excess - slope * centred)) < 1e-6 * self._overall)
+            & (np.abs(implied - rows_per_weight) < 1e-6 * rows_per_weight)
+        )
+
+    def weight_by_outcome(self, score: Floats) -> Floats:
+        """The variance of a unit of weight, over that of one unweighted row, where `by_outcome` holds."""
+        return self.positive * (1 - score) + self.negative * score
+
+    def size(self, score: Floats) -> Floats:
+        """The unweighted rows that would be as noisy as each bin, if its score is right."""
+        return ratio(self._weight, np.where(self.by_outcome, self.weight_by_outcome(score), self._typical))
+
+    def counts(self) -> noise.Counts:
+        """For bounds. A bin of light rows may have missed a heavy one by chance, so none counts as light."""
+        cautious = np.maximum(self._typical, self._overall)
+        positive = np.where(self.by_outcome, self.positive, cautious)
+        negative = np.where(self.by_outcome, self.negative, cautious)
+        hits = self._weight * self._rate
+        return noise.Counts(
+            ratio(hits, positive),
+            ratio(self._weight - hits, negative),
+            ratio(self.positive, self.negative * self.by_outcome, 1.0),
+        )
 
 
 def binned_measures(sums: Floats) -> dict[str, Floats]:
@@ -31,13 +79,14 @@ def binned_measures(sums: Floats) -> dict[str, Floats]:
     weight = totals[..., WEIGHT]
     means = ratio(totals, weight[..., None])
     share = ratio(sums[..., WEIGHT], weight[..., None])
-    score, rate, size = bin_means(sums)
+    score, rate = bin_means(sums)
+    sampling = Sampling(sums, rate)
     gap = np.abs(rate - score)
 
     # Scores that differ inside a bin make its rate vary less than one binomial would.
     outcome_variance = ratio(sums[..., P] - sums[..., P_SQ], sums[..., WEIGHT])
     narrowing = np.sqrt(ratio(outcome_variance, score * (1 - score)).clip(0, 1))
-    chance_gap = noise.expected_gap(score, size) * narrowing
+    chance_gap = noise.expected_gap(score, sampling.size(score)) * narrowing
 
     base_rate = np.minimum(means[..., Y], 1)
     brier = np.maximum(means[..., P_SQ] - 2 * means[..., PY] + means[..., Y], 0)
@@ -52,7 +101,7 @@ def binned_measures(sums: Floats) -> dict[str, Floats]:
         "ece_debiased": noise.debiased_ece(share, gap, chance_gap),
         "ece_noise_floor": np.vecdot(share, chance_gap),
         "mce": gap.max(axis=-1),
-        "mce_lower_bound": noise.mce_lower_bound(rate, score, size),
+        "mce_lower_bound": noise.mce_lower_bound(sampling.counts(), score),
         "reliability": np.vecdot(share, gap * gap),
         "resolution": np.vecdot(share, (rate - base_rate[..., None]) ** 2),
         "uncertainty": uncertainty,

@@ -10,7 +10,7 @@ from calib_core.cells import equal_mass_starts
 from calib_core.groups import Groups
 from calib_core.logistic import NoFitError, fit_logistic
 from calib_core.scores import EPSILON, chunks, clipped
-from calib_core.sums import COUNT, LOSS, P_SQ, PY, WEIGHT, P, Y
+from calib_core.sums import COUNT, LOSS, P_SQ, PY, WEIGHT, P, Sampling, Y, bin_means
 
 _HOSMER_LEMESHOW_GROUPS = 10
 UNDEFINED: dict[str, Any] = {
@@ -25,10 +25,11 @@ UNDEFINED: dict[str, Any] = {
 }
 
 
-def unbinned_measures(groups: Groups, totals: Floats) -> dict[str, Any]:
-    """`totals` are the sums of all the rows behind the groups."""
+def unbinned_measures(groups: Groups, sums: Floats) -> dict[str, Any]:
+    """`sums` are those of the same rows, in any bins."""
     if not len(groups):
         return {name: value and dict(value) for name, value in UNDEFINED.items()}
+    totals, sampling = sums.sum(axis=0), Sampling(sums, bin_means(sums)[1])
     means = totals / totals[WEIGHT]
     _, weight, rate = groups.isotonic_blocks()
     share = weight / weight.sum()
@@ -49,8 +50,8 @@ def unbinned_measures(groups: Groups, totals: Floats) -> dict[str, Any]:
         "log_loss_refinement": float(refinement),
         "calibration_intercept": intercept,
         "calibration_slope": slope,
-        "hosmer_lemeshow": _hosmer_lemeshow(groups, totals[WEIGHT] / totals[COUNT]),
-        "spiegelhalter": _spiegelhalter(groups, totals),
+        "hosmer_lemeshow": _hosmer_lemeshow(groups, sampling, totals[WEIGHT] / totals[COUNT]),
+        "spiegelhalter": _spiegelhalter(groups, sampling, totals),
     }
 
 
@@ -86,7 +87,7 @@ def classes_overlap(logits: Floats, positives: Floats, weights: Floats) -> bool:
     return bool(len(ones) and len(zeros) and zeros.max() > ones.min() and ones.max() > zeros.min())
 
 
-def _hosmer_lemeshow(groups: Groups, mean_row_weight: float) -> dict[str, float | None]:
+def _hosmer_lemeshow(groups: Groups, sampling: Sampling, mean_row_weight: float) -> dict[str, float | None]:
     starts = equal_mass_starts(groups.weight, _HOSMER_LEMESHOW_GROUPS, mean_row_weight)
     parts = [slice(start, end) for start, end in zip(starts, [*starts[1:], None], strict=True)]
     expected = np.array([(groups.scores(part) * groups.weight[part]).sum() for part in parts])
@@ -94,6 +95,8 @@ def _hosmer_lemeshow(groups: Groups, mean_row_weight: float) -> dict[str, float 
         np.add.reduceat(column, starts) for column in (groups.weight, groups.weight_sq, groups.positives)
     )
     score = clipped(expected / weight)
+    if sampling.by_outcome:
+        weight_sq = weight * sampling.weight_by_outcome(score)
     statistic = float(((observed - expected) ** 2 / (weight_sq * score * (1 - score))).sum())
     count = len(starts)
     return {
@@ -104,12 +107,14 @@ def _hosmer_lemeshow(groups: Groups, mean_row_weight: float) -> dict[str, float 
     }
 
 
-def _spiegelhalter(groups: Groups, totals: Floats) -> dict[str, float | None]:
+def _spiegelhalter(groups: Groups, sampling: Sampling, totals: Floats) -> dict[str, float | None]:
     """The Brier score's distance, in standard deviations, from what right scores would give."""
     variance = 0.0
     for chunk in chunks(len(groups)):
-        score = groups.scores(chunk)
-        variance += (groups.weight_sq[chunk] * (1 - 2 * score) ** 2) @ (score * (1 - score))
+        score, weight_sq = groups.scores(chunk), groups.weight_sq[chunk]
+        if sampling.by_outcome:
+            weight_sq = groups.weight[chunk] * sampling.weight_by_outcome(score)
+        variance += float((weight_sq * (1 - 2 * score) ** 2) @ (score * (1 - score)))
     if variance <= EPSILON * groups.weight_sq.max():
         return {"statistic": None, "p_value": None}
     statistic = float((totals[Y] - totals[P] - 2 * (totals[PY] - totals[P_SQ])) / np.sqrt(variance))

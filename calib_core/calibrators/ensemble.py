@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from calib_core.arrays import Floats
-from calib_core.calibrators.base import Calibrator
+from calib_core.calibrators.base import Calibrator, clip_one
 from calib_core.calibrators.composite import Composite, Fitter
 from calib_core.calibrators.sample import FOLDS, Sample
 
@@ -29,3 +29,6 @@ class Ensemble(Composite):
 
     def transform(self, logits: Floats) -> Floats:
         return np.asarray(np.mean([each.transform(logits) for each in self.maps], axis=0))
+
+    def apply_one(self, score: float) -> float:
+        return clip_one(sum([each.apply_one(score) for each in self.maps]) / len(self.maps))

@@ -1,12 +1,14 @@
 """Isotonic regression (Zadrozny and Elkan, 2002)."""
 
+from bisect import bisect
+from math import log
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from calib_core.arrays import Floats
-from calib_core.calibrators.base import Calibrator
+from calib_core.calibrators.base import Calibrator, clip_one
 from calib_core.calibrators.parameters import MAX_NUMBERS, numbers
 from calib_core.calibrators.sample import Sample
 from calib_core.groups import Groups
@@ -21,6 +23,7 @@ class Isotonic(Calibrator):
     classes = 1
     logits: Floats
     probabilities: Floats
+    _as_lists: tuple[list[float], list[float]]
 
     def __init__(self, logits: ArrayLike, probabilities: ArrayLike) -> None:
         knots = numbers("logits", logits, 1, MAX_NUMBERS // 2)
@@ -30,6 +33,7 @@ class Isotonic(Calibrator):
         if (levels[1:] < levels[:-1]).any() or levels[0] < 0 or levels[-1] > 1:
             raise ValueError("probabilities must be from 0 to 1, and never fall")
         self._set(logits=knots, probabilities=levels, keeps_ranking=bool(levels[-1] > levels[0]))
+        self._set(_as_lists=(knots.tolist(), levels.tolist()))
 
     @classmethod
     def fit(cls, sample: Sample) -> Self:
@@ -56,4 +60,17 @@ class Isotonic(Calibrator):
         inside = logits.clip(knots[0], knots[-1])
         left = knots[1:-1].searchsorted(inside, side="right")
         fraction = (inside - knots[left]) / np.diff(knots)[left]
-        return np.minimum(levels[left] + fraction * np.diff(levels)[left], levels[1:][left])
+        line: Floats = levels[left] + fraction * np.diff(levels)[left]
+        return line.clip(None, levels[1:][left])
+
+    def apply_one(self, score: float) -> float:
+        knots, levels = self._as_lists
+        score = clip_one(score)
+        logit = log(score / (1.0 - score))
+        right = bisect(knots, logit)
+        if not 0 < right < len(knots):
+            return clip_one(levels[-1 if right else 0])
+        fraction = (logit - knots[right - 1]) / (knots[right] - knots[right - 1])
+        return clip_one(
+            min(levels[right - 1] + fraction * (levels[right] - levels[right - 1]), levels[right])
+        )
