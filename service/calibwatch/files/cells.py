@@ -52,7 +52,17 @@ def number(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_numeric():
         return cells.cast(pl.Float64)
     cells = cells.cast(pl.String)
-    return mend(cells.cast(pl.Float64, strict=False), cells, careful)
+    values = cells.cast(pl.Float64, strict=False)
+    values = mend(
+        values, cells, lambda odd: odd.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    )
+    return mend(values, cells, careful)
+
+
+def percentage(cells: pl.Series) -> pl.Series:
+    """From 0 to 100, with or without the sign. NumPy divides exactly, so 30 lands on the bin edge 0.3."""
+    values = number(cells.str.strip_chars_end("% ") if cells.dtype == pl.String else cells)
+    return pl.Series(values.to_numpy() / 100).set(values.is_null(), None)
 
 
 def amount(cells: pl.Series, decimal_mark: str | None) -> pl.Series:

@@ -10,6 +10,7 @@ from calibwatch.files.options import ReadOptions
 from calibwatch.files.problems import printable
 
 SEGMENT = "segments."
+MAX_SEGMENT_COLUMNS = 64
 PREDICTIONS = ("score", "logit", "scores", "logits")
 _OTHER_FIELDS = (
     *("model", "model_version", "id", "outcome", "timestamp"),
@@ -40,10 +41,15 @@ class Layout:
     def holds_events(self) -> bool:
         return any(name in self.fields for name in (*PREDICTIONS, "outcome"))
 
-    def check(self) -> None:
-        """Raise unless the header has what the options name, once each, and something to measure."""
+    def check_names(self) -> None:
         if self.repeated:
             raise CalibwatchError(f"two columns are called {self.repeated[0]!r}; rename one")
+        if sum(name.startswith(SEGMENT) for name in self.fields) > MAX_SEGMENT_COLUMNS:
+            raise CalibwatchError(f"it has more than {MAX_SEGMENT_COLUMNS} kinds of segment")
+
+    def check(self) -> None:
+        """Raise unless the header has what the options name, once each, and something to measure."""
+        self.check_names()
         if self.absent:
             raise CalibwatchError(f"there is no column {self.absent[0]}. {self._listing()}")
         if not any(name in self.fields for name in PREDICTIONS) and not {"id", "outcome"} <= {*self.fields}:

@@ -49,16 +49,16 @@ class _Rows:
         """When a column is misunderstood, the few rows that happen to parse would mislead."""
         if bad.sum() > among.sum() / 2 and (bad.sum() > 2 or bad.sum() == among.sum()):
             at = bad.arg_true()[0]
-            raise CalibwatchError(f"line {self.lines[at]}: {self.problem[at]}, and most rows agree; {advice}")
+            raise CalibwatchError(f"line {self.lines[at]}: {self.problem[at]}, as on most lines; {advice}")
 
 
 class Interpreter:
-    """Reads the blocks of one file, in order: the first settles what holds for the whole."""
+    """Reads the blocks of one file, in order: its first scores and outcomes show if a column is misread."""
 
     def __init__(self, options: ReadOptions) -> None:
         self.options = options
         self.times = TimeReader(options.day_first)
-        self.first = True
+        self.scores_seen = self.outcomes_seen = False
 
     def events(self, block: Block) -> tuple[list[pl.DataFrame], pl.DataFrame]:
         """Chunks of events, and the bad rows as ``line`` and ``problem``."""
@@ -70,7 +70,8 @@ class Interpreter:
             self._outcome(rows, width)
         self._extras(rows)
         blank = self._check_whole(rows, widths)
-        self.first = False
+        self.scores_seen |= width.is_not_null().any()
+        self.outcomes_seen |= rows.has("outcome").any()
 
         table = pl.DataFrame({"line": rows.lines} | rows.fields | {"width": width})
         sound = rows.problem.is_null() & ~blank
@@ -89,15 +90,14 @@ class Interpreter:
 
     def _prediction(self, rows: _Rows, kind: str) -> pl.Series:
         """Reads one of the four kinds, and gives each row's number of columns: 1, K, or null for none."""
-        scale = 100 if self.options.percent and kind.startswith("score") else 1
+        percent = self.options.percent and kind.startswith("score")
         if kind in ("score", "logit"):
-            values = rows.parse(kind, lambda cells: _scaled(read.number(cells), scale), "a number")
+            values = rows.parse(kind, read.percentage if percent else read.number, "a number")
             rows.fault(~values.is_finite(), f"{kind} {{}} is not a finite number", values)
             width = values.is_not_null().cast(pl.Int64).replace(0, None)
             low = high = values
         else:
-            values = self._class_columns(rows, kind)
-            values = values if scale == 1 else values / pl.Series([scale])
+            values = self._class_columns(rows, kind, percent)
             width = values.list.len().cast(pl.Int64)
             finite = values.list.eval(pl.element().is_finite().fill_null(False)).list.all()
             rows.fault(~finite, f"one of the {kind} is missing or not a finite number")
@@ -107,7 +107,7 @@ class Interpreter:
         if kind.startswith("score"):
             outside = (low < 0) | (high > 1)
             rows.fault(outside, "score {} is not between 0 and 1", low.zip_with(low < 0, high))
-            if self.first:
+            if not self.scores_seen:
                 advice = "name a column of logits with --logit, or read scores from 0 to 100 with --percent"
                 rows.refuse_if_most(outside, width.is_not_null(), advice)
         if kind == "scores":
@@ -116,11 +116,13 @@ class Interpreter:
             rows.fault(off, "the scores sum to {}, not 1", total.round(4))
         return width
 
-    def _class_columns(self, rows: _Rows, kind: str) -> pl.Series:
+    def _class_columns(self, rows: _Rows, kind: str, percent: bool) -> pl.Series:
         columns = rows.cells[kind]
         if len(columns) == 1:
-            return rows.parse(kind, read.number_lists, "a list of numbers")
-        numbers = pl.DataFrame([read.number(cells).alias(str(at)) for at, cells in enumerate(columns)])
+            lists = rows.parse(kind, read.number_lists, "a list of numbers")
+            return lists / pl.Series([100]) if percent else lists
+        number = read.percentage if percent else read.number
+        numbers = pl.DataFrame([number(cells).alias(str(at)) for at, cells in enumerate(columns)])
         for cells, values in zip(columns, numbers, strict=True):
             if values.has_nulls():
                 rows.fault(read.unreadable(cells, values), f"'{{}}' among the {kind} is not a number", cells)
@@ -142,7 +144,7 @@ class Interpreter:
         )
         beyond = values >= width.clip(2)
         rows.fault(beyond, "outcome {} is not a class from 0 to {}", values, width.clip(2) - 1)
-        if self.first:
+        if not self.outcomes_seen:
             bad = read.unreadable(cells, values) | beyond.fill_null(False)
             rows.refuse_if_most(bad, bad | values.is_not_null(), _DECLARE)
             if bad.any() and values.filter(~bad).drop_nulls().n_unique() == 1:
@@ -166,7 +168,7 @@ class Interpreter:
         kinds = sum((width.is_not_null() for width in widths.values()), rows.lines * 0)
         both = f"it has more than one of {', '.join(widths)}"
         rows.fault(kinds > 1, both)
-        if self.first:
+        if not self.scores_seen:
             rows.refuse_if_most(kinds > 1, kinds > 0, "choose one with --score or --logit")
         unscored = kinds == 0
         if not unscored.any():
@@ -175,11 +177,6 @@ class Interpreter:
         rows.fault(unscored & ~rows.has("outcome") & ~blank, "it has neither a score nor an outcome")
         rows.fault(unscored & ~rows.has("id") & ~blank, "it has no score, and no id to find one by")
         return blank
-
-
-def _scaled(values: pl.Series, scale: int) -> pl.Series:
-    """NumPy divides exactly, so that 30 per cent lands on the edge 0.3."""
-    return values if scale == 1 else pl.Series(values.to_numpy() / scale).set(values.is_null(), None)
 
 
 def _refuse_lost_class(rows: _Rows, cells: pl.Series, bad: pl.Series) -> None:
@@ -205,7 +202,7 @@ def _by_shape(table: pl.DataFrame, kinds: list[str]) -> list[pl.DataFrame]:
     if table["width"].is_null().all():
         return [table.drop("width", *kinds)]
     if len(kinds) == 1 and table["width"].min() == table["width"].max():
-        parts = {(kinds[0], table["width"].max()): table}
+        parts = {(kinds[0], table["width"].drop_nulls()[0]): table}
     else:
         kind = pl.coalesce(pl.when(pl.col(each).is_not_null()).then(pl.lit(each)) for each in kinds)
         shapes = table.with_columns(kind=kind).with_columns(

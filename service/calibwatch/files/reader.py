@@ -3,11 +3,13 @@
 import csv
 import gzip
 import io
+import re
 import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import polars as pl
@@ -19,7 +21,7 @@ from calibwatch.files.options import ReadOptions
 from calibwatch.files.problems import Problems, name_of
 from calibwatch.files.progress import progress_bar
 from calibwatch.files.records import json_blocks, parquet_blocks
-from calibwatch.files.tables import table_blocks
+from calibwatch.files.tables import HEAD_LINES, table_blocks
 
 _PROGRESS_FROM_BYTES = 4_000_000
 
@@ -66,14 +68,16 @@ def _blocks(path: Path, options: ReadOptions, reject: Reject) -> Iterator[Block]
                 show(share)
             return
         text = stack.enter_context(io.TextIOWrapper(stream, options.encoding))
-        head = [text.readline().removeprefix("\ufeff")]
-        while head[-1].isspace():
-            head.append(text.readline())
-        if not head[-1]:
-            raise CalibwatchError("it is empty")
-        start = "".join(head[-1][:80].split())
-        if start in ("[", "{") or start.startswith("[{"):
-            raise CalibwatchError("it is one JSON document; write one object on each line (JSON Lines)")
-        for block in (json_blocks if start.startswith("{") else table_blocks)(head, text, options, reject):
+        head = [text.readline().removeprefix("\ufeff"), *islice(text, HEAD_LINES)]
+        for block in (json_blocks if _is_json_lines(head) else table_blocks)(head, text, options, reject):
             yield block
             show(raw.tell() / size if size else 0)
+
+
+def _is_json_lines(head: list[str]) -> bool:
+    lines = [line.strip() for line in head if line.strip()]
+    if not lines:
+        raise CalibwatchError("it is empty")
+    if re.match(r"\[\s*(\{|$)|\{$", lines[0]):
+        raise CalibwatchError("it is one JSON document; write one object on each line (JSON Lines)")
+    return lines[0].startswith("{") or any(line[0] + line[-1] == "{}" for line in lines[:3])

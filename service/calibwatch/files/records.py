@@ -1,9 +1,9 @@
 """JSON Lines and Parquet as blocks of cells."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from types import NoneType
 from typing import Any, TextIO
 
 import msgspec
@@ -27,13 +27,12 @@ def json_blocks(head: list[str], text: TextIO, options: ReadOptions, reject: Rej
         head, lines_read = [], lines_read + len(lines)
         keys |= dict.fromkeys(chain.from_iterable(objects))
         layout = find_layout(list(keys), options)
-        replace(layout, absent=[], fields=layout.fields | {"score": []}).check()
+        layout.check_names()
         columns = {str(at): _as_text(objects, layout.header[at]) for at in layout.positions}
         cells = pl.DataFrame({"line": pl.Series(numbers, dtype=pl.Int64)} | columns)
-        if layout.holds_events or lines_read > len(lines):
-            yield Block(layout, cells.with_columns(_NO_PROBLEM))
-        else:
+        if not layout.holds_events:
             layout.check()
+        yield Block(layout, cells.with_columns(_NO_PROBLEM))
     find_layout(list(keys), options).check()
 
 
@@ -61,6 +60,10 @@ def _as_text(objects: list[dict[str, Any]], key: str) -> pl.Series:
     """A key may hold a number on one line and text on the next; as text, both take the way of CSV cells."""
     encode = msgspec.json.encode
     values = [event.get(key) for event in objects]
+    if set(map(type, values)) <= {str, NoneType}:
+        return pl.Series(values, dtype=pl.String)
+    if set(map(type, values)) <= {int, float, bool, NoneType}:
+        return pl.Series(encode(values)[1:-1].decode().split(",")).replace("null", None)
     texts = [value if value is None or type(value) is str else encode(value).decode() for value in values]
     return pl.Series(texts, dtype=pl.String)
 

@@ -3,7 +3,6 @@
 import csv
 import io
 from collections.abc import Iterator
-from itertools import islice
 from typing import TextIO
 
 import polars as pl
@@ -16,27 +15,28 @@ from calibwatch.files.options import ReadOptions
 
 MAX_TITLE_LINES = 50
 _SAMPLE_LINES = 12
+HEAD_LINES = MAX_TITLE_LINES + _SAMPLE_LINES
 _SAMPLE_CHARACTERS = 8000
 _MAX_LINES_IN_A_CELL = 1000
 
 
 def table_blocks(head: list[str], text: TextIO, options: ReadOptions, reject: Reject) -> Iterator[Block]:
     """``head`` is the lines already taken from ``text``."""
-    head = head + list(islice(text, MAX_TITLE_LINES + _SAMPLE_LINES))
     layout, delimiter, lines_read = _find_header(head, options)
     layout.check()
     block = "".join(head[lines_read:])
     while block := block + text.read(BLOCK_CHARACTERS) + text.readline():
         block += _rest_of_quoted_cell(block, text)
+        lines = block.count("\n") + (not block.endswith("\n"))
         cells = _split_by_line(block, layout, delimiter)
-        if cells is None:
+        if cells is None or cells.height != lines:
             cells = _split_by_record(block, layout, delimiter, lines_read, reject)
         else:
             cells = cells.with_columns(line=pl.int_range(pl.len()) + lines_read + 1)
         overflow = pl.col(str(len(layout.header))).str.strip_chars() != ""
         problem = f"more cells than the header's {len(layout.header)}; quote cells that hold {delimiter!r}"
         yield Block(layout, cells.with_columns(problem=pl.when(overflow).then(pl.lit(problem))))
-        lines_read += block.count("\n")
+        lines_read += lines
         block = ""
 
 
@@ -61,7 +61,7 @@ def _find_header(head: list[str], options: ReadOptions) -> tuple[Layout, str, in
 
 def _rest_of_quoted_cell(block: str, text: TextIO) -> str:
     lines: list[str] = []
-    quotes = block.count('"')
+    quotes = block.count('"') if '"' in block else 0
     while quotes % 2 and len(lines) < _MAX_LINES_IN_A_CELL and (line := text.readline()):
         lines.append(line)
         quotes += line.count('"')
@@ -75,7 +75,7 @@ def _split_by_line(block: str, layout: Layout, delimiter: str) -> pl.DataFrame |
     width = len(layout.header)
     header = delimiter.join(map(str, range(width + 1)))
     try:
-        cells = pl.read_csv(
+        return pl.read_csv(
             f"{header}\n{block}".encode(),
             columns=[*layout.positions, width],
             separator=delimiter,
@@ -84,7 +84,6 @@ def _split_by_line(block: str, layout: Layout, delimiter: str) -> pl.DataFrame |
         )
     except pl.exceptions.ComputeError:
         return None
-    return cells if cells.height == block.count("\n") + (not block.endswith("\n")) else None
 
 
 def _split_by_record(

@@ -1,32 +1,47 @@
 """Dates and times as epoch seconds. No zone means UTC."""
 
+from collections.abc import Callable
+from functools import partial
+
 import polars as pl
 
 from calibwatch.errors import CalibwatchError
 from calibwatch.files.cells import mend, number
 
 _MAX_EPOCH_SECONDS = 1e11
+_SPREADSHEET_DAYS = (32874, 54789)  # 1990 to 2049
+_SPREADSHEET_EPOCH_DAY = 25569
 _YEAR_LAST = r"^(\d{1,2})([/.-])(\d{1,2})[/.-](\d{4}|\d{2})\b,?(.*)$"
+_USUAL = ("%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S", "%+", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f")
 _CLOCKS = ("", " %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S%.f %#z", " %H:%M %#z")
 _DAYS = ("%Y-%m-%d", "%d %B %Y", "%B %d, %Y", "%d-%B-%Y")
 
 
 class TimeReader:
-    """Keeps the order of day and month, once an option or a date such as 25/03/2024 has settled it."""
+    """Keeps what the start of a file has settled: the order of day and month, and what a number counts."""
 
     def __init__(self, day_first: bool | None) -> None:
         self.day_first = day_first
+        self.read_numbers: Callable[[pl.Series], pl.Series] | None = None
 
     def seconds(self, cells: pl.Series) -> pl.Series:
         if cells.dtype in (pl.Datetime, pl.Date):
             return _epoch(cells)
         if cells.dtype.is_numeric():
-            return _from_number(cells)
+            return self._from_number(cells)
         cells = cells.cast(pl.String)
-        usual = mend(
-            _from_number(cells.cast(pl.Float64, strict=False)), cells, lambda rest: _parse(rest, "%+")
-        )
-        return mend(usual, cells, self._careful)
+        first = cells.drop_nulls().head(1)
+        pattern = next((each for each in _USUAL if _parse(first, each).is_not_null().any()), None)
+        quick = _parse(cells, pattern) if pattern else self._from_number(cells.cast(pl.Float64, strict=False))
+        return mend(quick, cells, self._careful)
+
+    def _from_number(self, cells: pl.Series) -> pl.Series:
+        values = cells.cast(pl.Float64)
+        if values.null_count() == len(values):
+            return values
+        self.read_numbers = self.read_numbers or _reader_of_numbers(values.drop_nulls())
+        seconds = self.read_numbers(values)
+        return seconds.set(~(seconds.abs() < _MAX_EPOCH_SECONDS), None)
 
     def _careful(self, cells: pl.Series) -> pl.Series:
         """Each different cell is read once: files with plain dates repeat them."""
@@ -36,9 +51,9 @@ class TimeReader:
             r"(\d)[Tt](\d)", "$1 $2"
         )
         texts = texts.str.replace(r"\s*(Z|z|UTC|GMT)$", "")
-        values = _from_number(number(texts))
+        values = self._from_number(number(texts))
         for pattern in (day + clock for day in _DAYS for clock in _CLOCKS):
-            values = mend(values, texts, lambda rest, pattern=pattern: _parse(rest, pattern))  # type: ignore[misc]
+            values = mend(values, texts, partial(_parse, pattern=pattern))
         return cells.replace_strict(different, values)
 
     def _year_first(self, texts: pl.Series) -> pl.Series:
@@ -76,16 +91,21 @@ def _epoch(times: pl.Series) -> pl.Series:
     return microseconds // 1_000_000 + microseconds % 1_000_000 / 1e6
 
 
-def _from_number(cells: pl.Series) -> pl.Series:
-    """Seconds, or milli-, micro- or nanoseconds, told apart by size; a column all like 20240304 is dates."""
-    values = cells.cast(pl.Float64)
-    if values.null_count() == len(values):
-        return values
-    if values.is_between(19000101, 21001231).all():
-        days = _parse(values.cast(pl.String), "%Y%m%d.0")
-        if days.null_count() == values.null_count():
-            return days
+def _reader_of_numbers(values: pl.Series) -> Callable[[pl.Series], pl.Series]:
+    """As epoch seconds, a column all like 45376 or all like 20240325 would lie in 1970."""
+    if values.is_between(*_SPREADSHEET_DAYS).all():
+        return lambda days: ((days - _SPREADSHEET_EPOCH_DAY) * 86400).round(3)
+    if values.is_between(19000101, 21001231).all() and not _packed_dates(values).has_nulls():
+        return _packed_dates
+    return _epoch_numbers
+
+
+def _packed_dates(values: pl.Series) -> pl.Series:
+    return _parse(values.cast(pl.String), "%Y%m%d.0")
+
+
+def _epoch_numbers(values: pl.Series) -> pl.Series:
+    """Seconds, or milli-, micro- or nanoseconds, told apart by size."""
     array = values.to_numpy()
     scale = 1000.0 ** sum(abs(array) >= _MAX_EPOCH_SECONDS * step for step in (1, 1e3, 1e6))
-    seconds = pl.Series(array / scale)
-    return seconds.set(~(seconds.abs() < _MAX_EPOCH_SECONDS), None)
+    return pl.Series(array / scale)

@@ -54,7 +54,8 @@ def logit_axis(low: float, high: float) -> Axis:
     marks = [*tail, 0.5, *(1 - each for each in reversed(tail))]
     first = max((at for at, mark in enumerate(marks[:-2]) if mark <= low), default=0)
     last = min((at for at, mark in enumerate(marks) if mark >= high and at > first), default=len(marks) - 1)
-    shown = marks[first : last + 1][:: math.ceil((last - first + 1) / 5)]
+    stride = math.ceil((last - first + 1) / 5)
+    shown = [marks[at] for at in range(first, last + 1) if (at - len(tail)) % stride == 0]
     ticks = [(mark, f"{100 * mark:.5f}".rstrip("0").rstrip(".") + "%") for mark in shown]
     return Axis(marks[first], marks[last], ticks, lambda p: math.log(p / (1 - p)))
 

@@ -25,6 +25,10 @@ def percent(share: float | None) -> str:
     return f"{100 * share:.{decimals if margin else 0}f}%"
 
 
+def score_range(of_bin: dict[str, Any]) -> str:
+    return " to ".join(percent(of_bin[edge]).replace(".0%", "%") for edge in ("lower", "upper"))
+
+
 def count(value: float | None) -> str:
     return UNDEFINED if value is None else f"{value:,.0f}"
 

@@ -21,9 +21,8 @@ def measures(report: dict[str, Any]) -> list[tuple[str, str, str]]:
         return figure(report.get(key))
 
     top = "Top-label " if "classes" in report else ""
-    tests = report["hosmer_lemeshow"]["p_value"], report["spiegelhalter"]["p_value"]
     rows = [
-        ("Brier score", report["brier"], f"{shown('uncertainty')} for always giving the base rate"),
+        ("Brier score", report["brier"], f"{shown('uncertainty')} by the base rate alone"),
         ("Log loss", report["log_loss"], ""),
         (f"{top}ECE", report["ece"], f"{shown('ece_noise_floor')} from chance alone"),
         (f"{top}MCE", report["mce"], f"at least {shown('mce_lower_bound')} is not chance"),
@@ -36,7 +35,10 @@ def measures(report: dict[str, Any]) -> list[tuple[str, str, str]]:
         (f"{top}AUC", report["auc"], "0.5 is guessing"),
         ("Calibration slope", report["calibration_slope"], "1 is right"),
         ("Calibration intercept", report["calibration_intercept"], "0 is right"),
-        ("Hosmer-Lemeshow p", tests[0], ""),
-        ("Spiegelhalter p", tests[1], ""),
     ]
-    return [(name, figure(value), context) for name, value, context in rows if value is not None]
+    tests = {"Hosmer-Lemeshow p": report["hosmer_lemeshow"], "Spiegelhalter p": report["spiegelhalter"]}
+    return [(name, figure(value), context) for name, value, context in rows if value is not None] + [
+        (name, "<0.0001" if test["p_value"] < 1e-4 else figure(test["p_value"], 2), "")
+        for name, test in tests.items()
+        if test["p_value"] is not None
+    ]

@@ -74,10 +74,10 @@ def reliability(views: BinsByView) -> Json:
     axis = score_axis(views)
     frame = Frame(axis, axis, height=340)
     series = {view: occupied(bins) for view, bins in views.items()}
-    lines = {
-        view: frame.points([(each["mean_score"], each["observed_rate"]) for each in bins])
-        for view, bins in series.items()
-    }
+    lines = {}
+    for view, bins in series.items():
+        on_the_scale = (each for each in bins if axis.low <= each["observed_rate"] <= axis.high)
+        lines[view] = frame.points([(each["mean_score"], each["observed_rate"]) for each in on_the_scale])
     return {"frame": frame, "series": series, "lines": lines, "logit_scale": axis.low > 0}
 
 

@@ -26,6 +26,7 @@ _templates.globals.update(link=_link, plots=plots)
 _templates.filters.update(
     figure=formats.figure,
     percent=formats.percent,
+    score_range=formats.score_range,
     thousands=formats.count,
     moment=formats.moment,
     parameters=formats.parameters,

@@ -5,7 +5,7 @@ from typing import Any
 
 from calibwatch.files.audit.evidence import Evidence, weigh
 from calibwatch.files.audit.pairs import Pairs
-from calibwatch.pages.formats import figure, percent
+from calibwatch.pages.formats import figure, percent, score_range
 from calibwatch.pages.measures import Findings
 
 Report = dict[str, Any]
@@ -24,7 +24,7 @@ def find(report: Report, pairs: Pairs) -> Findings:
         effective_share = float(pairs.weights.mean() ** 2 / (pairs.weights**2).mean())
     faults = _faults(report, overall, 1) | _class_faults(report, effective_share)
     segments = {
-        name: ", ".join(_faults(each, by_segment[name], len(by_segment)))
+        name: _in_brief(_faults(each, by_segment[name], len(by_segment)))
         for name, each in report.get("segments", {}).items()
     }
     details = list(faults.values())
@@ -43,10 +43,9 @@ def find(report: Report, pairs: Pairs) -> Findings:
         )
     if faults:
         small = max(report["ece"], report.get("classwise_ece") or 0) < _SMALL_ERROR * rarer
-        headline = f"{'Slightly miscalibrated' if small else 'Miscalibrated'}: {', '.join(faults)}."
-        return Findings(
-            "drifting", headline, [*details, "`calibwatch fit` looks for a map that mends it."], segments
-        )
+        headline = f"{'Slightly miscalibrated' if small else 'Miscalibrated'}: {_in_brief(faults)}."
+        details.append("To look for a map that mends it, run: calibwatch fit")
+        return Findings("drifting", headline, details, segments)
     if rarer * report["n"] < _FEW_OUTCOMES:
         headline = f"Too little to tell: the rarer outcome occurs fewer than {_FEW_OUTCOMES} times."
         return Findings("waiting", headline, details, segments)
@@ -59,8 +58,12 @@ def _threshold(questions: int) -> float:
     return -NormalDist().inv_cdf(FALSE_FINDING_RATE / 2 / questions)
 
 
+def _in_brief(faults: dict[str, str]) -> str:
+    return ", ".join(filter(None, faults))
+
+
 def _faults(report: Report, evidence: Evidence, among: int) -> dict[str, str]:
-    """From a few words to the sentence that backs them, for one of ``among`` reports."""
+    """From a few words (none, if it adds only detail) to the sentence that backs them, for one of ``among`` reports."""
     faults = {}
     score, rate, slope = (
         percent(report["mean_score"]),
@@ -75,7 +78,7 @@ def _faults(report: Report, evidence: Evidence, among: int) -> dict[str, str]:
     elif abs(evidence.level) > threshold:
         word = "high" if evidence.level > 0 else "low"
         faults[f"too {word}"] = f"The scores are too {word}: they average {score}, and {rate} came true."
-    if "classes" not in report and abs(evidence.spread) > threshold:
+    if "classes" not in report and abs(evidence.spread) > threshold and (slope is None or slope > 0):
         word, how = ("over", "extreme") if evidence.spread > 0 else ("under", "timid")
         size = "" if slope is None else f" (slope {figure(slope)}, where 1 is right)"
         faults[f"{word}confident"] = f"The scores are too {how} at the ends of their range{size}."
@@ -83,17 +86,11 @@ def _faults(report: Report, evidence: Evidence, among: int) -> dict[str, str]:
     misfit = report["hosmer_lemeshow"]["p_value"]
     if report["mce_lower_bound"] and misfit is not None and misfit < FALSE_FINDING_RATE / among:
         worst = max((each for each in report["bins"] if each["interval"]), key=_sure_gap)
-        where = f"from {percent(worst['lower'])} to {percent(worst['upper'])}"
-        sentence = (
-            f"The clearest gap is {where}: {percent(worst['mean_score'])} predicted, "
+        word = "high" if worst["mean_score"] > worst["observed_rate"] else "low"
+        faults["" if faults else f"too {word} from {score_range(worst)}"] = (
+            f"The clearest gap is from {score_range(worst)}: {percent(worst['mean_score'])} predicted, "
             f"{percent(worst['observed_rate'])} observed."
         )
-        if faults:
-            faults[next(reversed(faults))] += " " + sentence
-        else:
-            faults[f"too {'high' if worst['mean_score'] > worst['observed_rate'] else 'low'} {where}"] = (
-                sentence
-            )
     return faults
 
 

@@ -64,11 +64,9 @@ def read_pairs(
     path: Path, options: ReadOptions, problems: Problems, *, by: str | None = None, only: str | None = None
 ) -> Pairs:
     """``by`` is the column to segment by; ``only`` picks ``MODEL``, ``MODEL@VERSION`` or ``@VERSION``."""
-    if by and fold(by) in ("model", "model_version"):
-        column = fold(by)
-    else:
-        column = by and SEGMENT + by
-        options = replace(options, segments=(*options.segments, by) if by else options.segments)
+    column = fold(by) if by else None
+    if by and column not in ("model", "model_version"):
+        column, options = SEGMENT + by, replace(options, segments=(*options.segments, by))
     table = _Table(column, only)
     for chunk in read_events(path, options, problems):
         table.add(chunk)

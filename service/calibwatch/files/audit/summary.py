@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from calibwatch.files.problems import printable
-from calibwatch.pages.formats import count, figure, percent
+from calibwatch.pages.formats import count, figure, percent, score_range
 from calibwatch.pages.measures import Findings, measures
 
 _COLOURS = {"valid": "green", "drifting": "red", "retrain": "magenta", "waiting": "yellow"}
@@ -36,7 +36,7 @@ def print_summary(title: str, report: dict[str, Any], findings: Findings, by: st
         [f"Bins by {report['binning']}", "Pairs", "Predicted", "Observed", "95% interval"],
         (
             (
-                f"{percent(each['lower'])} to {percent(each['upper'])}",
+                score_range(each),
                 count(each["n"]),
                 percent(each["mean_score"]),
                 percent(each["observed_rate"]),

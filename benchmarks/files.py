@@ -1,0 +1,102 @@
+"""Time and peak memory of ``calibwatch report`` on large files, each run in a process of its own.
+
+    python benchmarks/files.py [--rows 10000000] [CASE ...]
+
+Each result's Brier score is checked against the arrays that the file was written from.
+"""
+
+import argparse
+import gzip
+import json
+import multiprocessing
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+CASES = ("csv", "csv.gz", "parquet", "jsonl", "semicolons", "by-segment", "separate-rows", "3-classes")
+
+
+def write(case, rows, path):
+    """Write the case's file; give its options, and the Brier score that a report must find."""
+    import numpy as np
+    import polars as pl
+
+    random = np.random.default_rng(0)
+    rows //= 2 if case == "separate-rows" else 1
+    scores = (1 / (1 + np.exp(-random.normal(-1, 1.5, rows)))).round(9)
+    outcomes = (random.random(rows) < scores).astype(np.int8)
+    brier = np.mean((scores - outcomes) ** 2)
+    row = pl.int_range(pl.len())
+    table = (
+        pl.LazyFrame({"score": scores, "outcome": outcomes})
+        .with_columns(
+            id=pl.format("order-{}", row + 10**9),
+            timestamp=pl.from_epoch(row + 1_700_000_000).dt.replace_time_zone("UTC"),
+            country=pl.format("c{}", row % 20),
+        )
+        .select("id", "timestamp", "score", "outcome", "country")
+    )
+    if case == "separate-rows":
+        table = pl.concat([table.drop("outcome"), table.select("id", "timestamp", "outcome")], how="diagonal")
+    if case == "3-classes":
+        rest = (1 - pl.col("score")) / 2
+        table = table.with_columns(p0=rest.round(10), p1="score", p2=rest.round(10)).drop("score")
+        brier += np.mean(((1 - scores) / 2 - (1 - outcomes)) ** 2 + ((1 - scores) / 2) ** 2)
+
+    if case == "parquet":
+        table.sink_parquet(path)
+    elif case == "jsonl":
+        table.sink_ndjson(path)
+    else:
+        style = {"separator": ";", "decimal_comma": True} if case == "semicolons" else {}
+        table.sink_csv(path, datetime_format="%Y-%m-%dT%H:%M:%SZ", **style)
+    if case == "csv.gz":
+        plain = path.rename(path.with_name("plain"))
+        with plain.open("rb") as source, gzip.open(path, "wb", compresslevel=1) as packed:
+            shutil.copyfileobj(source, packed)
+    return ["--by", "country"] if case == "by-segment" else [], float(brier)
+
+
+def measure(path, options):
+    started = time.perf_counter()
+    command = [sys.executable, "-m", "calibwatch", "report", str(path), "--json", *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        output = process.stdout.read()
+        _, _, usage = os.wait4(process.pid, 0)
+    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return json.loads(output), time.perf_counter() - started, usage.ru_utime + usage.ru_stime, peak_bytes
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    arguments = parser.parse_args()
+    if unknown := set(arguments.cases) - set(CASES):
+        parser.error(f"no such case: {', '.join(unknown)}")
+    print(f"{arguments.rows:,} rows\n\n| File | Size, MB | Seconds | CPU seconds | Peak memory, MB |")
+    print("|---|---:|---:|---:|---:|")
+    for case in arguments.cases or CASES:
+        # A child's peak memory starts from its parent's, so the parent never holds the data.
+        writer = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "events"
+            with writer:
+                options, brier = writer.submit(write, case, arguments.rows, path).result()
+            report, seconds, cpu_seconds, peak_bytes = measure(path, options)
+            if abs(report["brier"] - brier) > 1e-9:
+                sys.exit(f"{case}: the report's Brier score is {report['brier']}, not {brier}")
+            size_mb = path.stat().st_size / 1e6
+        print(
+            f"| {case} | {size_mb:,.0f} | {seconds:.1f} | {cpu_seconds:.1f} | {peak_bytes / 1e6:,.0f} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
