@@ -96,6 +96,7 @@ def test_a_topic_made_again_is_a_new_origin(kafka, reader):
             source.close()
     assert [position for _, position in seen] == [0, 0]
     assert old.split("/")[:3] == new.split("/")[:3]
+    assert old.split("/")[3] != new.split("/")[3]
 
 
 def test_brokers_that_are_down_are_reported(kafka, reader):

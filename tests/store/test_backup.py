@@ -112,3 +112,14 @@ def test_a_missing_path_is_named(live, live_url, tmp_path):
     for command in (backup, restore):
         with pytest.raises(CalibwatchError, match="absent/file: No such file"):
             command(tmp_path / "absent" / "file", live_url)
+
+
+def test_format_1_stays_readable(opened, empty_url, tmp_path):
+    written_by_first_release = (
+        "63616c69627761746368206261636b757020310a0d0000000000000081aa706172746974696f6e73011b000000000000"
+        "0083a66f666673657401a46b65797391c4016ba77265636f7264730111000000000000004342575401000000fd5c0910"
+        "64fdad8d7611000000000000004342575401000000ac8b6ec5c9bf489432ec76db15c90d903ac2a796ce7a9f9233"
+    )
+    (tmp_path / "old.backup").write_bytes(bytes.fromhex(written_by_first_release))
+    restore(tmp_path / "old.backup", empty_url("sqlite"))
+    assert contents(opened(empty_url("sqlite"))) == [(1, {"k": seal(b"v")}, [(2, seal(b"2"))])]

@@ -1,13 +1,15 @@
 import shutil
 import traceback
 from collections import Counter
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
 from redis.crc import key_slot
 from structlog.testing import capture_logs
 
 from calibwatch.errors import CalibwatchError, DamagedStateError, UnavailableError
+from calibwatch.settings import Settings
+from calibwatch.sources import open_sources
 from calibwatch.store import redis_client
 from calibwatch.store.base import Entry, FencedError
 from calibwatch.store.redis import partition_tags
@@ -220,3 +222,20 @@ def test_tls_and_passwords_work_and_stay_secret(opened, tmp_path):
             with pytest.raises(CalibwatchError, match=cause) as caught:
                 opened(url)
             assert "s3cret" not in "".join(traceback.format_exception(caught.value))
+
+
+def test_the_documented_permissions_are_enough(opened, server):
+    rules = "on >pw ~calibwatch:* +@read +@write +@scripting +@connection +info +time +cluster|slots"
+    server.client.execute_command("ACL", "SETUSER", "limited", *rules.split())
+    url = server.url.replace("//", "//limited:pw@")
+    store = opened(url)
+    store.append([(0, b"a"), (0, b"b")])
+    store.commit(store.acquire(0, "w", 60), 1, {"k": b"v"}, [])
+    assert store.heartbeat("w", "url", 60) == {"w": "url"}
+    assert store.snapshot(0) == (1, {"k": b"v"}, [Entry(2, b"b")])
+
+    server.client.xadd("calibwatch:events", {"json": b"{}"})
+    with closing(*open_sources(Settings(store=url), bool)) as source:
+        assert source.poll(0)
+        source.acknowledge()
+        assert source.lag() == 0

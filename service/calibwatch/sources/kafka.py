@@ -1,5 +1,6 @@
 """Reads Kafka topics in a consumer group, committing offsets only for what is stored."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from calibwatch.settings import KafkaSettings
 from calibwatch.sources.base import POLL_BYTES, POLL_MESSAGES, Delivery
 
 _TIMEOUT_SECONDS = 3.0
+_SECONDS_BETWEEN_WARNINGS = 30
 _MOST_PER_CALL = 1000
 _DEFAULTS = {
     "client.id": "calibwatch",
@@ -36,7 +38,10 @@ class KafkaTopics:
         self._origins: dict[Partition, str] = {}
         self._last_offsets: dict[Partition, int] = {}
         self._unacknowledged: dict[Partition, int] = {}
+        self._uncommitted: dict[Partition, int] = {}
+        self._commit_failed = False
         self._problem: str | None = None
+        self._quiet_until: dict[int, float] = {}
         options = {name: value.get_secret_value() for name, value in settings.options.items()}
         if overruled := sorted(options.keys() & _REQUIRED.keys()):
             raise CalibwatchError(f"kafka.options cannot set {overruled[0]}: other values lose events")
@@ -56,6 +61,8 @@ class KafkaTopics:
         """Messages stay held until their origin is known, so that a failed lookup skips none."""
         with _unavailable():
             self._admin.poll(0)  # Its error reports would pile up.
+            if self._commit_failed:
+                self._commit()
             if not self._held:
                 self._take(timeout_seconds)
             runs = self._split_into_runs()
@@ -71,11 +78,10 @@ class KafkaTopics:
 
     def acknowledge(self) -> None:
         """The commit is not awaited: if it fails, the messages come again and count once."""
-        offsets = [TopicPartition(*each, self._last_offsets[each] + 1) for each in self._unacknowledged]
-        if offsets:
-            with _unavailable():
-                self._consumer.commit(offsets=offsets, asynchronous=True)
+        self._uncommitted |= {each: self._last_offsets[each] + 1 for each in self._unacknowledged}
         self._unacknowledged.clear()
+        with _unavailable():
+            self._commit()
 
     def lag(self) -> int | None:
         """Over this worker's partitions, as of their last fetch."""
@@ -89,6 +95,11 @@ class KafkaTopics:
 
     def close(self) -> None:
         self._consumer.close()
+
+    def _commit(self) -> None:
+        self._commit_failed = False
+        if offsets := [TopicPartition(*partition, offset) for partition, offset in self._uncommitted.items()]:
+            self._consumer.commit(offsets=offsets, asynchronous=True)
 
     def _take(self, timeout_seconds: float) -> None:
         """Asking for many messages waits until there are that many, so only the first is waited for."""
@@ -124,6 +135,7 @@ class KafkaTopics:
         # Offsets that step back mean a redelivery or a topic that was made again; its id tells which.
         if partition not in self._origins or offsets[0] <= self._last_offsets.get(partition, -1):
             topic, number = partition
+            self._uncommitted.pop(partition, None)
             self._origins[partition] = f"kafka/{self._identify(topic)}/{number}"
         return Delivery(self._origins[partition], offsets, values)
 
@@ -142,20 +154,23 @@ class KafkaTopics:
         gone = {(each.topic, each.partition) for each in partitions}
         self._held = [each for each in self._held if (each.topic(), each.partition()) not in gone]
         for partition in gone:
-            for table in (self._origins, self._last_offsets, self._unacknowledged):
+            for table in (self._origins, self._last_offsets, self._unacknowledged, self._uncommitted):
                 table.pop(partition, None)
 
     def _note_error(self, error: KafkaError) -> None:
         if error.fatal() or error.code() in (KafkaError._ALL_BROKERS_DOWN, KafkaError._AUTHENTICATION):
             self._problem = error.str()
-        else:
+        elif time.monotonic() >= self._quiet_until.get(error.code(), 0):
+            self._quiet_until[error.code()] = time.monotonic() + _SECONDS_BETWEEN_WARNINGS
             structlog.get_logger().warning("Kafka reported a problem", problem=error.str())
 
     def _note_commit(self, error: KafkaError | None, partitions: list[TopicPartition]) -> None:
-        """Have the next acknowledgement repeat a commit that failed."""
+        """Have the next poll repeat a commit that failed, or a quiet topic would show lag for good."""
         for each in partitions:
-            if (error or each.error) and (each.topic, each.partition) in self._last_offsets:
-                self._unacknowledged.setdefault((each.topic, each.partition), 0)
+            partition = (each.topic, each.partition)
+            if not (error or each.error) and self._uncommitted.get(partition) == each.offset:
+                del self._uncommitted[partition]
+        self._commit_failed |= bool(error) or any(each.error for each in partitions)
 
 
 @contextmanager

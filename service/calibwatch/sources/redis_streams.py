@@ -8,7 +8,7 @@ list of pending ids to fill, replicate and clear.
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import chain, groupby
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -54,10 +54,11 @@ class RedisStreams:
         return deliveries
 
     def acknowledge(self) -> None:
-        for stream, polled in list(self._polled.items()):
+        """If this fails, the next poll brings the entries again, and they are acknowledged then."""
+        streams, self._polled = self._polled, {}
+        for stream, polled in streams.items():
             span = (polled.after_id, polled.last_id, polled.entries)
             self._script(scripts.ACKNOWLEDGE, stream, polled.history, polled.incarnation, *span)
-            del self._polled[stream]
 
     def lag(self) -> int | None:
         lags = [self._script(scripts.LAG, stream) for stream in filter(self._owns, self._streams)]
@@ -109,7 +110,7 @@ class RedisStreams:
             if not entries:
                 break
             new_ids, rows = zip(*entries, strict=True)
-            text = "".join(chain.from_iterable(rows))
+            text = "".join(map("".join, rows))
             fitting = POLL_BYTES // 2 * len(rows) // max(len(text), 1)
             self._request_sizes[stream] = max(1, min(fitting, 4 * len(rows), _MOST_PER_REQUEST))
             if len(text) > POLL_BYTES and len(rows) > 1:
@@ -128,10 +129,14 @@ class RedisStreams:
 
 def _messages(rows: Sequence[list[str]], text: str) -> list[Message]:
     """Each row alternates names and values; ``text`` is all of them joined."""
-    entries = [dict(zip(each, each)) for each in map(iter, rows)]  # noqa: B905 - strict= triples the cost
-    messages: list[Message] = [
-        entry["json"].encode(errors="surrogateescape") if "json" in entry else entry for entry in entries
-    ]
+    messages: list[Message] = []
+    for row in rows:
+        if row[0] == "json":
+            messages.append(row[1].encode("utf-8", "surrogateescape"))
+        else:
+            each = iter(row)
+            entry = dict(zip(each, each))  # noqa: B905 - the keyword slows the hottest line
+            messages.append(entry["json"].encode("utf-8", "surrogateescape") if "json" in entry else entry)
     if _is_valid(text):
         return messages
     return [
