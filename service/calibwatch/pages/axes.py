@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 _DAY = 86400
 _TIME_STEPS = (1, 2, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 7200, 10800, 21600, 43200)
-_DAY_STEPS = (1, 2, 4, 7, 14, 30, 61, 91, 183, 365, 730, 1461, 3652, 36525)
+_DAY_STEPS = (1, 2, 4, 7, 14, 30, 61, 91, 183, 365, 730, 1461, 3652, 7305, 18262, 36525)
 _SMALLEST_DECADE = -7
 
 
@@ -25,7 +25,7 @@ class Axis(NamedTuple):
 
 def linear_axis(low: float, high: float, steps: int = 4) -> Axis:
     """Round numbers that enclose ``low`` and ``high``."""
-    span = high - low or abs(high) or 1
+    span = high - low if high - low > 1e-12 else 1
     unit = 10.0 ** math.floor(math.log10(span / steps))
     step = next(unit * factor for factor in (1, 2, 5, 10) if span / (unit * factor) <= steps + 1e-9)
     first = math.floor(low / step + 1e-9)
