@@ -1,4 +1,4 @@
-"""The decorator for loops that must visit events one at a time."""
+"""Decorators for loops that must visit events one at a time."""
 
 from collections.abc import Callable
 from typing import TypeVar, cast
@@ -10,4 +10,13 @@ F = TypeVar("F", bound=Callable[..., object])
 
 def compiled(function: F) -> F:
     """Compile on first call, cache the machine code on disk, and release the GIL while it runs."""
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return cast(F, numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, error_model="numpy")(function))
+
+
+def compiled_step(function: F) -> F:
+    """For a function that only compiled code calls, and that allocates nothing.
+
+    It needs no entry point for Python and no reference counts, which makes it quicker to compile and to call.
+    """
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(F, numba.njit(error_model="numpy", **options)(function))

@@ -88,7 +88,7 @@ class ModelSettings(BaseModel):
     events_per_false_alarm: float = Field(1e6, ge=1000)
     time_per_false_alarm: Seconds = 30 * 86400
     refit: Literal["auto", "approve", "off"] = "auto"
-    refit_methods: tuple[str, ...] = ()
+    refit_methods: tuple[Literal["temperature", "platt", "vector"], ...] = ()
 
     max_ids: int = Field(25_000_000, ge=1, le=1_000_000_000)
     max_segments: int = Field(256, ge=0, le=10_000)
@@ -162,6 +162,10 @@ class Settings(BaseSettings, ModelSettings):
         """Only what ``load_settings`` passes in, so that it alone decides which source wins."""
         return (init_settings,)
 
+    @property
+    def max_body_bytes(self) -> int:
+        return int(self.max_body_mb * 2**20)
+
     def policies(self) -> Policies:
         shared = {name: getattr(self, name) for name in ModelSettings.model_fields}
         overrides = {name: shared | own for name, own in self.models.items()}
@@ -174,7 +178,7 @@ def load_settings(config: Path | None = None, **flags: object) -> Settings:
         from_file = tomllib.loads(config.read_text(encoding="utf-8-sig")) if config else {}
     except (OSError, ValueError) as error:
         raise CalibwatchError(f"cannot read the config {config}: {error}") from None
-    given = {name: value for name, value in flags.items() if value is not None}
+    given: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
     try:
         settings = Settings(**_merged(from_file, EnvSettingsSource(Settings)()) | given)
         settings.policies()

@@ -1,0 +1,3 @@
+from calibwatch.cli import main
+
+main()

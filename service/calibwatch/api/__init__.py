@@ -1,0 +1,1 @@
+"""HTTP: events in; reports, calibrators, metrics and the web page out."""

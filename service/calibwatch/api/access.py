@@ -1,0 +1,101 @@
+"""Who may do what: tokens, and without them, only programs and pages of this machine's own origin."""
+
+import base64
+import hmac
+import ipaddress
+import re
+from typing import Literal
+
+from starlette.datastructures import URL, Headers
+
+from calibwatch.errors import CalibwatchError
+from calibwatch.settings import Settings
+
+SHORTEST_TOKEN = 16
+Role = Literal["read", "ingest", "admin"]
+_CALIBRATOR = re.compile(r"/v1/models/[^/]+/calibrator")
+_APPLY = re.compile(r"/v1/models/[^/]+/apply")
+
+
+class DeniedError(CalibwatchError):
+    status = 403
+
+
+class UnidentifiedError(DeniedError):
+    status = 401
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+class Access:
+    def __init__(self, settings: Settings) -> None:
+        given = {"read": settings.read_token, "ingest": settings.ingest_token, "admin": settings.admin_token}
+        self._tokens = {role: token.get_secret_value().encode() for role, token in given.items() if token}
+        tokens = list(self._tokens.values())
+        if tokens and "admin" not in self._tokens:
+            raise CalibwatchError("set admin_token too: without it anyone could change the calibrators")
+        if not is_loopback(settings.host) and (
+            len(tokens) < len(given) or min(map(len, tokens)) < SHORTEST_TOKEN
+        ):
+            raise CalibwatchError(
+                f"to listen on {settings.host}, set read_token, ingest_token and admin_token, each of at "
+                f"least {SHORTEST_TOKEN} characters: whoever can write can change production's probabilities"
+            )
+        if len(set(tokens)) < len(tokens):
+            raise CalibwatchError("read_token, ingest_token and admin_token must differ")
+
+    def check(self, method: str, path: str, headers: Headers) -> None:
+        if path in ("/healthz", "/readyz"):
+            return
+        roles = _roles_allowed(method, path)
+        _refuse_other_origins(method, headers)
+        if roles[0] not in self._tokens:
+            if not is_loopback(_hostname(headers.get("host", ""))):
+                raise DeniedError(
+                    "without a token, the service answers only to localhost or a loopback address"
+                )
+            return
+        token = _token(method, headers.get("authorization", ""))
+        held = [role for role, known in self._tokens.items() if hmac.compare_digest(token, known)]
+        if not held:
+            raise UnidentifiedError(f"this call needs the {roles[0]} token, as Authorization: Bearer")
+        if held[0] not in roles:
+            raise DeniedError(f"this call needs the {roles[0]} token")
+
+
+def _roles_allowed(method: str, path: str) -> tuple[Role, ...]:
+    if method in ("GET", "HEAD") or (method == "POST" and _APPLY.fullmatch(path)):
+        return ("read", "ingest", "admin") if _CALIBRATOR.fullmatch(path) else ("read", "admin")
+    return ("ingest", "admin") if path in ("/v1/events", "/v1/batches") else ("admin",)
+
+
+def _refuse_other_origins(method: str, headers: Headers) -> None:
+    """A link from elsewhere may open the page, since the page that held the link learns nothing from it."""
+    origin = headers.get("origin")
+    is_foreign = origin is not None and origin.partition("://")[2] != headers.get("host")
+    is_foreign = is_foreign or headers.get("sec-fetch-site") in ("cross-site", "same-site")
+    if is_foreign and not (method == "GET" and headers.get("sec-fetch-dest") == "document"):
+        raise DeniedError("a page from another origin cannot call this service")
+
+
+def _hostname(host: str) -> str | None:
+    try:
+        return URL(f"//{host}").hostname
+    except ValueError:
+        return None
+
+
+def _token(method: str, authorization: str) -> bytes:
+    """A browser gives the token as a password. It then sends that unasked, so it counts only for reading."""
+    scheme, _, credentials = authorization.partition(" ")
+    if scheme.lower() == "basic" and method == "GET":
+        try:
+            return base64.b64decode(credentials).partition(b":")[2]
+        except ValueError:
+            return b""
+    return credentials.strip().encode("latin-1") if scheme.lower() == "bearer" else b""

@@ -1,0 +1,70 @@
+"""The ASGI application."""
+
+import time
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from calibwatch.api.access import Access, DeniedError
+from calibwatch.api.bodies import SCHEMAS, json_response
+from calibwatch.api.events import event_routes
+from calibwatch.api.models import model_routes
+from calibwatch.api.operations import operation_routes
+from calibwatch.errors import CalibwatchError
+from calibwatch.intake.inlet import Inlet
+from calibwatch.settings import Settings
+from calibwatch.views.plain import to_json
+from calibwatch.worker.router import Router
+from calibwatch.worker.worker import Worker
+
+_ERROR_HEADERS = {
+    401: {"WWW-Authenticate": 'Basic realm="calibwatch: any name, and the read token as the password"'},
+    429: {"Retry-After": "1"},
+    503: {"Retry-After": "2"},
+}
+
+
+def create_app(worker: Worker, inlet: Inlet, access: Access, settings: Settings) -> ASGIApp:
+    app = FastAPI(title="calibwatch", version=version("calibwatch"), redoc_url=None, redirect_slashes=False)
+    router = Router(worker, settings)
+    app.include_router(event_routes(inlet, worker.log, settings))
+    app.include_router(model_routes(router, settings))
+    app.include_router(operation_routes(worker, router, settings))
+    app.openapi()["components"]["schemas"].update(SCHEMAS)
+
+    def refuse(error: CalibwatchError, path: str) -> Response:
+        if path != "/readyz" and error.status not in (404, 409):
+            worker.meters.refused.labels(str(error.status)).inc()
+        return json_response(to_json({"detail": str(error)}), error.status, _ERROR_HEADERS.get(error.status))
+
+    @app.exception_handler(CalibwatchError)
+    async def on_error(request: Request, error: CalibwatchError) -> Response:
+        return refuse(error, request.scope["path"])
+
+    @app.exception_handler(RequestValidationError)
+    async def on_bad_parameter(request: Request, error: RequestValidationError) -> Response:
+        reasons = (f"{each['loc'][-1]}: {each['msg']}" for each in error.errors())
+        return refuse(CalibwatchError("; ".join(reasons)), request.scope["path"])
+
+    @app.exception_handler(ClientDisconnect)
+    async def on_disconnect(request: Request, error: ClientDisconnect) -> Response:
+        return Response(status_code=400)
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        started = time.perf_counter()
+        # Routing on the path as it was sent keeps a model's encoded "/" inside its name.
+        path = scope["path"] = scope["raw_path"].decode(errors="replace")
+        try:
+            access.check(scope["method"], path, Headers(scope=scope))
+        except DeniedError as error:
+            await refuse(error, path)(scope, receive, send)
+            return
+        await app(scope, receive, send)
+        if route := scope.get("route"):
+            worker.meters.requests.labels(route.name).observe(time.perf_counter() - started)
+
+    return guarded

@@ -1,0 +1,52 @@
+"""The routes that take events."""
+
+from collections.abc import Callable
+
+import anyio.to_thread
+from fastapi import APIRouter, Request, Response
+
+from calibwatch.api.bodies import JSON, JSON_LINES, json_response, read_body, takes
+from calibwatch.errors import OverloadedError
+from calibwatch.intake.decode import ColumnBatch, decode_columns, decode_events
+from calibwatch.intake.inlet import Inlet
+from calibwatch.intake.schema import Columns, Event
+from calibwatch.settings import Settings
+from calibwatch.views.plain import to_json
+from calibwatch.worker.log import Log
+
+SMALL_BODY_BYTES = 32 << 10
+LARGE_BODIES_WAITING = 64
+
+
+def event_routes(inlet: Inlet, log: Log, settings: Settings) -> APIRouter:
+    routes = APIRouter(prefix="/v1", tags=["events"])
+    # Small requests wait on the disk, and share a sync. Large ones compete with queries for the CPU.
+    small, large = anyio.CapacityLimiter(32), anyio.CapacityLimiter(2)
+
+    def store(body: bytes, decode: Callable[[bytes], Columns], key: str | None) -> Response:
+        log.require_room()
+        batch, rejections = inlet.submit_request(decode(body), body, key)
+        rejected = [{"index": index, "reason": why.reason} for index, why in rejections.items()]
+        accepted = len(batch) - len(rejected)
+        status = 422 if rejected and not accepted else 202
+        return json_response(to_json({"accepted": accepted, "rejected": rejected}), status)
+
+    async def take(request: Request, decode: Callable[[bytes], Columns], *media_types: str) -> Response:
+        body = await read_body(request, settings.max_body_bytes, media_types)
+        limiter = small if len(body) < SMALL_BODY_BYTES else large
+        if limiter is large and large.statistics().tasks_waiting >= LARGE_BODIES_WAITING:
+            raise OverloadedError("too many requests are waiting to be stored")
+        key = request.headers.get("idempotency-key")
+        return await anyio.to_thread.run_sync(store, body, decode, key, limiter=limiter)
+
+    @routes.post("/events", status_code=202, openapi_extra=takes(Event | list[Event], lines=True))
+    async def send_events(request: Request) -> Response:
+        """One event, an array, or lines. A retry with the same `Idempotency-Key` header counts once."""
+        return await take(request, decode_events, JSON, JSON_LINES)
+
+    @routes.post("/batches", status_code=202, openapi_extra=takes(ColumnBatch))
+    async def send_columns(request: Request) -> Response:
+        """The same events as columns: the fastest way in."""
+        return await take(request, decode_columns, JSON)
+
+    return routes

@@ -1,0 +1,159 @@
+"""The models' metrics, in Prometheus's text format.
+
+A thousand models are some 200,000 series, at which prometheus-client's object per sample takes seconds. So
+these are computed for all models at once and written out a family at a time.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import compress
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from calib_core.arrays import Floats
+from calib_core.sums import COUNT, WEIGHT, bin_means
+from calibwatch.api.families import FAMILIES, SEGMENT_MEASURES, VIEW_MEASURES, WINDOW_MEASURES
+from calibwatch.engine.layout import FATES
+from calibwatch.engine.line import Line
+from calibwatch.engine.model import Model
+from calibwatch.engine.tally import VIEWS
+from calibwatch.settings import ModelSettings
+from calibwatch.views.reports import measures_of, window_of
+from calibwatch.views.status import label_coverage, labels_stalled, waiting_for
+
+DETAIL_WINDOW = "24h"
+
+
+class _Window(NamedTuple):
+    labels: str
+    bins: Floats
+    is_detailed: bool
+
+
+def _label(name: str, value: str) -> str:
+    escaped = value.replace("\\", "\\\\").replace('"', '\\"')
+    return f'{name}="{escaped}"'
+
+
+class Gauges:
+    """``add`` only copies, since the caller holds a lock; ``text`` does the rest."""
+
+    def __init__(self, now: float) -> None:
+        self._now = now
+        self._labels: defaultdict[str, list[str]] = defaultdict(list)
+        self._values: defaultdict[str, list[float]] = defaultdict(list)
+        self._windows: defaultdict[tuple[int, ...], list[_Window]] = defaultdict(list)
+        self._segments: list[tuple[list[str], Floats]] = []
+
+    def add(self, name: str, model: Model, settings: ModelSettings) -> None:
+        labels, state = _label("model", name), model.ledger.state
+        for fate in FATES:
+            if fate != "pending":
+                self._put(f'{labels},fate="{fate}"', events_total=state[fate])
+        self._put(
+            labels,
+            events_received_total=state["received"],
+            pending_events=state["pending"],
+            remembered_ids=len(model.ledger),
+            corrections_total=state["corrections"],
+            unknown_calibrator_version_total=state["unknown_versions"],
+            last_prediction_timestamp_seconds=state["last_prediction_at"] or None,
+            last_outcome_timestamp_seconds=state["last_outcome_at"] if state["outcomes"] else None,
+        )
+        for version, line in model.lines.items():
+            own = f"{labels},{_label('model_version', version)}"
+            self._add_watch(own, model, line, settings)
+            self._add_windows(own, model, line, settings)
+
+    def _add_watch(self, labels: str, model: Model, line: Line, settings: ModelSettings) -> None:
+        status, current, progress = (
+            line.watch.status(),
+            line.watch.current,
+            model.ledger.head.lines[line.number],
+        )
+        self._put(
+            labels,
+            drift_alarm=status.alarm,
+            drift_evidence=status.evidence,
+            retrain_needed=status.retrain,
+            refit_not_helping=status.refit_not_helping,
+            score_shift=line.scores.shifted_at is not None,
+            calibrator_version=current.version,
+            calibrator_pinned=status.pinned,
+            calibrator_awaiting_approval=status.awaiting_approval is not None,
+            calibrator_changed_timestamp_seconds=current.at,
+            label_coverage=label_coverage(progress),
+            labels_stalled=labels_stalled(model, progress, self._now),
+            expected_brier_score=line.scores.expected_brier(current.calibrator),
+            alarms_total=status.alarms,
+            judged_pairs_total=status.judged,
+        )
+        self._put(f'{labels},result="promoted"', refits_total=status.promotions)
+        self._put(f'{labels},result="rejected"', refits_total=status.rejections)
+        self._put(f'{labels},result="rolled_back"', refits_total=status.rollbacks)
+        if waiting := waiting_for(progress, status, settings):
+            self._put(f'{labels},cause="{waiting.cause}",setting="{waiting.setting or ""}"', cannot_judge=1)
+        for segment, number in model.segments.numbers.items():
+            drifting = number in status.drifting_segments
+            self._put(f"{labels},{_label('segment', segment)}", segment_drift_alarm=drifting)
+
+    def _add_windows(self, labels: str, model: Model, line: Line, settings: ModelSettings) -> None:
+        detailed = DETAIL_WINDOW if DETAIL_WINDOW in settings.windows else settings.windows[0]
+        for name in dict.fromkeys(settings.windows):
+            buckets, _ = window_of(model, line, name, settings, self._now)
+            if not buckets:
+                continue
+            own, bins = f'{labels},window="{name}"', line.windows.bins(buckets, settings.bins)
+            self._windows[bins.shape].append(_Window(own, bins, name == detailed))
+            if name == detailed and (segments := model.segments.numbers):
+                by_segment = line.windows.segment_bins(buckets, settings.bins, len(segments))
+                names = [f"{own},{_label('segment', segment)}" for segment in segments]
+                self._segments.append((names, by_segment[1:, VIEWS.index("served")]))
+
+    def _put(self, labels: str, **values: float | None) -> None:
+        for family, value in values.items():
+            if value is not None:
+                self._labels[family].append(labels)
+                self._values[family].append(float(value))
+
+    def _put_defined(self, family: str, labels: Sequence[str], values: Floats, defined: Floats) -> None:
+        """``defined`` is positive where there is data."""
+        kept = (np.isfinite(values) & (defined > 0)).ravel()
+        self._labels[family] += compress(labels, kept.tolist())
+        self._values[family] += values.ravel()[kept].tolist()
+
+    def text(self) -> Iterable[bytes]:
+        for windows in self._windows.values():
+            self._measure(windows)
+        for labels, bins in self._segments:
+            measures = measures_of(bins)
+            for family, measure in SEGMENT_MEASURES.items():
+                self._put_defined(family, labels, measures[measure], measures["n"])
+        for family, text in FAMILIES.items():
+            if labels := self._labels[family]:
+                name, kind = f"calibwatch_{family}", "counter" if family.endswith("_total") else "gauge"
+                numbers = msgspec.json.encode(self._values[family]).decode()[1:-1].split(",")
+                samples = f"\n{name}{{".join(map("} ".join, zip(labels, numbers, strict=True)))
+                yield f"# HELP {name} {text}\n# TYPE {name} {kind}\n{name}{{{samples}\n".encode()
+
+    def _measure(self, windows: list[_Window]) -> None:
+        sums = np.array([window.bins for window in windows])
+        measures = measures_of(sums)
+        by_window = [window.labels for window in windows]
+        by_view = [f'{labels},view="{view}"' for labels in by_window for view in VIEWS]
+        for family, measure in VIEW_MEASURES.items():
+            self._put_defined(family, by_view, measures[measure], measures["n"])
+        for family, measure in WINDOW_MEASURES.items():
+            self._put_defined(family, by_window, measures[measure][:, 0], measures["n"][:, 0])
+
+        detailed = [window.is_detailed for window in windows]
+        bins = sums[detailed][:, :, 0]
+        edges = [f"{k / bins.shape[2]:.2f}" for k in range(bins.shape[2])]
+        tails = [f',view="{view}",bin="{edge}"' for view in VIEWS for edge in edges]
+        by_bin = [labels + tail for labels in compress(by_window, detailed) for tail in tails]
+        mean_score, observed_rate, *_ = bin_means(bins)
+        self._put_defined("bin_mean_score", by_bin, mean_score, bins[..., WEIGHT])
+        self._put_defined("bin_observed_rate", by_bin, observed_rate, bins[..., WEIGHT])
+        self._put_defined("bin_pairs", by_bin, bins[..., COUNT], bins[..., WEIGHT])

@@ -1,0 +1,98 @@
+"""Metrics, probes, the web page, and the route that workers use to reach one another."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import HTMLResponse
+from prometheus_client import generate_latest
+
+from calibwatch import pages
+from calibwatch.api.bodies import json_response, parse, read_body
+from calibwatch.api.gauges import Gauges
+from calibwatch.api.models import subject_of
+from calibwatch.errors import UnavailableError
+from calibwatch.settings import Settings
+from calibwatch.worker.queries import FRESH_WITHIN_SECONDS, About, Question, Survey
+from calibwatch.worker.router import PEER_PATH, Query, Router
+from calibwatch.worker.worker import Worker
+
+_PAGE_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
+
+
+def operation_routes(worker: Worker, router: Router, settings: Settings) -> APIRouter:
+    routes = APIRouter(tags=["operations"])
+    _watch_worker(worker)
+
+    @routes.get("/metrics", response_class=Response)
+    def metrics() -> Response:
+        """Prometheus text. Each model is exported by the one worker that owns it."""
+        worker.wait_for_round(FRESH_WITHIN_SECONDS)
+        gauges = Gauges(time.time())
+        for owned in worker.locked_in_turn():
+            for name, model in owned.state.models.items():
+                gauges.add(name, model, owned.state.policies.of(name))
+        text = b"".join([generate_latest(worker.meters.registry), *gauges.text()])
+        return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")
+
+    @routes.get("/healthz")
+    async def alive() -> dict[str, str]:
+        """The process answers."""
+        return {"status": "alive"}
+
+    @routes.get("/readyz")
+    async def ready() -> dict[str, str]:
+        """503, with the reason, while events cannot be stored or counted."""
+        if problem := worker.problem():
+            raise UnavailableError(problem)
+        return {"status": "ready"}
+
+    @routes.get("/", response_class=HTMLResponse)
+    def page(model: str | None = None, model_version: str | None = None, window: str = "all") -> Response:
+        """All models, or one."""
+
+        def ask(about: About, view: str = "raw") -> Any:
+            question = Question(about, *subject_of(model or "", model_version), window, view)
+            return msgspec.json.decode(router.ask(question))
+
+        if model is None:
+            html = pages.fleet_page(router.survey(Survey("models"))[0])
+        elif (status := ask("status"))["last_prediction_at"] is None:
+            html = pages.fleet_page([status])
+        else:
+            html = pages.model_page(
+                status=status,
+                window=window,
+                raw=ask("report"),
+                served=ask("report", "served"),
+                history=ask("history"),
+                versions=ask("calibrators"),
+                incidents=ask("incidents"),
+                segments=ask("segments", "served"),
+            )
+        return HTMLResponse(html, headers={"Content-Security-Policy": _PAGE_POLICY})
+
+    @routes.post(PEER_PATH, include_in_schema=False)
+    async def answer_peer(request: Request) -> Response:
+        query: Query = parse(await read_body(request, 2 * settings.max_body_bytes), Query)
+        return json_response(await run_in_threadpool(router.ask_here, query))
+
+    return routes
+
+
+def _watch_worker(worker: Worker) -> None:
+    def backlog() -> float:
+        return sum(max(worker.log.sizes[n] - owned.applied_bytes, 0) for n, owned in worker.owned.items())
+
+    readings: dict[tuple[str, str], Callable[[], float]] = {
+        ("backlog_bytes", "Log of this worker's partitions that is not counted yet."): backlog,
+        ("ready", "1 while /readyz passes."): lambda: worker.problem() is None,
+        ("store_up", "1 while the store can be read and written."): lambda: worker.store_error() is None,
+        ("owned_partitions", "Partitions that this worker answers for."): lambda: len(worker.answerable()),
+        ("partitions", "Partitions in the store."): lambda: worker.log.partitions,
+    }
+    for (name, text), read in readings.items():
+        worker.meters.gauge(name, text).set_function(read)

@@ -1,0 +1,36 @@
+"""The command line. Commands import what is slow only when they run, so that ``--help`` is quick."""
+
+import sys
+
+import typer
+
+from calibwatch.cli import backup, demo, fit, manage, replay, report, send, serve
+from calibwatch.errors import CalibwatchError
+
+app = typer.Typer(
+    name="calibwatch",
+    help="Keeps the probabilities of production models honest.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+_PANELS = {
+    "Run the service": {"serve": serve, "demo": demo, "backup": backup, "restore": backup},
+    "Work with files": {"report": report, "fit": fit, "replay": replay, "send": send},
+    "Look at a running service": dict.fromkeys(
+        ("status", "versions", "incidents", "decisions", "dead_letters"), manage
+    ),
+    "Steer a running service": dict.fromkeys(
+        ("refit", "register", "rollback", "pin", "unpin", "approve", "delete"), manage
+    ),
+}
+for _panel, _commands in _PANELS.items():
+    for _name, _module in _commands.items():
+        app.command(_name.replace("_", "-"), rich_help_panel=_panel)(getattr(_module, _name))
+
+
+def main() -> None:
+    try:
+        app(prog_name="calibwatch")
+    except CalibwatchError as error:
+        sys.exit(f"calibwatch: {error}")

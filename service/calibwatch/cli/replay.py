@@ -1,0 +1,80 @@
+"""``calibwatch replay``."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from calibwatch.cli.backup import ConfigFile
+from calibwatch.cli.file_options import reads_files, write_output
+
+if TYPE_CHECKING:
+    from calibwatch.files import ReadOptions
+
+ALARMS_SHOWN = 5
+
+
+@reads_files
+def replay(
+    files: Annotated[
+        list[Path], typer.Argument(help="Pairs, or predictions and outcomes; - is standard input.")
+    ],
+    options: "ReadOptions",
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print reports, alarms and versions as JSON.")
+    ] = False,
+    no_refit: Annotated[
+        bool, typer.Option("--no-refit", help="Raise alarms but never change the map.")
+    ] = False,
+    served_out: Annotated[
+        Path | None, typer.Option(help="Write model,id,served for every prediction.")
+    ] = None,
+    config: ConfigFile = None,
+) -> None:
+    """Show what the service would have done with logged events: its alarms, refits and their effect."""
+    from dataclasses import replace
+
+    from calibwatch.errors import CalibwatchError
+    from calibwatch.files import Problems
+    from calibwatch.replay import Replay
+    from calibwatch.settings import load_settings
+    from calibwatch.views.plain import to_json
+
+    settings = load_settings(config)
+    if no_refit:
+        settings.refit = "off"
+        settings.models = {name: own | {"refit": "off"} for name, own in settings.models.items()}
+    by_model = {name: own.classes for name, own in settings.policies().overrides.items() if own.classes}
+    options = replace(options, classes=options.classes or settings.classes, classes_by_model=by_model)
+    if served_out and served_out.resolve() in map(Path.resolve, files):
+        raise CalibwatchError(f"will not write over {served_out}, a file being read")
+    with Problems() as problems:
+        run = Replay(settings, problems, keep_served=served_out is not None)
+        run.run(files, options)
+    results = run.results()
+    if not results["models"]:
+        raise CalibwatchError("there is no usable prediction to replay")
+    if served_out:
+        write_output(served_out, run.served().write_csv(), source=files[0])
+    if as_json:
+        sys.stdout.buffer.write(to_json(results) + b"\n")
+        return
+    for name, result in results["models"].items():
+        typer.echo(_summary(name, result))
+
+
+def _summary(name: str, result: dict[str, Any]) -> str:
+    from calibwatch.files.problems import printable
+
+    raw, served, alarms, status = result["raw"], result["served"], result["alarms"], result["status"]
+    lines = [f"{name}: {raw['n']:,} pairs, {len(alarms)} alarm(s), {len(result['versions'])} new version(s)"]
+    if raw["n"]:
+        lines.append(f"  {'':10}{'raw':>10}{'served':>10}")
+        for label, measure in (("log loss", "log_loss"), ("Brier", "brier"), ("ECE", "ece")):
+            lines.append(f"  {label:10}{raw[measure]:10.4f}{served[measure]:10.4f}")
+    lines += [f"  {alarm['at']}  {alarm['reason']}" for alarm in alarms[:ALARMS_SHOWN]]
+    if len(alarms) > ALARMS_SHOWN:
+        lines.append(f"  and {len(alarms) - ALARMS_SHOWN} more alarms; --json lists them all")
+    lines.append(f"  At the end: {status['state']}. {status['reason']}")
+    return "\n".join(map(printable, lines))

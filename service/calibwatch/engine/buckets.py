@@ -1,0 +1,149 @@
+"""Buckets along one axis (seconds, or pairs counted), which grow coarser with age.
+
+A window is the whole buckets that lie inside it, so nothing is ever subtracted to expire it. Each bucket
+carries its own bounds, which is why history survives a change of windows.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from functools import cache
+from itertools import pairwise
+from operator import attrgetter
+
+import msgspec
+import numpy as np
+
+from calib_core.arrays import Floats, Ints
+from calib_core.sums import N_SUMS
+from calibwatch.engine import tally
+
+BEGINNING = -(1 << 62)
+_START = attrgetter("start")
+
+Tiers = tuple[tuple[int, int], ...]
+"""(span, width) by rising span: what may still lie in that window goes in buckets of that width."""
+
+_SECOND_WIDTHS = (1, 5, 15, 60, 300, 900, 3600, 6 * 3600, 86400, 7 * 86400, 28 * 86400)
+_COUNT_WIDTHS = tuple(factor * 10**power for power in range(9) for factor in (1, 5))
+
+
+@cache
+def tiers_for(spans: tuple[int, ...], *, by_count: bool) -> Tiers:
+    """Widths divide one another and are at most a twelfth of their window."""
+    widths = _COUNT_WIDTHS if by_count else _SECOND_WIDTHS
+    return tuple((span, max(w for w in widths if w == 1 or w * 12 <= span)) for span in sorted(set(spans)))
+
+
+class Bucket(msgspec.Struct, dict=True):
+    """Holds the pairs from ``start`` up to but not including ``end``, and their earliest and latest times."""
+
+    start: int
+    end: int
+    earliest: float
+    latest: float
+    keys: Ints
+    sums: Floats
+
+    def __post_init__(self) -> None:
+        self.saved = False
+        self.binned: Floats | None = None
+
+    def add(self, pairs: tally.Pairs, chosen: Ints, times: Floats) -> None:
+        self.keys, self.sums = tally.added(self.keys, self.sums, pairs, chosen)
+        self.earliest, self.latest = (
+            min(self.earliest, float(times.min())),
+            max(self.latest, float(times.max())),
+        )
+        self.saved, self.binned = False, None
+
+
+class Buckets:
+    """With ``keeps_all``, what is older than every window pools in one bucket; otherwise it is dropped."""
+
+    def __init__(self, buckets: list[Bucket], *, keeps_all: bool) -> None:
+        self.buckets = buckets
+        self._keeps_all = keeps_all
+        self._aged_at: tuple[int, Tiers] | None = None
+
+    def since(self, start: float) -> list[Bucket]:
+        return self.buckets[bisect_left(self.buckets, start, key=_START) :]
+
+    def add(self, pairs: tally.Pairs, at: Ints, times: Floats, now: int, tiers: Tiers) -> None:
+        self._age(now, tiers)
+        order = np.argsort(at, kind="stable")
+        ordered, low = at[order], 0
+        while low < len(order):
+            bucket = self._holding(int(ordered[low]), now, tiers)
+            high = int(ordered.searchsorted(bucket.end))
+            if self._keeps_all or bucket.start != BEGINNING:
+                bucket.add(pairs, order[low:high], times[order[low:high]])
+            low = high
+
+    def _holding(self, at: int, now: int, tiers: Tiers) -> Bucket:
+        buckets = self.buckets
+        place = bisect_right(buckets, at, key=_START)
+        if place and at < buckets[place - 1].end:
+            return buckets[place - 1]
+        start, end = _bounds(at, now, tiers)
+        if place:
+            start = max(start, buckets[place - 1].end)
+        if place < len(buckets):
+            end = min(end, buckets[place].start)
+        bucket = Bucket(start, end, np.inf, -np.inf, np.empty(0, np.int32), np.empty((0, N_SUMS)))
+        if self._keeps_all or start != BEGINNING:
+            buckets.insert(place, bucket)
+        return bucket
+
+    def _age(self, now: int, tiers: Tiers) -> None:
+        moment = (now // tiers[0][1] if tiers else 0, tiers)
+        if moment == self._aged_at:
+            return
+        self._aged_at = moment
+        groups: list[list[Bucket]] = []
+        group_end = BEGINNING
+        for bucket in self.buckets:
+            start, end = _bounds(bucket.end - 1, now, tiers)
+            if start == BEGINNING and not self._keeps_all:
+                continue
+            if bucket.start >= start and end == group_end:
+                groups[-1].append(bucket)
+            else:
+                groups.append([bucket])
+            group_end = end if bucket.start >= start else BEGINNING
+        self.buckets = [_pooled(group) for group in groups]
+
+    def nbytes(self) -> int:
+        return sum(len(bucket.keys) for bucket in self.buckets) * (8 * N_SUMS + 4)
+
+    def coarsen(self) -> bool:
+        """Pool the two neighbours that are narrowest for their age, sparing the newest bucket."""
+        if len(self.buckets) < 3:
+            return False
+        now = self.buckets[-1].end
+        costs = [(b.end - a.start) / (now - b.end) for a, b in pairwise(self.buckets[:-1])]
+        place = costs.index(min(costs))
+        self.buckets[place : place + 2] = [_pooled(self.buckets[place : place + 2])]
+        return True
+
+
+def _bounds(at: int, now: int, tiers: Tiers) -> tuple[int, int]:
+    """The widest bucket around ``at`` that no finer window reaches into."""
+    if not tiers:
+        return BEGINNING, -BEGINNING
+    oldest = (now - tiers[-1][0]) // tiers[-1][1] * tiers[-1][1]
+    if at < oldest:
+        return BEGINNING, oldest
+    width = tiers[0][1]
+    for (span, _), (_, wider) in pairwise(tiers):
+        if at // wider * wider + wider > now - span:
+            break
+        width = wider
+    return at // width * width, at // width * width + width
+
+
+def _pooled(buckets: Sequence[Bucket]) -> Bucket:
+    if len(buckets) == 1:
+        return buckets[0]
+    keys, sums = tally.merged([b.keys for b in buckets], [b.sums for b in buckets])
+    earliest, latest = min(b.earliest for b in buckets), max(b.latest for b in buckets)
+    return Bucket(buckets[0].start, buckets[-1].end, earliest, latest, keys, sums)

@@ -1,0 +1,60 @@
+"""Records and state as bytes: MessagePack decoded against declared types, inside a checksummed envelope."""
+
+from functools import cache
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.lib.format import descr_to_dtype
+
+from calib_core.calibrators import Calibrator, from_dict
+from calibwatch.errors import DamagedStateError
+from calibwatch.store.framing import seal, unseal
+
+
+
+def encode(value: object) -> bytes:
+    return seal(_ENCODER.encode(value))
+
+
+def decode(data: bytes, kind: Any) -> Any:
+    try:
+        return _decoder(kind).decode(unseal(data))
+    except msgspec.DecodeError as error:
+        raise DamagedStateError(f"stored data has a shape that this release does not know: {error}") from None
+
+
+def _to_plain(value: object) -> object:
+    if isinstance(value, np.ndarray):
+        flat = np.ascontiguousarray(value).reshape(-1)
+        return _describe(value.dtype), value.shape, flat.view(np.uint8).data
+    if isinstance(value, Calibrator):
+        return value.to_dict()
+    if isinstance(value, np.generic):
+        return value.item()
+    raise NotImplementedError(f"cannot store {type(value)}")
+
+
+def _from_plain(kind: Any, plain: Any) -> object:
+    if kind is Calibrator:
+        return from_dict(plain)
+    description, shape, data = plain
+    return np.frombuffer(data, _dtype(description)).reshape(shape).copy()
+
+
+@cache
+def _describe(dtype: np.dtype[Any]) -> str:
+    return msgspec.json.encode(dtype.descr if dtype.names else dtype.str).decode()
+
+
+@cache
+def _dtype(description: str) -> np.dtype[Any]:
+    return descr_to_dtype(msgspec.json.decode(description))
+
+
+@cache
+def _decoder(kind: Any) -> msgspec.msgpack.Decoder[Any]:
+    return msgspec.msgpack.Decoder(kind, dec_hook=_from_plain)
+
+
+_ENCODER = msgspec.msgpack.Encoder(enc_hook=_to_plain)

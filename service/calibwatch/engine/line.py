@@ -1,0 +1,131 @@
+"""One training of a model: its windows, its drift watch and its calibrators."""
+
+from collections.abc import Callable
+
+import msgspec
+import numpy as np
+
+from calib_core.arrays import Floats, Ints, Records
+from calib_core.calibrators import Calibrator
+from calib_core.scores import checked_logits, checked_scores, to_logits, to_probabilities
+from calib_core.watch import ScoreWatch, Settled, Watch, WatchPolicy
+from calibwatch.engine.layout import UNKNOWN_VERSION
+from calibwatch.engine.ledger import Columns
+from calibwatch.engine.tally import Pairs
+from calibwatch.engine.windows import Windows
+from calibwatch.intake.batch import CURRENT_VERSION, IS_LOGIT
+from calibwatch.settings import ModelSettings
+
+Transform = Callable[[Floats], Floats]
+
+
+class LineHead(msgspec.Struct):
+    """``number`` is how the ledger's rows refer to the line."""
+
+    number: int
+    watch: Watch
+    scores: ScoreWatch
+
+
+class Line:
+    def __init__(self, head: LineHead, windows: Windows) -> None:
+        self.head, self.windows = head, windows
+        self.number, self.watch, self.scores = head.number, head.watch, head.scores
+
+    @staticmethod
+    def start(number: int, width: int, at: float) -> "Line":
+        width = max(width, 1)
+        return Line(LineHead(number, Watch.start(width, at), ScoreWatch.start(width)), Windows(width))
+
+    def reshaped(self, width: int) -> "Line":
+        """A line that has seen no score yet, for scores of this width, with the versions it was given."""
+        line = Line.start(self.number, width, self.watch.versions[0].at)
+        for version in self.watch.versions[1:]:
+            line.watch.register(version.calibrator, version.at, version.reason)
+        if self.watch.status().pinned:
+            line.watch.pin(self.watch.current.at)
+        return line
+
+    def judge(
+        self, rows: Columns, changes: Records, clocks: Ints, settings: ModelSettings
+    ) -> list[tuple[int, int]]:
+        """Show settled rows to the watch. Returns (event, version) for each change of the current map."""
+        settled = Settled(
+            logits_of(rows.values, rows.rows["flags"]),
+            np.ascontiguousarray(changes["outcome"]),
+            _weights(rows),
+            np.ascontiguousarray(rows.rows["time"]),
+            clocks[changes["event"]].astype(np.float64),
+            rows.segments,
+        )
+        promotions = self.watch.observe(settled, watch_policy(settings))
+        return [(int(changes["event"][row]), version) for row, version in promotions]
+
+    @staticmethod
+    def stamp(claimed: Ints, events: Ints, before: int, promotions: list[tuple[int, int]]) -> Ints:
+        """The version that served each prediction: the one claimed, or else the one current as it came in."""
+        current: Ints | int = before
+        if promotions:
+            at, versions = zip(*promotions, strict=True)
+            current = np.array([before, *versions])[np.searchsorted(at, events)]
+        return np.where(
+            claimed == CURRENT_VERSION, current, np.where(claimed > current, UNKNOWN_VERSION, claimed)
+        )
+
+    def serve(self, values: Floats, flags: Ints, versions: Ints) -> Floats:
+        """What each version made of its rows; NaN where the version is unknown."""
+        if versions.min() == versions.max():
+            return _apply(self._calibrator(int(versions[0])), values, flags)
+        served = np.empty_like(values)
+        order = np.argsort(versions, kind="stable")
+        for own in np.split(order, np.flatnonzero(np.diff(versions[order])) + 1):
+            served[own] = _apply(self._calibrator(int(versions[own[0]])), values[own], flags[own])
+        return served
+
+    def _calibrator(self, number: int) -> Calibrator | None:
+        version = self.watch.version(number) if number >= 0 else None
+        return version.calibrator if version else None
+
+    def count(self, rows: Columns, changes: Records, now: int, total: int, settings: ModelSettings) -> None:
+        """Add pairs to the windows, or take corrected ones out of the buckets that hold them."""
+        flags, probabilities = rows.rows["flags"], np.empty((2, *rows.values.shape))
+        probabilities[0] = _by_kind(rows.values, flags, checked_scores, to_probabilities).reshape(
+            rows.values.shape
+        )
+        probabilities[1] = self.serve(rows.values, flags, rows.rows["version"])
+        outcomes, signs = np.ascontiguousarray(changes["outcome"]), np.ascontiguousarray(changes["sign"])
+        served = ~np.isnan(probabilities[1, :, 0])
+        pairs = Pairs(probabilities, served, outcomes, _weights(rows), signs, rows.segments)
+        positions = total - ((total - rows.rows["position"].astype(np.int64)) & 0xFFFFFFFF)
+        self.windows.add(pairs, rows.rows["time"] + rows.rows["pair_lag"], positions, now, total, settings)
+
+
+def watch_policy(settings: ModelSettings) -> WatchPolicy:
+    budget = (settings.events_per_false_alarm, settings.time_per_false_alarm)
+    return WatchPolicy(settings.tolerance, *budget, settings.refit, settings.refit_methods)
+
+
+def logits_of(values: Floats, flags: Ints) -> Floats:
+    return _by_kind(values, flags, to_logits, checked_logits)
+
+
+def _apply(calibrator: Calibrator | None, values: Floats, flags: Ints) -> Floats:
+    if calibrator is None:
+        return np.full_like(values, np.nan)
+    return _by_kind(values, flags, calibrator.apply, calibrator.apply_logits).reshape(values.shape)
+
+
+def _by_kind(values: Floats, flags: Ints, on_scores: Transform, on_logits: Transform) -> Floats:
+    """Transform rows that may be scores or logits. A binary model's one column becomes a plain array."""
+    values = values[:, 0] if values.shape[1] == 1 else values
+    is_logit = flags & IS_LOGIT > 0
+    logits = np.count_nonzero(is_logit)
+    if logits in (0, len(values)):
+        return on_logits(values) if logits else on_scores(values)
+    result = np.empty_like(values)
+    result[is_logit], result[~is_logit] = on_logits(values[is_logit]), on_scores(values[~is_logit])
+    return result
+
+
+def _weights(rows: Columns) -> Floats:
+    return rows.weights if len(rows.weights) else np.ones(len(rows.rows))

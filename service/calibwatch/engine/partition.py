@@ -1,0 +1,161 @@
+"""The state of one partition, as a function of its log."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import groupby, islice
+
+import msgspec
+import numpy as np
+
+from calibwatch.engine import commands, saved
+from calibwatch.engine.codec import decode, encode
+from calibwatch.engine.model import Model
+from calibwatch.engine.records import Command, Configure, DeadLetter, Events, Record, Tick
+from calibwatch.errors import CalibwatchError, NotFoundError
+from calibwatch.intake.batch import NO_OUTCOME, Batch
+from calibwatch.intake.decode import excerpt
+from calibwatch.settings import Policies
+
+KEYS_REMEMBERED = 20_000
+DEAD_LETTERS = 100
+RESULTS_KEPT = 1000
+HEAD_KEY = "partition"
+
+
+class PartitionHead(msgspec.Struct):
+    """``passed`` has the last position taken from each ordered origin; ``keys`` the latest records' keys."""
+
+    policies: dict[str, object] = {}
+    models: list[str] = []
+    passed: dict[str, int] = {}
+    keys: list[bytes] = []
+    dead_letters: list[DeadLetter] = []
+
+
+class Partition:
+    def __init__(self, head: PartitionHead | None = None, models: dict[str, Model] | None = None) -> None:
+        self._head = head or PartitionHead()
+        self._keys = dict.fromkeys(self._head.keys)
+        self._unsaved: set[str] = set()
+        self._dropped_keys: set[str] = set()
+        self.policies = Policies.model_validate(self._head.policies)
+        self.models = models or {}
+        self.touched = set(self.models)
+        """Models that changed since the caller last emptied this."""
+        self.results: dict[bytes, str | CalibwatchError] = {}
+        """For recent commands, the model version acted on or the refusal."""
+        self.rejected: Counter[str] = Counter()
+        """Events that passed the intake and were rejected here, by kind."""
+
+    @staticmethod
+    def fresh(policies: Policies) -> "Partition":
+        return Partition(PartitionHead(policies.model_dump(mode="json")))
+
+    @property
+    def dead_letters(self) -> list[DeadLetter]:
+        return self._head.dead_letters
+
+    def apply(self, records: Iterable[Record]) -> None:
+        for is_events, run in groupby(records, key=lambda record: isinstance(record, Events)):
+            if is_events:
+                self._take([new for each in run if isinstance(each, Events) and (new := self._unseen(each))])
+                continue
+            for record in run:
+                match record:
+                    case Tick():
+                        self._tick(record.at)
+                    case Configure():
+                        self._head.policies = record.policies
+                        self.policies = Policies.model_validate(record.policies)
+                    case Command() if self._is_first(record.key):
+                        self._command(record)
+
+    def waiting_on_time(self, now: float) -> Iterable[str]:
+        return (n for n, model in self.models.items() if model.ledger.needs_time(now, self.policies.of(n)))
+
+    def _is_first(self, key: bytes) -> bool:
+        if key in self._keys:
+            return False
+        self._keys[key] = None
+        if len(self._keys) > KEYS_REMEMBERED + 1000:
+            self._keys = dict.fromkeys(islice(self._keys, 1000, None))
+        return True
+
+    def _unseen(self, record: Events) -> Events | None:
+        """What is left of a record without the events that were taken before."""
+        first = 0
+        if record.origin:
+            first = int(
+                np.searchsorted(record.positions, self._head.passed.get(record.origin, -1), side="right")
+            )
+            if first == len(record.batch):
+                return None
+            self._head.passed[record.origin] = int(record.positions[-1])
+            (record.batch,) = record.batch.cut([first, len(record.batch)])
+        elif not self._is_first(record.key):
+            return None
+        self._keep(letter for place, letter in record.letters if place >= first)
+        return record
+
+    def _take(self, records: Sequence[Events]) -> None:
+        if not records:
+            return
+        batch = Batch.joined([record.batch for record in records])
+        received = np.repeat([record.at for record in records], [len(record.batch) for record in records])
+        for number, places, own in batch.grouped(batch.events["model"]):
+            if name := batch.names["model"][number]:
+                model = self.models.get(name) or self.models.setdefault(name, Model())
+                rejections = model.take(own, received[places], self.policies.of(name)).rejections
+                self._touch(name)
+                self.rejected.update(why.kind for why in rejections.values())
+                for place, why in islice(rejections.items(), DEAD_LETTERS):
+                    at, event = float(received[places[place]]), own.events[place]
+                    outcome = {} if event["outcome"] == NO_OUTCOME else {"outcome": int(event["outcome"])}
+                    text = excerpt({"model": name, "timestamp": float(event["time"])} | outcome)
+                    self._keep([DeadLetter(at, name, why.reason, text)])
+
+    def _keep(self, letters: Iterable[DeadLetter]) -> None:
+        self.dead_letters.extend(letters)
+        del self.dead_letters[:-DEAD_LETTERS]
+
+    def _tick(self, now: float) -> None:
+        for name in list(self.waiting_on_time(now)):
+            self.models[name].tick(now, self.policies.of(name))
+            self._touch(name)
+
+    def _command(self, command: Command) -> None:
+        name = command.model
+        try:
+            if name not in self.models and command.action != "register":
+                raise NotFoundError(f"no model is called {name!r}")
+            if command.action == "delete" and command.model_version is None:
+                self._dropped_keys |= saved.keys_of(name, self.models.pop(name))
+                self.results[command.key] = ""
+            else:
+                model = self.models.get(name) or Model()
+                self.results[command.key] = commands.run(command, model, self.policies.of(name))
+                self.models[name] = model
+        except CalibwatchError as error:
+            self.results[command.key] = error.with_traceback(None)
+        self._touch(name)
+        if len(self.results) > RESULTS_KEPT:
+            del self.results[next(iter(self.results))]
+
+    def _touch(self, name: str) -> None:
+        self._unsaved.add(name)
+        self.touched.add(name)
+
+    def save(self) -> saved.Changes:
+        """What has changed since the last call."""
+        changes: saved.Changes = dict.fromkeys(self._dropped_keys)
+        for name in self._unsaved & self.models.keys():
+            changes |= saved.save(name, self.models[name])
+        self._unsaved, self._dropped_keys = set(), set()
+        self._head.models, self._head.keys = list(self.models), list(self._keys)
+        return changes | {HEAD_KEY: encode(self._head)}
+
+    @staticmethod
+    def load(fetch: saved.Fetch) -> "Partition":
+        (data,) = fetch([HEAD_KEY])
+        head: PartitionHead = decode(data, PartitionHead)
+        return Partition(head, {name: saved.load(name, fetch) for name in head.models})

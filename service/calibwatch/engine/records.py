@@ -1,0 +1,65 @@
+"""The records of a partition's log. ``at`` is when a worker received or wrote one, in epoch seconds."""
+
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from calib_core.arrays import Ints
+from calibwatch.intake.batch import Batch
+
+
+class DeadLetter(msgspec.Struct):
+    at: float
+    model: str | None
+    reason: str
+    event: str
+
+
+class Events(msgspec.Struct, tag=True):
+    """Events are taken once: by ``key`` if they came in a request, by position if from an ordered origin.
+
+    ``letters`` pairs the first few rejected events with their places in the batch.
+    """
+
+    at: float
+    batch: Batch
+    letters: list[tuple[int, DeadLetter]] = []
+    key: bytes = b""
+    origin: str = ""
+    positions: Ints = msgspec.field(default_factory=lambda: np.empty(0, np.int64))
+
+
+class Tick(msgspec.Struct, tag=True):
+    """Lets time pass for models that get no events."""
+
+    at: float
+
+
+class Configure(msgspec.Struct, tag=True):
+    """The models' settings from here on, so that a replayed tail is decided as it first was."""
+
+    at: float
+    policies: dict[str, Any]
+
+
+Action = Literal["register", "refit", "rollback", "pin", "unpin", "approve", "delete"]
+
+
+class Command(msgspec.Struct, tag=True):
+    at: float
+    key: bytes
+    action: Action
+    model: str
+    model_version: str | None = None
+    version: int | None = None
+    calibrator: dict[str, Any] | None = None
+    reason: str = ""
+
+
+Record = Events | Tick | Configure | Command
+
+
+def partition_of(name: str, partitions: int) -> int:
+    return xxh3_64_intdigest(name.encode()) % partitions

@@ -1,0 +1,88 @@
+"""A model as keyed values, so that a checkpoint writes only what changed.
+
+Keys are tab-separated, since names hold no control characters:
+
+    model NAME                          counts, cursors, segments, watches and versions
+    ids NAME BLOCK                      remembered ids
+    time|count NAME LINE START          one bucket of a window
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import msgspec
+
+from calibwatch.engine.buckets import Bucket
+from calibwatch.engine.codec import decode, encode
+from calibwatch.engine.ledger import Block, Ledger, LedgerHead
+from calibwatch.engine.line import Line, LineHead
+from calibwatch.engine.model import Model
+from calibwatch.engine.segments import SegmentTable
+from calibwatch.engine.windows import Windows
+
+Changes = dict[str, bytes | None]
+"""Values to write, and as None the keys to drop."""
+
+Fetch = Callable[[list[str]], Iterable[bytes]]
+
+
+class ModelHead(msgspec.Struct):
+    ledger: LedgerHead
+    segments: SegmentTable
+    lines: dict[str, LineHead]
+    buckets: list[str]
+
+
+def key(*parts: object) -> str:
+    return "\t".join(map(str, parts))
+
+
+def keys_of(name: str, model: Model) -> set[str]:
+    """Every key that the model had in the store at its last save."""
+    return {key("model", name), *model.saved_buckets, *_block_keys(name, model.ledger.head)}
+
+
+def save(name: str, model: Model) -> Changes:
+    changes: Changes = {
+        key("ids", name, n): encode(block) if block else None for n, block in model.ledger.save().items()
+    }
+    buckets = dict(_buckets(name, model))
+    changes |= dict.fromkeys(model.saved_buckets - buckets.keys())
+    for bucket_key, bucket in buckets.items():
+        if not bucket.saved:
+            changes[bucket_key], bucket.saved = encode(bucket), True
+    model.saved_buckets = set(buckets)
+    lines = {version: line.head for version, line in model.lines.items()}
+    changes[key("model", name)] = encode(ModelHead(model.ledger.head, model.segments, lines, list(buckets)))
+    return changes
+
+
+def load(name: str, fetch: Fetch) -> Model:
+    (data,) = fetch([key("model", name)])
+    head: ModelHead = decode(data, ModelHead)
+    ledger = Ledger(head.ledger, (decode(data, Block) for data in fetch(_block_keys(name, head.ledger))))
+    axes: dict[tuple[str, int], list[Bucket]] = {}
+    for bucket_key, data in zip(head.buckets, fetch(head.buckets), strict=True):
+        axis, _, number, _ = bucket_key.split("\t")
+        bucket: Bucket = decode(data, Bucket)
+        bucket.saved = True
+        axes.setdefault((axis, int(number)), []).append(bucket)
+    lines = {
+        version: Line(
+            line, Windows(ledger.width, *(axes.get((axis, line.number), ()) for axis in ("time", "count")))
+        )
+        for version, line in head.lines.items()
+    }
+    model = Model(ledger, head.segments, lines)
+    model.saved_buckets = set(head.buckets)
+    return model
+
+
+def _block_keys(name: str, head: LedgerHead) -> list[str]:
+    return [key("ids", name, number) for number in head.blocks[:, 0].tolist()]
+
+
+def _buckets(name: str, model: Model) -> Iterator[tuple[str, Bucket]]:
+    for line in model.lines.values():
+        for axis, buckets in (("time", line.windows.by_time), ("count", line.windows.by_count)):
+            for bucket in buckets.buckets:
+                yield key(axis, name, line.number, bucket.start), bucket

@@ -1,0 +1,160 @@
+"""Sparse sums per cell: what one bucket of a window holds.
+
+A cell's key packs its segment (0 for all), channel, view and place on the grid. Channel 0 is the binary
+score or the top label, and 1 + k is class k against the rest. Only channel 0 of segment 0 uses the fine grid.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from calib_core.arrays import Bools, Floats, Ints, Records
+from calib_core.cells import COARSE_EDGES, EDGES
+from calib_core.compiled import compiled
+from calib_core.scores import EPSILON
+from calib_core.sums import CERTAIN_WRONG, COUNT, LOSS, N_SUMS, P_SQ, PY, WEIGHT, WEIGHT_SQ, P, Y
+
+VIEWS = ("raw", "served")
+CELLS = len(EDGES) - 1
+_STEPS = 4096
+
+
+class Pairs(NamedTuple):
+    """``probabilities`` is [view, pair, width]; ``served`` is False where the served map is unknown."""
+
+    probabilities: Floats
+    served: Bools
+    outcomes: Ints
+    weights: Floats
+    signs: Ints
+    segments: Records
+
+
+def _grid(edges: Floats) -> tuple[Floats, Ints]:
+    """Each cell's upper edge, and for every 1/4096 of the range the cell in which to start looking."""
+    upper = np.concatenate([edges[1:-1], np.full(CELLS + 2 - len(edges), np.inf)])
+    return upper, np.searchsorted(upper, np.arange(_STEPS + 1) / _STEPS, side="right")
+
+
+_GRIDS = (_grid(EDGES), _grid(COARSE_EDGES))
+_UPPER_EDGES, _FIRST_CELLS = np.stack([g[0] for g in _GRIDS]), np.stack([g[1] for g in _GRIDS])
+_FINE, _COARSE = 0, 1
+
+
+def channels_of(width: int) -> int:
+    return 1 if width == 1 else 1 + width
+
+
+def added(keys: Ints, sums: Floats, pairs: Pairs, chosen: Ints) -> tuple[Ints, Floats]:
+    """The cells with the chosen pairs added to them."""
+    channels = channels_of(pairs.probabilities.shape[2])
+    segments = 1 + int(pairs.segments.max(initial=0))
+    places = np.zeros(segments * channels * len(VIEWS) * CELLS, np.int32)
+    most = len(chosen) * (1 + pairs.segments.shape[1]) * channels * len(VIEWS)
+    room = len(keys) + min(most, len(VIEWS) * (CELLS + segments * channels * len(COARSE_EDGES)))
+    new_keys, new_sums = np.empty(room, np.int32), np.empty((room, N_SUMS))
+    new_keys[: len(keys)], new_sums[: len(keys)] = keys, sums
+    used = _add(new_keys, new_sums, len(keys), places, _UPPER_EDGES, _FIRST_CELLS, chosen, *pairs)
+    return new_keys[:used].copy(), new_sums[:used].copy()
+
+
+def merged(keys: list[Ints], sums: list[Floats]) -> tuple[Ints, Floats]:
+    distinct, places = np.unique(np.concatenate(keys), return_inverse=True)
+    totals = np.zeros((len(distinct), N_SUMS))
+    np.add.at(totals, places, np.concatenate(sums))
+    return distinct, totals
+
+
+@compiled
+def _add(
+    keys: Ints,
+    sums: Floats,
+    used: int,
+    places: Ints,
+    upper_edges: Floats,
+    first_cells: Ints,
+    chosen: Ints,
+    probabilities: Floats,
+    served: Bools,
+    outcomes: Ints,
+    weights: Floats,
+    signs: Ints,
+    segments: Records,
+) -> int:
+    for place in range(used):
+        if keys[place] < len(places):
+            places[keys[place]] = place + 1
+    width = probabilities.shape[2]
+    channels = 1 if width == 1 else 1 + width
+    for pair in chosen:
+        outcome, sign = outcomes[pair], signs[pair]
+        weight = sign * weights[pair]
+        for view in range(2 if served[pair] else 1):
+            if width == 1:
+                p, y = probabilities[view, pair, 0], float(outcome)
+                of_outcome = p if outcome else 1 - p
+            else:
+                top = 0
+                for k in range(1, width):
+                    top = k if probabilities[view, pair, k] > probabilities[view, pair, top] else top
+                p, y = probabilities[view, pair, top], 1.0 * (top == outcome)
+                of_outcome = probabilities[view, pair, outcome]
+            loss, certain_and_wrong = -math.log(max(of_outcome, EPSILON)), of_outcome == 0
+            for channel in range(channels):
+                if channel:
+                    p, y = probabilities[view, pair, channel - 1], 1.0 * (outcome == channel - 1)
+                    loss, certain_and_wrong = 0.0, False
+                for column in range(-1, segments.shape[1]):
+                    segment = segments[pair, column] if column >= 0 else 0
+                    if column >= 0 and segment == 0:
+                        continue
+                    grid = _COARSE if segment or channel else _FINE
+                    cell = first_cells[grid, int(p * _STEPS)]
+                    while p >= upper_edges[grid, cell]:
+                        cell += 1
+                    key = ((segment * channels + channel) * 2 + view) * CELLS + cell
+                    if places[key] == 0:
+                        keys[used] = key
+                        for each in range(N_SUMS):
+                            sums[used, each] = 0.0
+                        used += 1
+                        places[key] = used
+                    place = places[key] - 1
+                    sums[place, COUNT] += sign
+                    sums[place, WEIGHT] += weight
+                    sums[place, WEIGHT_SQ] += weight * weights[pair]
+                    sums[place, P] += weight * p
+                    sums[place, P_SQ] += weight * p * p
+                    sums[place, Y] += weight * y
+                    sums[place, PY] += weight * p * y
+                    sums[place, LOSS] += weight * loss
+                    sums[place, CERTAIN_WRONG] += sign * certain_and_wrong
+    return used
+
+
+def add_cells(keys: Ints, sums: Floats, segment: int, view: int, totals: Floats) -> None:
+    """Add one segment's view to ``totals``, which is [channel, cell, sum]."""
+    rest, cells = np.divmod(keys, CELLS)
+    channels = rest // 2 - segment * len(totals)
+    own = np.flatnonzero((rest % 2 == view) & (channels >= 0) & (channels < len(totals)))
+    totals[channels[own], cells[own]] += sums[own]
+
+
+def bin_of_cells(bins: int) -> Ints:
+    """For each grid, the equal-width bin that each of its cells lies in."""
+    lower_edges = np.pad(_UPPER_EDGES[:, :-1], ((0, 0), (1, 0)))
+    return np.searchsorted(np.arange(1, bins) / bins, lower_edges, side="right")
+
+
+@compiled
+def add_bins(keys: Ints, sums: Floats, bin_of_cell: Ints, totals: Floats) -> None:
+    """Add to ``totals``, which is [segment, view, channel, bin, sum]."""
+    channels = totals.shape[2]
+    for place in range(len(keys)):
+        cell, rest = keys[place] % CELLS, keys[place] // CELLS
+        view, channel, segment = rest % 2, rest // 2 % channels, rest // 2 // channels
+        if segment < len(totals):
+            target = bin_of_cell[_COARSE if segment or channel else _FINE, cell]
+            for each in range(N_SUMS):
+                totals[segment, view, channel, target, each] += sums[place, each]

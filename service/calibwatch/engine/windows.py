@@ -1,0 +1,86 @@
+"""One model version's windows, by time and by count."""
+
+import math
+from collections.abc import Iterable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from calib_core.arrays import Floats, Ints
+from calib_core.sums import N_SUMS
+from calibwatch.engine import tally
+from calibwatch.engine.buckets import Bucket, Buckets, Tiers, tiers_for
+from calibwatch.settings import ModelSettings, duration_seconds, window_count
+
+_bin_of_cells = cache(tally.bin_of_cells)
+
+
+class Window(NamedTuple):
+    """``start`` is the first second that it covers, for a window by time."""
+
+    buckets: list[Bucket]
+    start: float | None = None
+
+
+class Windows:
+    def __init__(self, width: int, by_time: Iterable[Bucket] = (), by_count: Iterable[Bucket] = ()) -> None:
+        self._channels = tally.channels_of(width)
+        self.by_time = Buckets(list(by_time), keeps_all=True)
+        self.by_count = Buckets(list(by_count), keeps_all=False)
+
+    def add(
+        self,
+        pairs: tally.Pairs,
+        times: Floats,
+        positions: Ints,
+        now: int,
+        total: int,
+        settings: ModelSettings,
+    ) -> None:
+        """``positions`` number the pairs in the order they were counted, of which there are ``total``."""
+        time_tiers, count_tiers = _tiers(settings.windows)
+        self.by_time.add(pairs, np.floor(times).astype(np.int64), times, now, time_tiers)
+        self.by_count.add(pairs, positions, times, total, count_tiers)
+        while self.by_time.nbytes() + self.by_count.nbytes() > settings.window_memory_mb * 2**20:
+            axes = sorted((self.by_time, self.by_count), key=Buckets.nbytes, reverse=True)
+            if not any(axis.coarsen() for axis in axes):
+                break
+
+    def select(self, name: str, now: float, total: int) -> Window:
+        if count := window_count(name):
+            return Window(self.by_count.since(total - count))
+        if seconds := duration_seconds(name):
+            buckets = self.by_time.since(now - seconds)
+            return Window(buckets, buckets[0].start if buckets else now - seconds)
+        return Window(self.by_time.buckets)
+
+    def cells(self, buckets: Iterable[Bucket], segment: int, view: str) -> Floats:
+        """Sums as [channel, cell, sum]."""
+        totals = np.zeros((self._channels, tally.CELLS, N_SUMS))
+        for bucket in buckets:
+            tally.add_cells(bucket.keys, bucket.sums, segment, tally.VIEWS.index(view), totals)
+        return totals
+
+    def segment_bins(self, buckets: Iterable[Bucket], bins: int, segments: int) -> Floats:
+        """Sums in equal-width bins as [segment, view, channel, bin, sum]."""
+        totals = np.zeros((1 + segments, len(tally.VIEWS), self._channels, bins, N_SUMS))
+        for bucket in buckets:
+            tally.add_bins(bucket.keys, bucket.sums, _bin_of_cells(bins), totals)
+        return totals
+
+    def bins(self, buckets: Iterable[Bucket], bins: int) -> Floats:
+        """The same for segment 0 alone. Every scrape asks for it, so each bucket keeps its share."""
+        totals = np.zeros((len(tally.VIEWS), self._channels, bins, N_SUMS))
+        for bucket in buckets:
+            if bucket.binned is None or bucket.binned.shape != totals.shape:
+                bucket.binned = self.segment_bins([bucket], bins, 0)[0]
+            totals += bucket.binned
+        return totals
+
+
+@cache
+def _tiers(names: tuple[str, ...]) -> tuple[Tiers, Tiers]:
+    seconds = tuple(math.ceil(span) for span in map(duration_seconds, names) if span)
+    counts = tuple(span for span in map(window_count, names) if span)
+    return tiers_for(seconds, by_count=False), tiers_for(counts, by_count=True)

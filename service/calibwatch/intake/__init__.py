@@ -1,0 +1,1 @@
+"""From bytes to the log: decode, validate once into columns, and append."""

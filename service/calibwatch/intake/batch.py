@@ -1,0 +1,142 @@
+"""Validated events as numpy columns: the form they keep from here to the windows."""
+
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from calib_core.arrays import Bools, Floats, Ints, Records
+
+NO_OUTCOME = -1
+CURRENT_VERSION = -1
+
+# Bits of an event's flags.
+HAS_ID = 1
+IS_LOGIT = 2
+TIME_STATED = 4
+NEVER_LABELLED = 8
+REJECTED = 16
+
+EVENT = np.dtype(
+    [
+        ("key_high", "<u8"),  # with key_low, 96 bits of the id's hash
+        ("key_low", "<u4"),
+        ("time", "<f8"),
+        ("weight", "<f8"),
+        ("model", "<u4"),  # this and the next two are places in the batch's tables of names
+        ("model_version", "<u4"),
+        ("segments", "<u4"),
+        ("calibrator_version", "<i4"),
+        ("outcome", "<i2"),
+        ("width", "<u2"),  # how many values the score has: 0 for an outcome, 1 for a binary model, or K
+        ("flags", "u1"),
+    ]
+)
+
+Segments = tuple[tuple[str, str], ...]
+Name = TypeVar("Name", bound=Hashable)
+
+
+class Batch(msgspec.Struct):
+    """``values`` holds every event's score, end to end. The model "" stands for an unreadable name."""
+
+    events: Records
+    values: Floats
+    names: dict[str, list[Any]]
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    def take(self, index: Ints) -> "Batch":
+        widths = self.events["width"].astype(np.int64)
+        ends = np.cumsum(widths)
+        taken = widths[index]
+        shift = np.repeat(ends[index] - np.cumsum(taken), taken)
+        return Batch(self.events.take(index), self.values[shift + np.arange(len(shift))], self.names)
+
+    def cut(self, bounds: Sequence[int]) -> Iterator["Batch"]:
+        """The runs between successive bounds, as views."""
+        if list(bounds) == [0, len(self)]:
+            yield self
+            return
+        starts = np.concatenate([[0], np.cumsum(self.events["width"], dtype=np.int64)])
+        for low, high in pairwise(bounds):
+            yield Batch(self.events[low:high], self.values[starts[low] : starts[high]], self.names)
+
+    def grouped(self, groups: Ints) -> Iterator[tuple[int, Ints, "Batch"]]:
+        """Each group's number, the places of its events, and those events in their order."""
+        sizes = np.bincount(groups)
+        present = np.flatnonzero(sizes)
+        if len(present) == 1:
+            yield int(present[0]), np.arange(len(self)), self
+            return
+        order = np.argsort(groups.astype(np.min_scalar_type(len(sizes))), kind="stable")
+        bounds = [0, *np.cumsum(sizes[present]).tolist()]
+        parts = self.take(order).cut(bounds)
+        for group, (low, high), part in zip(present.tolist(), pairwise(bounds), parts, strict=True):
+            yield group, order[low:high], part
+
+    def rejecting(self, places: Collection[int]) -> "Batch":
+        """Rejected events stay, without their scores, so that they are counted exactly once like the rest."""
+        if not places:
+            return self
+        events, rejected = self.events.copy(), np.zeros(len(self), bool)
+        rejected[list(places)] = True
+        events["width"][rejected], events["flags"][rejected] = 0, REJECTED
+        return Batch(events, self.values[~np.repeat(rejected, self.events["width"])], self.names)
+
+    def drop_unused_names(self) -> None:
+        names = dict(self.names)
+        for field, table in names.items():
+            if len(table) > 1:
+                used = np.bincount(self.events[field], minlength=len(table)) > 0
+                self.events[field] = (np.cumsum(used) - 1)[self.events[field]]
+                names[field] = [table[i] for i in np.flatnonzero(used).tolist()]
+        self.names = names
+
+    @staticmethod
+    def joined(batches: Sequence["Batch"]) -> "Batch":
+        """One batch, with arrays of its own, that holds all their events in order."""
+        events = np.concatenate([batch.events.view(np.uint8) for batch in batches]).view(EVENT)
+        names = {}
+        for field in batches[0].names:
+            tables = [batch.names[field] for batch in batches]
+            places, names[field] = factorize([name for table in tables for name in table])
+            if len(names[field]) > 1:
+                firsts = np.cumsum([0, *map(len, tables[:-1])])
+                events[field] = places[events[field] + np.repeat(firsts, [len(b) for b in batches])]
+        return Batch(events, np.concatenate([batch.values for batch in batches]), names)
+
+
+def factorize(names: Sequence[Name]) -> tuple[Ints, list[Name]]:
+    """Each name's place in the table of distinct names, and that table in order of appearance."""
+    if names and names[0] == names[-1] and names.count(names[0]) == len(names):
+        return np.zeros(len(names), np.uint32), [names[0]]
+    places = {name: place for place, name in enumerate(dict.fromkeys(names))}
+    return np.fromiter(map(places.__getitem__, names), np.uint32, len(names)), list(places)
+
+
+def first_appearances(places: Ints, table_size: int) -> Iterable[tuple[int, int]]:
+    """(index, place) where each place first occurs, in order."""
+    if table_size == 1:
+        return [(0, 0)] if len(places) else []
+    first = np.full(table_size, len(places))
+    np.minimum.at(first, places, np.arange(len(places)))
+    used = np.flatnonzero(first < len(places))
+    return sorted(zip(first[used].tolist(), used.tolist(), strict=True))
+
+
+def misfits(events: Records, model_width: int | Ints) -> Bools:
+    """Events whose score or outcome cannot belong to a model of that width. 0 is a width not yet known."""
+    wrong_score = (events["width"] != 0) & (events["width"] != model_width)
+    wrong: Bools = (wrong_score | (events["outcome"] >= np.maximum(model_width, 2))) & (model_width != 0)
+    return wrong
+
+
+def misfit_reason(event: Any, model_width: int) -> str:
+    expected = "one score" if model_width == 1 else f"{model_width} scores"
+    if event["width"] not in (0, model_width):
+        return f"this model has {expected} per event, not {event['width']}; another shape needs another name"
+    return f"outcome {event['outcome']} is not a class of this model (0 to {max(model_width, 2) - 1})"

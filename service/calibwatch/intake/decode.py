@@ -1,0 +1,204 @@
+"""JSON to columns. A whole message is decoded in one call; only one that fails is taken event by event."""
+
+import contextlib
+from collections.abc import Iterable, Sequence
+from itertools import repeat
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import msgspec
+from pydantic_core import from_json, to_json
+
+from calibwatch.errors import CalibwatchError, TooLargeError
+from calibwatch.intake.schema import FIELD_TYPES, MAX_EVENTS_PER_MESSAGE, Columns, Event
+
+EXCERPT_BYTES = 500
+_UNDECODABLE = (ValueError, RecursionError)
+_ONE_FOR_ALL = ("model", "model_version", "calibrator_version")
+_JSON_IN_TEXT_FIELDS = frozenset({"scores", "logits", "segments"})
+
+
+def _column_type(name: str, kind: Any) -> Any:
+    if name == "segments":
+        return dict[str, list[str | bool | int | float | None]] | None
+    return list[kind] | (kind if name in _ONE_FOR_ALL else None)
+
+
+ColumnBatch = msgspec.defstruct(
+    "ColumnBatch", [(name, _column_type(name, kind), None) for name, kind in FIELD_TYPES.items()]
+)
+_LINES = msgspec.json.Decoder(Event)
+_ARRAY = msgspec.json.Decoder(list[Event])
+_COLUMNS = msgspec.json.Decoder(ColumnBatch)
+
+
+class Malformed(NamedTuple):
+    model: str | None
+    reason: str
+    text: str
+
+
+Decoded = Event | Malformed
+
+
+def decode_events(body: bytes) -> Columns:
+    """One object, an array of them, or lines of them."""
+    return _transposed(_parse(body))
+
+
+def decode_messages(messages: Iterable[bytes | dict[str, str]], max_bytes: int) -> tuple[Columns, list[int]]:
+    """A stream's messages, and how many events each held. No message can make this fail."""
+    events: list[Decoded] = []
+    sizes = []
+    for message in messages:
+        if isinstance(message, dict):
+            events.append(_from_text_fields(message))
+            sizes.append(1)
+            continue
+        try:
+            if len(message) > max_bytes:
+                raise TooLargeError(f"the message is over the limit of {max_bytes} bytes")
+            parsed = _parse(message)
+        except CalibwatchError as error:
+            parsed = [Malformed("", str(error), excerpt(message))]
+        events += parsed
+        sizes.append(len(parsed))
+    return _transposed(events), sizes
+
+
+def decode_columns(body: bytes) -> Columns:
+    """One object whose fields are columns."""
+    try:
+        fields = msgspec.structs.asdict(_COLUMNS.decode(body))
+    except _UNDECODABLE:
+        return _transposed([_convert(row) for row in _rows_of(_load(body))])
+    return columns_of(fields)
+
+
+def columns_of(fields: dict[str, Any]) -> Columns:
+    """Columns that already have the schema's types."""
+    fields = {name: column for name, column in fields.items() if column is not None}
+    size = _common_length(fields)
+    if segments := fields.pop("segments", None):
+        pairs = (zip(repeat(dimension), values) for dimension, values in segments.items())
+        fields["segments"] = list(zip(*pairs, strict=True))
+    return Columns(size, fields, {})
+
+
+def excerpt(event: object) -> str:
+    data = event if isinstance(event, bytes) else to_json(event, fallback=str)
+    return data[:EXCERPT_BYTES].decode(errors="replace")
+
+
+def _parse(body: bytes) -> Sequence[Decoded]:
+    body = body.removeprefix(b"\xef\xbb\xbf").lstrip()
+    is_array = body.startswith(b"[")
+    if len(body) > MAX_EVENTS_PER_MESSAGE:
+        _check_size(body.count(b"{") // 8)  # refuses a flood of empty objects before it is built
+    try:
+        events: Sequence[Decoded] = _ARRAY.decode(body) if is_array else _LINES.decode_lines(body)
+    except _UNDECODABLE:
+        return _parse_each(body)
+    _check_size(len(events))
+    return events
+
+
+def _parse_each(body: bytes) -> list[Decoded]:
+    try:
+        whole = _load(body)
+    except CalibwatchError:
+        lines = [line for line in body.splitlines() if line.strip()]
+        if lines[0].rstrip() in (b"[", b"{"):
+            raise
+        _check_size(len(lines))
+        return [_parse_line(line) for line in lines]
+    items = whole if isinstance(whole, list) else [whole]
+    _check_size(len(items))
+    return [_convert(item) for item in items]
+
+
+def _parse_line(line: bytes) -> Decoded:
+    try:
+        return _convert(_load(line))
+    except CalibwatchError as error:
+        return Malformed("", str(error), excerpt(line))
+
+
+def _load(text: bytes) -> Any:
+    """Unlike the fast decoder this reads NaN and Infinity, so that they cost only their own event."""
+    try:
+        return from_json(text)
+    except ValueError as error:
+        raise CalibwatchError(f"not valid JSON: {error}") from None
+
+
+def _convert(item: Any, *, strict: bool = True) -> Decoded:
+    try:
+        return msgspec.convert(item, Event, strict=strict)
+    except (ValueError, OverflowError) as error:
+        model = item.get("model") if isinstance(item, dict) else ""
+        return Malformed(model if isinstance(model, str | None) else "", str(error), excerpt(item))
+
+
+def _from_text_fields(fields: dict[str, str]) -> Decoded:
+    """A Redis entry's fields are all text: numbers are read from it, and lists and tables as JSON."""
+    item: dict[str, Any] = fields
+    if "" in fields.values() or not _JSON_IN_TEXT_FIELDS.isdisjoint(fields):
+        item = {name: text for name, text in fields.items() if text}
+        for name in _JSON_IN_TEXT_FIELDS.intersection(item):
+            with contextlib.suppress(ValueError):  # left as text, it fails below with the field's name
+                item[name] = from_json(item[name])
+    if ":" not in item.get("timestamp", ":"):
+        with contextlib.suppress(ValueError):
+            item = item | {"timestamp": float(item["timestamp"])}
+    return _convert(item, strict=False)
+
+
+def _transposed(events: Sequence[Decoded]) -> Columns:
+    malformed = {}
+    if Malformed in set(map(type, events)):
+        malformed = {i: (e.reason, e.text) for i, e in enumerate(events) if isinstance(e, Malformed)}
+        events = [Event(e.model) if isinstance(e, Malformed) else e for e in events]
+    empty = [None] * len(events)
+    fields = {
+        name: column for name in FIELD_TYPES if (column := list(map(attrgetter(name), events))) != empty
+    }
+    if "segments" in fields:
+        fields["segments"] = [tuple(each.items()) if each else () for each in fields["segments"]]
+    return Columns(len(events), fields, malformed)
+
+
+def _rows_of(batch: Any) -> list[dict[str, Any]]:
+    if not isinstance(batch, dict):
+        raise CalibwatchError("expected one object whose fields are columns")
+    fields = {name: batch[name] for name in FIELD_TYPES if batch.get(name) is not None}
+    size = _common_length(fields)
+    segments = fields.pop("segments", {})
+    return [
+        {name: column[i] if isinstance(column, list) else column for name, column in fields.items()}
+        | {"segments": {dimension: values[i] for dimension, values in segments.items()}}
+        for i in range(size)
+    ]
+
+
+def _common_length(fields: dict[str, Any]) -> int:
+    segments = fields.get("segments", {})
+    if not isinstance(segments, dict):
+        raise CalibwatchError('segments must be an object of columns, such as {"country": ["KR", "DE"]}')
+    named = {name: column for name, column in fields.items() if name != "segments"}
+    lengths = {}
+    for name, column in (named | {f"segments.{name}": each for name, each in segments.items()}).items():
+        if isinstance(column, list):
+            lengths[name] = len(column)
+        elif name not in _ONE_FOR_ALL:
+            raise CalibwatchError(f"{name} must be a list with one value for each event")
+    if len(set(lengths.values())) != 1:
+        raise CalibwatchError(f"expected columns of one length, got {lengths or 'no column'}")
+    size = max(lengths.values())
+    _check_size(size)
+    return size
+
+
+def _check_size(events: int) -> None:
+    if events > MAX_EVENTS_PER_MESSAGE:
+        raise TooLargeError(f"over the limit of {MAX_EVENTS_PER_MESSAGE} events in one message")

@@ -1,0 +1,69 @@
+"""The way into the log for every source of events."""
+
+import os
+import time
+from collections import Counter
+from itertools import islice
+
+import numpy as np
+from xxhash import xxh3_128_digest
+
+from calib_core.arrays import Ints
+from calibwatch.engine.records import DeadLetter, Events, Record, partition_of
+from calibwatch.intake.batch import first_appearances
+from calibwatch.intake.schema import Columns
+from calibwatch.intake.validate import Checked, Rules, event_text, validate
+from calibwatch.settings import Settings
+from calibwatch.worker.worker import Worker
+
+LETTERS_PER_MESSAGE = 100
+
+
+class Inlet:
+    def __init__(self, worker: Worker, settings: Settings) -> None:
+        self._worker, self._settings = worker, settings
+
+    def submit_request(self, columns: Columns, body: bytes, idempotency_key: str | None) -> Checked:
+        """A key counts as repeated only with the same body, so a careless one loses nothing."""
+        key = xxh3_128_digest(idempotency_key.encode() + xxh3_128_digest(body)) if idempotency_key else None
+        return self._submit(columns, "http", key or os.urandom(16), "", np.empty(0, np.int64))
+
+    def submit_ordered(self, columns: Columns, source: str, origin: str, positions: Ints) -> Checked:
+        return self._submit(columns, source, b"", origin, positions)
+
+    def _submit(self, columns: Columns, source: str, key: bytes, origin: str, positions: Ints) -> Checked:
+        worker, settings, now = self._worker, self._settings, time.time()
+        rules = Rules(
+            worker.policies, settings.max_models, settings.max_clock_skew, worker.widths, worker.full
+        )
+        checked = batch, rejections = validate(columns, rules, now)
+        if not len(batch):
+            return checked
+        models, places = batch.names["model"], batch.events["model"].astype(np.intp)
+        letters = {
+            index: DeadLetter(now, models[places[index]] or None, why.reason, event_text(columns, index))
+            for index, why in islice(rejections.items(), LETTERS_PER_MESSAGE)
+        }
+        partitions = np.array([partition_of(name, worker.log.partitions) for name in models])
+        records: list[tuple[int, Record]] = []
+        for partition, indexes, own in batch.grouped(partitions[places]):
+            if own is not batch:
+                own.drop_unused_names()
+            own_letters = [
+                (int(indexes.searchsorted(index)), letter)
+                for index, letter in letters.items()
+                if partitions[places[index]] == partition
+            ]
+            own_positions = positions[indexes] if origin else positions
+            records.append((partition, Events(now, own, own_letters, key, origin, own_positions)))
+        worker.log.append(records)
+
+        if not all(map(worker.widths.get, models)):
+            widths = dict.fromkeys(models, 0)
+            scored = batch.events["width"].nonzero()[0]
+            for first, place in first_appearances(places[scored], len(models)):
+                widths[models[place]] = int(batch.events["width"][scored[first]])
+            worker.expect(widths)
+        worker.meters.ingested.labels(source).inc(len(batch) - len(rejections))
+        worker.meters.count_rejected(Counter(why.kind for why in rejections.values()))
+        return checked

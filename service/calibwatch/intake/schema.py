@@ -1,0 +1,48 @@
+"""The one event schema, and its limits."""
+
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import msgspec
+
+MAX_NAME_LENGTH = 200
+MAX_ID_LENGTH = 512
+MAX_CLASSES = 2000
+MAX_SEGMENT_DIMENSIONS = 8
+MAX_EVENTS_PER_MESSAGE = 250_000
+DEFAULT_MODEL = "default"
+
+
+class Event(msgspec.Struct, gc=False):
+    """A prediction, its outcome, or both. Other fields are ignored, and null means absent."""
+
+    model: str | None = None
+    model_version: str | int | None = None
+    id: str | int | None = None
+    score: float | None = None
+    logit: float | None = None
+    scores: list[float] | None = None
+    logits: list[float] | None = None
+    outcome: bool | int | float | str | None = None
+    timestamp: float | datetime | None = None
+    weight: float | None = None
+    segments: dict[str, str | bool | int | float | None] | None = None
+    calibrator_version: int | None = None
+    expects_outcome: bool | None = None
+
+
+FIELD_TYPES: dict[str, Any] = {field.name: field.type for field in msgspec.structs.fields(Event)}
+SCORE_FIELDS = ("score", "logit", "scores", "logits")
+
+
+class Columns(NamedTuple):
+    """Events of the right types, not yet checked for sense.
+
+    ``fields`` has a list per field that any event sets; a field of names may instead have one value for
+    all. ``segments`` holds tuples of (dimension, value). ``malformed`` gives the reason and the text of the
+    events that could not be decoded, whose places in the lists are empty.
+    """
+
+    size: int
+    fields: dict[str, Any]
+    malformed: dict[int, tuple[str, str]]

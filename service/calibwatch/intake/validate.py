@@ -1,0 +1,282 @@
+"""Checks every event's sense, a column at a time, and builds the batch."""
+
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from itertools import chain, compress
+from typing import Any, NamedTuple
+
+import numpy as np
+from xxhash import xxh3_128_digest
+
+from calib_core.arrays import Bools, Floats, Ints
+from calib_core.scores import SUM_TOLERANCE
+from calibwatch.intake import batch as layout
+from calibwatch.intake.batch import EVENT, NO_OUTCOME, Batch, factorize, misfit_reason, misfits
+from calibwatch.intake.decode import excerpt
+from calibwatch.intake.names import class_index, model_name, segment_names, version_name
+from calibwatch.intake.schema import MAX_CLASSES, MAX_ID_LENGTH, SCORE_FIELDS, Columns
+from calibwatch.settings import Policies
+
+WEIGHT_RANGE = (1e-12, 1e12)
+MAX_LOGIT = 1e100
+EARLIEST_TIME = datetime(1700, 1, 1, tzinfo=UTC).timestamp()
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_NAIVE_EPOCH = _EPOCH.replace(tzinfo=None)
+
+
+class Rejection(NamedTuple):
+    """``kind`` is one of a few words, fit for a metric's label; ``reason`` is for a person."""
+
+    kind: str
+    reason: str
+
+
+class Rules(NamedTuple):
+    """``widths`` has the known models (0 before any score); ``full`` those that can take no more ids."""
+
+    policies: Policies
+    max_models: int
+    max_clock_skew_seconds: float
+    widths: Mapping[str, int]
+    full: frozenset[str] = frozenset()
+
+
+class Checked(NamedTuple):
+    batch: Batch
+    rejections: dict[int, Rejection]
+
+
+def validate(columns: Columns, rules: Rules, now: float) -> Checked:
+    return _Check(columns, rules, now).run()
+
+
+def event_text(columns: Columns, index: int) -> str:
+    """The event as it came, near enough to find it and mend it."""
+    if index in columns.malformed:
+        return columns.malformed[index][1]
+    event = {name: each[index] if isinstance(each, list) else each for name, each in columns.fields.items()}
+    event["segments"] = dict(event.get("segments", ())) or None
+    return excerpt({name: value for name, value in event.items() if value is not None})
+
+
+def full_reason(max_ids: int) -> str:
+    return f"the model already remembers max_ids={max_ids} ids; raise it, or lower horizon or sample_rate"
+
+
+class _Check:
+    def __init__(self, columns: Columns, rules: Rules, now: float) -> None:
+        self.size, self.fields, malformed = columns
+        self.rules, self.now = rules, now
+        self.events = np.zeros(self.size, EVENT)
+        self.flags = np.zeros(self.size, np.uint8)
+        self.names: dict[str, list[Any]] = {}
+        self.rejections = {index: Rejection("malformed", reason) for index, (reason, _) in malformed.items()}
+
+    def run(self) -> Checked:
+        self.read_names()
+        values = self.read_scores()
+        self.read_outcomes()
+        self.read_ids()
+        self.read_times()
+        self.read_options()
+        self.check_against_models()
+        self.events["flags"] = self.flags
+        batch = Batch(self.events, values, self.names).rejecting(self.rejections)
+        return Checked(batch, dict(sorted(self.rejections.items())))
+
+    def reject(self, bad: Bools, kind: str, reason: str | Callable[[int], str]) -> None:
+        for index in bad.nonzero()[0].tolist():
+            if index not in self.rejections:
+                self.rejections[index] = Rejection(kind, reason if isinstance(reason, str) else reason(index))
+
+    def distinct(self, field: str) -> tuple[Ints, list[Any]]:
+        column = self.fields.get(field)
+        return factorize(column) if isinstance(column, list) else (np.zeros(self.size, np.uint32), [column])
+
+    def numbers(self, column: list[Any]) -> tuple[Floats, Bools]:
+        """A column's numbers, and which of them were given: a NaN was, a null was not."""
+        numbers = np.fromiter(column, np.float64, self.size)
+        given = ~np.isnan(numbers)
+        if not given.all() and column.count(None) != self.size - given.sum():
+            given = np.array([value is not None for value in column], bool)
+        return numbers, given
+
+    def read_names(self) -> None:
+        for field, clean, blank in (
+            ("model", model_name, ""),
+            ("model_version", version_name, ""),
+            ("segments", segment_names, ()),
+        ):
+            places, table = self.distinct(field)
+            reasons: dict[int, str] = {}
+            for place, name in enumerate(table):
+                try:
+                    table[place] = clean(name)
+                except ValueError as error:
+                    table[place], reasons[place] = blank, f"{field}: {error}"
+            if reasons:
+                self.reject(np.isin(places, list(reasons)), "name", lambda i: reasons[int(places[i])])  # noqa: B023
+            merged, self.names[field] = factorize(table)
+            if len(table) > 1:
+                self.events[field] = merged[places]
+
+    def read_scores(self) -> Floats:
+        widths = np.zeros(self.size, np.int64)
+        parts = []
+        for field in (name for name in SCORE_FIELDS if name in self.fields):
+            own_widths, values = self.vectors(field) if field.endswith("s") else self.scalars(field)
+            taken = widths > 0
+            self.reject(taken & (own_widths > 0), "score", f"give only one of {', '.join(SCORE_FIELDS)}")
+            if taken.any():
+                values, own_widths = values[~np.repeat(taken, own_widths)], np.where(taken, 0, own_widths)
+            if field.startswith("logit"):
+                self.flags[own_widths > 0] |= layout.IS_LOGIT
+            widths += own_widths
+            parts.append((own_widths, values))
+        self.events["width"] = widths
+        if len(parts) == 1:
+            return parts[0][1]
+        merged = np.empty(widths.sum())
+        for own_widths, values in parts:
+            merged[np.repeat(own_widths > 0, widths)] = values
+        return merged
+
+    def scalars(self, field: str) -> tuple[Ints, Floats]:
+        numbers, given = self.numbers(self.fields[field])
+        allowed, valid = _allowed_values(field, numbers)
+        self.reject(given & ~valid, "score", lambda i: f"{field} must be {allowed}, got {numbers[i]}")
+        return given.astype(np.int64), numbers[given]
+
+    def vectors(self, field: str) -> tuple[Ints, Floats]:
+        column = self.fields[field]
+        widths = np.array([-1 if row is None else len(row) for row in column], np.int64)
+        usable = (widths >= 2) & (widths <= MAX_CLASSES)
+        reason = f"{field} needs 2 to {MAX_CLASSES} values; a binary model's one value goes in {field[:-1]}"
+        self.reject((widths >= 0) & ~usable, "score", reason)
+        widths[~usable] = 0
+        values = np.fromiter(chain.from_iterable(compress(column, usable.tolist())), np.float64, widths.sum())
+        starts = (np.cumsum(widths) - widths)[usable]
+        allowed, valid = _allowed_values(field, values)
+        bad = np.zeros(self.size, bool)
+        if not valid.all():
+            bad[usable] = ~np.logical_and.reduceat(valid, starts)
+            self.reject(bad, "score", f"each of {field} must be {allowed}")
+            values[~valid] = 0
+        if field == "scores" and len(values):
+            sums = np.ones(self.size)
+            sums[usable] = np.add.reduceat(values, starts)
+            bad = np.abs(sums - 1) > SUM_TOLERANCE + 1e-13  # inside the library's own margin
+            self.reject(bad, "score", lambda i: f"scores must sum to 1 within 0.01, got {sums[i]:.6g}")
+        return widths, values
+
+    def read_outcomes(self) -> None:
+        places, labels = self.distinct("outcome")
+        declared = [self.rules.policies.of(model).classes for model in self.names["model"]]
+        by_model, lists = factorize(declared)
+        outcomes = np.full(self.size, NO_OUTCOME, np.int16)
+        for number, classes in enumerate(lists):
+            table = np.array([class_index(label, classes) for label in labels], np.int16)
+            own = by_model[self.events["model"]] == number if len(lists) > 1 else np.True_
+            outcomes = np.where(own, table[places], outcomes)
+        self.reject(outcomes < NO_OUTCOME, "outcome", lambda i: self.label_reason(i, declared))
+        self.reject(
+            (outcomes == NO_OUTCOME) & (self.events["width"] == 0),
+            "incomplete",
+            f"an event needs an outcome, or one of {', '.join(SCORE_FIELDS)}",
+        )
+        self.events["outcome"] = outcomes
+
+    def label_reason(self, index: int, declared: list[tuple[str, ...]]) -> str:
+        label, classes = excerpt(self.fields["outcome"][index]), declared[self.events["model"][index]]
+        if classes:
+            return f"outcome {label} is not among the model's classes {excerpt(classes)}"
+        return (
+            f"outcome {label} is not 0, 1, true, false or a class index; to use names, declare them in order "
+            'in the config: [models.NAME] classes = ["ok", "fraud"]'
+        )
+
+    def read_ids(self) -> None:
+        ids = self.fields.get("id")
+        if ids is not None:
+            try:
+                texts = list(map(str.encode, ids))
+            except TypeError:
+                texts = [b"" if each is None else str(each).encode() for each in ids]
+            lengths = np.fromiter(map(len, texts), np.int64, self.size)
+            self.reject(lengths > MAX_ID_LENGTH, "name", f"id: longer than {MAX_ID_LENGTH} bytes")
+            hashes = np.frombuffer(b"".join(map(xxh3_128_digest, texts)), "<u8")
+            self.events["key_high"], self.events["key_low"] = hashes[::2], hashes[1::2].astype(np.uint32)
+            self.flags |= (lengths > 0) * np.uint8(layout.HAS_ID)
+        has_outcome, has_score = self.events["outcome"] != NO_OUTCOME, self.events["width"] > 0
+        if "expects_outcome" in self.fields:
+            never = np.array([each is False for each in self.fields["expects_outcome"]], bool)
+            self.flags[never & has_score & ~has_outcome] |= layout.NEVER_LABELLED
+        needs_no_id = (has_outcome & has_score) | (self.flags & (layout.HAS_ID | layout.NEVER_LABELLED) > 0)
+        self.reject(~needs_no_id, "incomplete", "a prediction or an outcome that comes alone needs an id")
+
+    def read_times(self) -> None:
+        column = self.fields.get("timestamp")
+        if column is None:
+            self.events["time"] = self.now
+            return
+        try:
+            times, given = self.numbers(column)
+        except TypeError:
+            times, given = self.numbers([_seconds(t) if type(t) is datetime else t for t in column])
+        skew = self.rules.max_clock_skew_seconds
+        self.reject(
+            times > self.now + skew,
+            "timestamp",
+            f"timestamp is over max_clock_skew={skew:g} s in the future; a number must be epoch seconds",
+        )
+        self.reject(given & ~(times >= EARLIEST_TIME), "timestamp", "timestamp is not a time since 1700")
+        self.events["time"] = np.where(given, times, self.now)
+        self.flags |= given * np.uint8(layout.TIME_STATED)
+
+    def read_options(self) -> None:
+        self.events["weight"] = 1.0
+        if "weight" in self.fields:
+            weights, given = self.numbers(self.fields["weight"])
+            low, high = WEIGHT_RANGE
+            valid = (weights >= low) & (weights <= high)
+            self.reject(
+                given & ~valid, "weight", lambda i: f"weight must be {low} to {high:g}, got {weights[i]}"
+            )
+            self.events["weight"] = np.where(valid, weights, 1.0)
+        places, versions = self.distinct("calibrator_version")
+        table = [
+            layout.CURRENT_VERSION if v is None else v if 0 <= v < 2**31 else 2**31 - 1 for v in versions
+        ]
+        self.events["calibrator_version"] = np.array(table, np.int32)[places]
+
+    def check_against_models(self) -> None:
+        """What the engine would refuse later, as far as this worker knows, so that the sender hears of it."""
+        models, places, rules = self.names["model"], self.events["model"], self.rules
+        new = [place for place, name in enumerate(models) if name and name not in rules.widths]
+        if excess := new[max(rules.max_models - len(rules.widths), 0) :]:
+            self.reject(np.isin(places, excess), "limit", f"already at max_models={rules.max_models}")
+            for place in excess:
+                models[place] = ""
+        widths = np.array([rules.widths.get(name, 0) for name in models], np.int64)
+        if not widths.all():
+            usable = self.events["width"] > 0
+            usable[list(self.rejections)] = False
+            scored = usable.nonzero()[0]
+            for first, place in layout.first_appearances(places[scored], len(models)):
+                widths[place] = widths[place] or self.events["width"][scored[first]]
+        own = widths[places]
+        self.reject(misfits(self.events, own), "shape", lambda i: misfit_reason(self.events[i], own[i]))
+        for name in rules.full.intersection(models):
+            waits = (places == models.index(name)) & (self.events["width"] > 0)
+            reason = full_reason(rules.policies.of(name).max_ids)
+            self.reject(waits & (self.flags & layout.HAS_ID > 0), "limit", reason)
+
+
+def _allowed_values(field: str, values: Floats) -> tuple[str, Bools]:
+    if field.startswith("logit"):
+        return "a finite number", np.abs(values) <= MAX_LOGIT
+    return "a probability from 0 to 1", (values >= 0) & (values <= 1)
+
+
+def _seconds(time: datetime) -> float:
+    return (time - (_EPOCH if time.tzinfo else _NAIVE_EPOCH)).total_seconds()

@@ -1,0 +1,113 @@
+"""Runs the service's engine over files, on the files' own clock."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from calib_core.arrays import Ints
+from calibwatch.engine.model import Model
+from calibwatch.files import Problems, ReadOptions, read_events
+from calibwatch.files.batches import in_time_order
+from calibwatch.files.layout import SEGMENT
+from calibwatch.intake.batch import Batch
+from calibwatch.intake.decode import columns_of
+from calibwatch.intake.schema import FIELD_TYPES
+from calibwatch.intake.validate import EARLIEST_TIME, Rules, validate
+from calibwatch.settings import Policies, Settings
+from calibwatch.views.history import incident_view, version_view
+from calibwatch.views.plain import View
+from calibwatch.views.reports import report_view
+from calibwatch.views.status import status_view
+
+ROWS_AT_ONCE = 100_000
+
+
+class Replay:
+    def __init__(self, settings: Settings, problems: Problems, *, keep_served: bool) -> None:
+        self._settings, self._policies, self._problems = settings, settings.policies(), problems
+        self._models: dict[str, Model] = {}
+        self._served: list[pl.DataFrame] | None = [] if keep_served else None
+        self._now = self._clock = time.time()
+
+    def run(self, paths: Sequence[Path], options: ReadOptions) -> None:
+        """Rows are taken oldest first, each received at its timestamp."""
+        table = in_time_order(
+            chunk.drop("calibrator_version", strict=False).with_columns(file=number)
+            for number, path in enumerate(paths)
+            for chunk in read_events(path, options, self._problems)
+        )
+        if "timestamp" in table.columns:
+            table = table.with_columns(pl.col("timestamp").forward_fill())
+        clock = EARLIEST_TIME
+        for rows in table.iter_slices(ROWS_AT_ONCE):
+            widths = {name: model.ledger.width for name, model in self._models.items()}
+            # The reader has turned labels into class indexes already.
+            rules = Rules(Policies(), self._settings.max_models, self._settings.max_clock_skew, widths)
+            batch, rejections = validate(columns_of(_fields(rows)), rules, self._now)
+            reasons = {index: why.reason for index, why in rejections.items()}
+            received = batch.events["time"].copy()
+            received[list(rejections)] = EARLIEST_TIME  # a rejected row's time must not move the clock
+            clock = max(clock, float(received.max()))
+            for number, places, own in batch.grouped(batch.events["model"]):
+                if name := batch.names["model"][number]:
+                    model = self._models.get(name) or self._models.setdefault(name, Model())
+                    taken = model.take(own, received[places], self._policies.of(name))
+                    reasons |= {int(places[place]): why.reason for place, why in taken.rejections.items()}
+                    if self._served is not None:
+                        self._served += _served(name, model, own, taken.versions, rows[places])
+            for index, reason in reasons.items():
+                self._problems.add(paths[rows["file"][index]], rows["line"][index], reason)
+        self._clock = clock
+        for name, model in self._models.items():
+            model.tick(clock, self._policies.of(name))
+
+    def results(self) -> View:
+        results = {}
+        for name, model in self._models.items():
+            settings = self._policies.of(name)
+            for version, line in model.lines.items():
+                views = {
+                    view: report_view(model, line, settings, self._clock, "all", view, None)
+                    for view in ("raw", "served")
+                }
+                results[f"{name}@{version}" if version else name] = views | {
+                    "alarms": [incident_view(model, incident) for incident in line.watch.incidents],
+                    "versions": [version_view(each) for each in line.watch.versions[1:]],
+                    "status": status_view(name, model, version, settings),
+                }
+        return {"models": results}
+
+    def served(self) -> pl.DataFrame:
+        """One row for each prediction, in the files' order. K classes get served0 to servedK-1."""
+        schema = {"file": pl.Int32, "line": pl.Int64, "model": pl.String, "id": pl.String}
+        table = pl.concat([pl.DataFrame(schema=schema), *(self._served or ())], how="diagonal")
+        # A spreadsheet would run a name that starts like a formula.
+        names = pl.col("model", "id")
+        is_formula = names.str.contains(r"^[=+\-@\t\r]") & ~names.str.contains(r"^-\d+$")
+        as_text = pl.when(is_formula).then("'" + names).otherwise(names).name.keep()
+        return table.sort("file", "line").drop("file", "line").with_columns(as_text)
+
+
+def _fields(rows: pl.DataFrame) -> dict[str, object]:
+    segments = {c.name.removeprefix(SEGMENT): c.to_list() for c in rows if c.name.startswith(SEGMENT)}
+    return {c.name: c.to_list() for c in rows if c.name in FIELD_TYPES} | {"segments": segments or None}
+
+
+def _served(name: str, model: Model, batch: Batch, versions: Ints, rows: pl.DataFrame) -> list[pl.DataFrame]:
+    tables = []
+    for number, places, own in batch.grouped(np.where(versions >= 0, batch.events["model_version"] + 1, 0)):
+        if number:
+            version, width = batch.names["model_version"][number - 1], model.ledger.width
+            served = model.lines[version].serve(
+                own.values.reshape(-1, width), own.events["flags"], versions[places]
+            )
+            columns = pl.DataFrame(
+                served, ["served"] if width == 1 else [f"served{k}" for k in range(width)], orient="row"
+            )
+            ids = pl.col("id") if "id" in rows.columns else pl.lit(None, pl.String)
+            key = pl.lit(f"{name}@{version}" if version else name)
+            tables.append(rows[places].select("file", "line", model=key, id=ids).hstack(columns))
+    return tables

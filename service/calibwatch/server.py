@@ -1,0 +1,101 @@
+"""Puts the parts together into a running service."""
+
+import contextlib
+import gc
+import logging
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Iterator
+
+import structlog
+import uvicorn
+
+from calibwatch.api.access import Access
+from calibwatch.api.app import create_app
+from calibwatch.errors import CalibwatchError
+from calibwatch.intake.inlet import Inlet
+from calibwatch.settings import Settings
+from calibwatch.store import open_store
+from calibwatch.worker.feeds import feeding
+from calibwatch.worker.worker import Worker
+
+DRAIN_SECONDS = 10
+logger = structlog.get_logger()
+
+
+@contextlib.contextmanager
+def serving(settings: Settings) -> Iterator[tuple[Worker, str]]:
+    """Yields the worker and its URL. On leaving: finish requests, stop the sources, save, give up leases."""
+    _configure_logs(settings.log_level)
+    access = Access(settings)
+    with contextlib.ExitStack() as stack:
+        listener = stack.enter_context(_listen(settings.host, settings.port))
+        host = socket.gethostname() if settings.host in ("0.0.0.0", "::") else settings.host
+        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        store = stack.enter_context(contextlib.closing(open_store(settings)))
+        worker = Worker(store, settings, (settings.advertise_url or url).rstrip("/"))
+        inlet = Inlet(worker, settings)
+        config = uvicorn.Config(
+            create_app(worker, inlet, access, settings),
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=DRAIN_SECONDS,
+        )
+        server = uvicorn.Server(config)
+        stack.enter_context(worker.running())
+        stack.enter_context(feeding(worker, inlet, settings))
+        http = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        http.start()
+        stack.callback(http.join)
+        stack.callback(setattr, server, "should_exit", True)
+        logger.info("listening", url=url)
+        yield worker, url
+    if worker.refusal:
+        raise worker.refusal
+    logger.info("stopped")
+
+
+def serve(settings: Settings) -> None:
+    """Until SIGTERM or Ctrl-C."""
+    asked_to_stop: list[int] = []
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda number, _: asked_to_stop.append(number))
+    sys.setswitchinterval(0.001)  # a request for the calibrator waits this long each time it needs a turn
+    gc.freeze()
+    gc.set_threshold(50_000)  # decoded events are short-lived and hold no cycles
+    with serving(settings) as (worker, _):
+        while not asked_to_stop and not worker.stopping.wait(0.1):
+            pass
+    if not asked_to_stop:
+        raise CalibwatchError("the engine stopped; the log above says why")
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise CalibwatchError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+
+
+def _configure_logs(level: str) -> None:
+    """One JSON object a line on standard error, from this program and its libraries alike."""
+    steps: list[structlog.typing.Processor] = [
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+        structlog.processors.format_exc_info,
+    ]
+    structlog.configure(
+        processors=[*steps, structlog.processors.JSONRenderer()],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+    )
+    handler = logging.StreamHandler()
+    renderer = structlog.processors.JSONRenderer()
+    handler.setFormatter(structlog.stdlib.ProcessorFormatter(renderer, foreign_pre_chain=steps))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)

@@ -1,0 +1,96 @@
+"""Measures over a window."""
+
+import numpy as np
+
+from calib_core import report_from_cells
+from calib_core.arrays import Floats
+from calib_core.cells import COARSE_EDGES, EDGES
+from calib_core.sums import binned_measures
+from calibwatch.engine.line import Line
+from calibwatch.engine.model import Model
+from calibwatch.engine.tally import VIEWS
+from calibwatch.engine.windows import Window
+from calibwatch.errors import NotFoundError
+from calibwatch.settings import ModelSettings
+from calibwatch.views.plain import View, rfc3339
+from calibwatch.views.status import label_view
+
+_COARSE_CELLS = len(COARSE_EDGES) - 1
+BRIER_TERMS = ("brier", "reliability", "resolution", "uncertainty")
+_OVER_TIME = (*BRIER_TERMS, "ece", "log_loss")
+_PER_SEGMENT = ("brier", "ece", "ece_noise_floor", "base_rate", "mean_score")
+
+
+def measures_of(bins: Floats) -> dict[str, Floats]:
+    """Measures from ``Windows.bins``. As in a report, K classes' Brier terms are summed over the classes."""
+    by_channel = binned_measures(bins)
+    measures = {name: values[..., 0] for name, values in by_channel.items()}
+    if bins.shape[-3] > 1:
+        measures |= {name: by_channel[name][..., 1:].sum(axis=-1) for name in BRIER_TERMS}
+    return measures
+
+
+def window_of(model: Model, line: Line, name: str, settings: ModelSettings, now: float) -> Window:
+    if name != "all" and name not in settings.windows:
+        raise NotFoundError(f"no window is called {name!r}; the model has {', '.join(settings.windows)}")
+    return line.windows.select(name, now, int(model.ledger.head.lines["pairs"][line.number]))
+
+
+def report_view(
+    model: Model, line: Line, settings: ModelSettings, now: float, window: str, view: str, segment: str | None
+) -> View:
+    if segment is not None and segment not in model.segments.numbers:
+        raise NotFoundError(
+            f"no segment is called {segment!r}; write it as dimension:value, as the status does"
+        )
+    buckets, start = window_of(model, line, window, settings, now)
+    cells = line.windows.cells(buckets, model.segments.numbers.get(segment or "", 0), view)
+    edges = EDGES if segment is None else COARSE_EDGES
+    report = report_from_cells(
+        edges,
+        cells[0, : len(edges) - 1],
+        class_sums=cells[1:, :_COARSE_CELLS] if len(cells) > 1 else None,
+        bins=settings.bins,
+        binning=settings.binning,
+    )
+    for entry, label in zip(report.get("classes") or (), settings.classes, strict=False):
+        entry["class"] = label
+    earliest = min((bucket.earliest for bucket in buckets), default=None)
+    latest = max((bucket.latest for bucket in buckets), default=None)
+    bounds = (earliest, latest) if start is None else (start, max(now, latest or now))
+    return report | {
+        "view": view,
+        "segment": segment,
+        "window": {"name": window, "from": rfc3339(bounds[0]), "to": rfc3339(bounds[1])},
+        **label_view(model, line),
+        "expected_brier": line.scores.expected_brier(line.watch.current.calibrator),
+    }
+
+
+def history_view(line: Line, settings: ModelSettings) -> View:
+    """One point per bucket, by time, or by count where that shows more: a new model, or a backfill."""
+    by_time, by_count = line.windows.by_time.buckets, line.windows.by_count.buckets
+    buckets = by_time if len(by_time) >= min(len(by_count), 6) else by_count
+    if not buckets:
+        return {"points": []}
+    measures = measures_of(np.array([line.windows.bins([bucket], settings.bins) for bucket in buckets]))
+    points = [
+        {"from": rfc3339(bucket.earliest), "to": rfc3339(bucket.latest), "n": round(measures["n"][i, 0])}
+        | {view: {name: measures[name][i, v] for name in _OVER_TIME} for v, view in enumerate(VIEWS)}
+        for i, bucket in enumerate(buckets)
+    ]
+    return {"points": points}
+
+
+def segments_view(
+    model: Model, line: Line, settings: ModelSettings, now: float, window: str, view: str
+) -> View:
+    buckets, _ = window_of(model, line, window, settings, now)
+    bins = line.windows.segment_bins(buckets, settings.bins, len(model.segments.numbers))
+    measures, drifting = measures_of(bins[:, VIEWS.index(view)]), line.watch.status().drifting_segments
+    segments = [
+        {"segment": name, "n": round(measures["n"][number]), "alarm": number in drifting}
+        | {measure: measures[measure][number] for measure in _PER_SEGMENT}
+        for name, number in model.segments.numbers.items()
+    ]
+    return {"segments": segments}

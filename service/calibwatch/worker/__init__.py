@@ -1,0 +1,1 @@
+"""Drives the engine from the store: leases, reading the log, checkpoints, and answers to queries."""

@@ -1,0 +1,84 @@
+"""Moves messages from a source into the log, and acknowledges them only after that."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Iterator
+
+import numpy as np
+import structlog
+
+from calibwatch.errors import OverloadedError, UnavailableError
+from calibwatch.intake.decode import decode_messages
+from calibwatch.intake.inlet import Inlet
+from calibwatch.settings import Settings
+from calibwatch.sources import open_sources
+from calibwatch.sources.base import Delivery, Source
+from calibwatch.worker.worker import RETRY_SECONDS, Worker
+
+POLL_SECONDS = 0.25
+LAG_SECONDS = 2
+logger = structlog.get_logger()
+
+
+@contextlib.contextmanager
+def feeding(worker: Worker, inlet: Inlet, settings: Settings) -> Iterator[None]:
+    sources = open_sources(settings, owns=lambda stream: worker.owner_of(stream) is not None)
+    stop = threading.Event()
+    feeds = [_Feed(source, worker, inlet, settings.max_body_bytes) for source in sources]
+    threads = [threading.Thread(target=feed.run, args=(stop,), daemon=True) for feed in feeds]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        for thread in threads:
+            thread.join()
+
+
+class _Feed:
+    def __init__(self, source: Source, worker: Worker, inlet: Inlet, max_bytes: int) -> None:
+        self._source, self._worker, self._inlet, self._max_bytes = source, worker, inlet, max_bytes
+        self._unstored: list[Delivery] = []
+        self._lag_at = 0.0
+        worker.meters.ingested.labels(source.name)
+
+    def run(self, stop: threading.Event) -> None:
+        last_error = None
+        while not stop.is_set():
+            try:
+                self._step(stop)
+                last_error = None
+            except OverloadedError:
+                stop.wait(POLL_SECONDS / 5)
+            except Exception as error:
+                if str(error) != last_error:
+                    is_fault = not isinstance(error, UnavailableError)
+                    logger.error(
+                        "source failed", source=self._source.name, error=str(error), exc_info=is_fault
+                    )
+                last_error = str(error)
+                stop.wait(RETRY_SECONDS)
+        self._source.close()
+
+    def _step(self, stop: threading.Event) -> None:
+        source, meters = self._source, self._worker.meters
+        if not self._worker.started:
+            stop.wait(POLL_SECONDS / 5)
+            return
+        if time.monotonic() - self._lag_at > LAG_SECONDS:
+            self._lag_at = time.monotonic()
+            if (lag := source.lag()) is None:
+                meters.source_lag.remove(source.name)
+            else:
+                meters.source_lag.labels(source.name).set(lag)
+        self._worker.log.require_room()
+        self._unstored = self._unstored or source.poll(POLL_SECONDS)
+        if self._unstored:
+            while self._unstored:
+                origin, positions, messages = self._unstored[0]
+                columns, sizes = decode_messages(messages, self._max_bytes)
+                self._inlet.submit_ordered(columns, source.name, origin, np.repeat(positions, sizes))
+                del self._unstored[0]
+            source.acknowledge()

@@ -1,0 +1,53 @@
+"""Spreads the partitions evenly over the live workers. The store arbitrates; workers never negotiate."""
+
+import time
+
+from calibwatch.store.base import Lease, Store
+
+
+class Leases:
+    def __init__(self, store: Store, name: str, url: str, ttl_seconds: float) -> None:
+        self._store, self.name, self._url, self._ttl = store, name, url, ttl_seconds
+        self.held: dict[int, Lease] = {}
+        self.workers: dict[str, str] = {}
+        self.share = store.partitions
+        self._returned: list[Lease] = []
+        self._valid_until = 0.0
+
+    def is_sure_of(self, lease: Lease) -> bool:
+        """False from the moment another worker could have taken over, such as after a long pause."""
+        return self.held.get(lease.partition) == lease and time.monotonic() < self._valid_until
+
+    def keeps(self, lease: Lease) -> bool:
+        return self.held.get(lease.partition) == lease and lease not in self._returned
+
+    def give_back(self, lease: Lease) -> None:
+        """Safe from any thread; the next ``refresh`` tells the store."""
+        self._returned.append(lease)
+
+    def refresh(self) -> None:
+        store, started = self._store, time.monotonic()
+        self._release_returned()
+        self.held = {lease.partition: lease for lease in store.renew(list(self.held.values()), self._ttl)}
+        self._valid_until = started + self._ttl
+        self.workers = store.heartbeat(self.name, self._url, self._ttl)
+        even, spare = divmod(store.partitions, len(self.workers))
+        self.share = even + (sorted(self.workers).index(self.name) < spare)
+        if len(self.held) < self.share:
+            owners = store.owners()
+            for partition in range(store.partitions):
+                is_free = partition not in self.held and owners.get(partition, self.name) == self.name
+                if is_free and len(self.held) < self.share:
+                    lease = store.acquire(partition, self.name, self._ttl)
+                    self.held = self.held | ({partition: lease} if lease else {})
+
+    def leave(self) -> None:
+        self._returned += self.held.values()
+        self._release_returned()
+        self._store.heartbeat(self.name, self._url, 0)
+
+    def _release_returned(self) -> None:
+        if returned := self._returned.copy():
+            self.held = {number: lease for number, lease in self.held.items() if lease not in returned}
+            del self._returned[: len(returned)]
+            self._store.renew(returned, 0)

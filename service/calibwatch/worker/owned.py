@@ -1,0 +1,124 @@
+"""A partition while this worker holds its lease.
+
+The steps that make counts exact:
+
+1. Events are acknowledged once they are in the log.
+2. The engine applies the log in memory.
+3. A checkpoint commits the changed state together with the offset that it reflects, and trims the log.
+4. The next holder loads that state and applies the log after that offset.
+
+A new calibrator is served only once it is in the store, where every worker reads the same one.
+"""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+
+from calibwatch.engine import saved
+from calibwatch.engine.codec import decode, encode
+from calibwatch.engine.partition import HEAD_KEY, Partition
+from calibwatch.engine.records import Record
+from calibwatch.errors import DamagedStateError
+from calibwatch.settings import Policies
+from calibwatch.store.base import Entry, FencedError, Lease, Store
+from calibwatch.worker.published import Published, publish, published_key
+
+CHECKPOINT_BYTES = 16 << 20
+
+
+class Owned:
+    """Hold ``lock`` to touch ``state``. ``published`` may be read without it."""
+
+    def __init__(self, store: Store, lease: Lease, policies: Policies) -> None:
+        self._store, self.lease, self.number = store, lease, lease.partition
+        self.lock = threading.RLock()
+        self.offset = self._saved_offset = store.committed_offset(self.number)
+        self.published: dict[str, Published] = {}
+        self.caught_up = False
+        self.failure: Exception | None = None
+        self.applied_bytes = 0
+        """The size of the log that is applied and not yet covered by a checkpoint."""
+        self.saved_at = time.monotonic()
+        self._rewritten_bytes = 0
+        self._uncommitted: saved.Changes = {}
+        self._unpublished: dict[str, Published] = {}
+        if self.offset or next(store.get(self.number, [HEAD_KEY])):
+            self.state = Partition.load(self._fetch)
+        else:
+            self.state = Partition.fresh(policies)
+            self.checkpoint()
+
+    def _fetch(self, keys: list[str]) -> Iterator[bytes]:
+        for key, value in zip(keys, self._store.get(self.number, keys), strict=True):
+            if value is None:
+                if self._store.committed_offset(self.number) != self.offset:
+                    raise FencedError(f"partition {self.number} moved on while it was being loaded")
+                raise DamagedStateError(f"partition {self.number} lacks its stored value {key!r}")
+            yield value
+
+    def apply(self, entries: Sequence[Entry]) -> None:
+        """Entries that another thread applied meanwhile are passed over."""
+        with self.lock:
+            self.require_sound()
+            entries = [entry for entry in entries if entry.offset > self.offset]
+            if entries:
+                try:
+                    self.state.apply([decode(entry.data, Record) for entry in entries])
+                except Exception as error:
+                    self.failure = error
+                    raise
+                self.offset = entries[-1].offset
+                self.applied_bytes += sum(len(entry.data) for entry in entries)
+
+    def publish(self) -> set[str]:
+        """Commit the calibrators that changed. Returns the models that were touched since the last call."""
+        with self.lock:
+            self.require_sound()
+            touched = self.state.touched
+            for name in touched:
+                before = self._unpublished.get(name, self.published.get(name))
+                after = publish(name, self.state.models.get(name), before)
+                if after is not before:
+                    self._unpublished[name] = after
+                    self._uncommitted[published_key(name)] = encode(after) if after else None
+            self._commit()
+            self.state.touched = set()
+            return touched
+
+    def checkpoint_is_due(self, interval_seconds: float) -> bool:
+        """Windows and watches are written whole, so the log may grow to twice their size between times."""
+        if self.applied_bytes > max(CHECKPOINT_BYTES, 2 * self._rewritten_bytes):
+            return True
+        return self.applied_bytes > 0 and time.monotonic() - self.saved_at > interval_seconds
+
+    def checkpoint(self) -> None:
+        with self.lock:
+            self.require_sound()
+            self._commit()
+            try:
+                changes = self.state.save()
+            except Exception as error:
+                self.failure = error
+                raise
+            self._uncommitted, self._saved_offset = changes, self.offset
+            self._rewritten_bytes = sum(len(v) for k, v in changes.items() if v and not k.startswith("ids"))
+            self.applied_bytes, self.saved_at = 0, time.monotonic()
+            self._commit()
+
+    def _commit(self) -> None:
+        """What fails to commit stays here, and goes with the next commit."""
+        if self._uncommitted:
+            put = {key: value for key, value in self._uncommitted.items() if value is not None}
+            try:
+                self._store.commit(self.lease, self._saved_offset, put, self._uncommitted.keys() - put.keys())
+            except FencedError as error:
+                self.failure = error
+                raise
+            changed, self._uncommitted, self._unpublished = self._unpublished, {}, {}
+            if changed:
+                self.published = {name: each for name, each in (self.published | changed).items() if each}
+
+    def require_sound(self) -> None:
+        """State that an error left half changed must never be saved."""
+        if self.failure:
+            raise FencedError(f"partition {self.number} is being reloaded")

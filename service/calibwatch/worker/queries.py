@@ -1,0 +1,111 @@
+"""Questions and commands about the models that this worker owns."""
+
+import contextlib
+import os
+import time
+from typing import Literal
+
+import msgspec
+
+from calibwatch.engine.commands import find_line
+from calibwatch.engine.records import Action, Command
+from calibwatch.errors import CalibwatchError, NotFoundError, UnavailableError
+from calibwatch.views.history import incident_view, version_view
+from calibwatch.views.plain import View, to_json, with_dates
+from calibwatch.views.reports import history_view, report_view, segments_view
+from calibwatch.views.status import status_view, status_views
+from calibwatch.worker.owned import Owned
+from calibwatch.worker.worker import Worker
+
+FRESH_WITHIN_SECONDS = 0.25
+About = Literal["status", "report", "calibrators", "incidents", "decisions", "history", "segments"]
+
+
+class Question(msgspec.Struct, tag=True):
+    about: About
+    model: str
+    model_version: str | None = None
+    window: str = "all"
+    view: str = "raw"
+    segment: str | None = None
+
+
+class Order(msgspec.Struct, tag=True):
+    """``key`` stays the same if the order has to be sent on again, so that it is carried out once."""
+
+    action: Action
+    model: str
+    model_version: str | None = None
+    version: int | None = None
+    calibrator: View | None = None
+    reason: str = ""
+    key: bytes = msgspec.field(default_factory=lambda: os.urandom(16))
+
+
+class Survey(msgspec.Struct, tag=True):
+    about: Literal["models", "dead_letters"]
+
+
+def answer(worker: Worker, owned: Owned, question: Question) -> bytes:
+    with contextlib.suppress(UnavailableError):  # without its store, a worker answers with what it has
+        worker.catch_up(owned)
+    with owned.lock:
+        owned.require_sound()
+        return to_json(_view(owned, question))
+
+
+def _view(owned: Owned, question: Question) -> View:
+    name, now = question.model, time.time()
+    model, settings = owned.state.models.get(name), owned.state.policies.of(name)
+    if model is None:
+        raise NotFoundError(f"no model is called {name!r}")
+    if question.about == "status" and not model.lines:
+        return status_view(name, model, "", settings)
+    version, line = find_line(name, model, question.model_version)
+    match question.about:
+        case "status":
+            return status_view(name, model, version, settings)
+        case "report":
+            report = report_view(model, line, settings, now, question.window, question.view, question.segment)
+            return {"model": name, "model_version": version or None} | report
+        case "calibrators":
+            versions = [version_view(each) for each in line.watch.versions]
+            return {"current": line.watch.current.version, "versions": versions}
+        case "incidents":
+            return {"incidents": [incident_view(model, each) for each in line.watch.incidents]}
+        case "decisions":
+            return {"decisions": with_dates(line.watch.decisions)}
+        case "history":
+            return history_view(line, settings)
+        case "segments":
+            return segments_view(model, line, settings, now, question.window, question.view)
+
+
+def carry_out(worker: Worker, owned: Owned, order: Order) -> bytes:
+    """Orders go through the log like events, so a restart decides them the same way."""
+    worker.log.append([(owned.number, Command(time.time(), **msgspec.structs.asdict(order)))])
+    worker.catch_up(owned)
+    result = owned.state.results.get(order.key)
+    if isinstance(result, CalibwatchError):
+        raise result
+    if order.action == "delete":
+        return to_json({"deleted": order.model, "model_version": order.model_version})
+    served = owned.published.get(order.model, {}).get(result) if result is not None else None
+    if served is None:
+        raise UnavailableError("the command is stored, but its result is not known here; see the versions")
+    return served.body
+
+
+def survey(worker: Worker, asked: Survey) -> bytes:
+    """This worker's share of a list, and how many partitions that covers."""
+    worker.wait_for_round(FRESH_WITHIN_SECONDS)
+    items: list[View] = []
+    partitions = []
+    for owned in worker.locked_in_turn():
+        partitions.append(owned.number)
+        if asked.about == "dead_letters":
+            items += with_dates(owned.state.dead_letters)
+        else:
+            for name, model in owned.state.models.items():
+                items += status_views(name, model, owned.state.policies.of(name))
+    return to_json({"items": items, "partitions": partitions})

@@ -1,0 +1,275 @@
+"""The worker's two loops: one keeps its leases, the other feeds the engine and saves it."""
+
+import contextlib
+import socket
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+
+import structlog
+
+from calibwatch.engine.records import Configure, Tick, partition_of
+from calibwatch.errors import DamagedStateError, UnavailableError
+from calibwatch.settings import Settings
+from calibwatch.store.base import FencedError, Store
+from calibwatch.worker.leases import Leases
+from calibwatch.worker.log import Log
+from calibwatch.worker.meters import Meters
+from calibwatch.worker.owned import Owned
+from calibwatch.worker.warm_up import warm_up
+
+READ_BYTES = 8 << 20
+POLL_SECONDS = 0.05
+TICK_SECONDS = 2
+RETRY_SECONDS = 0.5
+RELOAD_SECONDS = 30
+logger = structlog.get_logger()
+
+
+class Worker:
+    def __init__(self, store: Store, settings: Settings, url: str) -> None:
+        self.store, self.policies, self._settings = store, settings.policies(), settings
+        self.log = Log(store, settings.max_backlog_mb * 2**20)
+        # A worker that restarts at its old address takes its leases back without waiting for them to lapse.
+        self.leases = Leases(store, f"{socket.gethostname()} {url}", url, settings.lease)
+        self.meters = Meters()
+        self.owned: dict[int, Owned] = {}
+        self.widths: dict[str, int] = {}
+        self.full: frozenset[str] = frozenset()
+        self.started = False
+        self.refusal: DamagedStateError | None = None
+        """Why the worker will not start."""
+        self.stopping = threading.Event()
+        self._errors: dict[str, str] = {}
+        self._broken: dict[int, tuple[str, float]] = {}
+        self._warm, self._drained = threading.Event(), threading.Event()
+        self._round_done = threading.Condition()
+        self._rounds = 0
+        self._ticked_at = 0.0
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        threads = [
+            threading.Thread(target=loop, daemon=True) for loop in (self._run_engine, self._keep_leases)
+        ]
+        for thread in threads:
+            thread.start()
+        try:
+            yield
+        finally:
+            self.stopping.set()
+            for thread in threads:
+                thread.join()
+
+    def problem(self) -> str | None:
+        """Why the worker is not ready, if it is not."""
+        if store_error := self.store_error():
+            return store_error
+        if not self.started:
+            return "loading its state"
+        for number, (reason, _) in self._broken.copy().items():
+            return f"partition {number} cannot be loaded: {reason}"
+        return "the log is at max_backlog_mb" if self.log.is_full() else None
+
+    def store_error(self) -> str | None:
+        return self.log.write_error or next(iter(self._errors.copy().values()), None)
+
+    def answerable(self) -> list[Owned]:
+        return [owned for owned in self.owned.values() if self._may_answer(owned)]
+
+    def locked_in_turn(self) -> Iterator[Owned]:
+        """Each answerable partition with its lock held, leaving the one that is busy for last."""
+        waiting = deque(self.answerable())
+        while waiting:
+            owned = waiting.popleft()
+            if not owned.lock.acquire(timeout=0 if waiting else -1):
+                waiting.append(owned)
+                time.sleep(0.001)
+                continue
+            try:
+                if not owned.failure:
+                    yield owned
+            finally:
+                owned.lock.release()
+
+    def owner_of(self, name: str) -> Owned | None:
+        """The partition that holds this name, if this worker answers for it now."""
+        owned = self.owned.get(partition_of(name, self.log.partitions))
+        return owned if owned and self._may_answer(owned) else None
+
+    def _may_answer(self, owned: Owned) -> bool:
+        """A lone worker goes on answering while its store is down, since nobody can have taken over."""
+        alone = len(self.leases.workers) == 1 and "leases" in self._errors
+        return owned.caught_up and not owned.failure and (alone or self.leases.is_sure_of(owned.lease))
+
+    def expect(self, widths: Mapping[str, int]) -> None:
+        """Note models whose first events are in the log. A width is kept only where it will be kept true."""
+        for name, width in widths.items():
+            if name and not self.widths.get(name):
+                self.widths[name] = width if self.owner_of(name) else 0
+
+    def catch_up(self, owned: Owned) -> None:
+        """Apply what was in the log when this was called, so that a query sees every acknowledged event."""
+        for _ in range(int(self.log.max_bytes // READ_BYTES) + 2):
+            entries = self.store.read({owned.number: owned.offset}, READ_BYTES).get(owned.number, [])
+            owned.apply(entries)
+            if sum(len(entry.data) for entry in entries) < READ_BYTES // 2:
+                break
+        self._publish(owned)
+
+    def wait_for_round(self, timeout_seconds: float) -> None:
+        """Until the engine has been through the log once more, or the time is up."""
+        with self._round_done:
+            target = self._rounds + 2
+            self._round_done.wait_for(lambda: self._rounds >= target, timeout_seconds)
+
+    def _keep_leases(self) -> None:
+        def refresh() -> None:
+            self.leases.refresh()
+            self.log.measure(len(self.leases.workers))
+
+        self._warm.wait()
+        while not self._drained.is_set():
+            self._attempt("leases", refresh)
+            self._drained.wait(min(1, self._settings.lease / 4))
+        self._attempt("leases", self.leases.leave)
+
+    def _run_engine(self) -> None:
+        try:
+            warm_up()
+            self._warm.set()
+            while not self.stopping.is_set():
+                started = time.monotonic()
+                sound = self._attempt("engine", self._round)
+                with self._round_done:
+                    self._rounds += 1
+                    self._round_done.notify_all()
+                self.stopping.wait(started + POLL_SECONDS - time.monotonic() if sound else RETRY_SECONDS)
+            for owned in [] if self.refusal else self.owned.values():
+                with self._guarding(owned.number), contextlib.suppress(UnavailableError):
+                    self._checkpoint(owned)
+        finally:
+            self.stopping.set()
+            self._drained.set()
+            self._warm.set()
+
+    def _attempt(self, loop: str, step: Callable[[], None]) -> bool:
+        try:
+            step()
+        except Exception as error:
+            if self._errors.get(loop) != str(error):
+                logger.error(
+                    "store failed", error=str(error), exc_info=not isinstance(error, UnavailableError)
+                )
+            self._errors[loop] = str(error)
+            if isinstance(error, DamagedStateError) and not self.started:
+                self.refusal = error
+                self.stopping.set()
+            return False
+        if self._errors.pop(loop, None):
+            logger.info("store is back")
+        return True
+
+    def _round(self) -> None:
+        """One partition's failure to write does not keep the others from their turn."""
+        self._follow_leases()
+        arrived = self.store.read({n: owned.offset for n, owned in self.owned.items()}, READ_BYTES)
+        failure = None
+        for number, owned in self.owned.items():
+            try:
+                with self._guarding(number):
+                    owned.apply(arrived.pop(number, []))
+                    self._maintain(owned)
+            except UnavailableError as error:
+                failure = error
+        if failure:
+            raise failure
+        if self.leases.workers and len(self.answerable()) + len(self._broken) >= self.leases.share:
+            self.started = self.refusal is None
+        if time.monotonic() - self._ticked_at > TICK_SECONDS:
+            self._tick()
+
+    def _maintain(self, owned: Owned) -> None:
+        crowded = sum(self.log.sizes) > self.log.max_bytes / 2
+        if (crowded and owned.applied_bytes) or owned.checkpoint_is_due(self._settings.checkpoint_interval):
+            self._checkpoint(owned)
+        if owned.caught_up:
+            self._publish(owned)
+            return
+        self.catch_up(owned)
+        if owned.state.policies != self.policies:
+            self.log.append([(owned.number, Configure(time.time(), self.policies.model_dump(mode="json")))])
+        owned.caught_up = True
+        self._broken.pop(owned.number, None)
+
+    def _tick(self) -> None:
+        """An idle partition writes nothing, except to learn whether the store can be written again."""
+        self._ticked_at, now, due = time.monotonic(), time.time(), []
+        for number, owned in self.owned.items():
+            with owned.lock:
+                if any(owned.state.waiting_on_time(now)):
+                    due.append(number)
+        if due or self.log.write_error:
+            self.log.append([(number, Tick(now)) for number in due or [0]])
+
+    def _follow_leases(self) -> None:
+        held = self.leases.held
+        for number, owned in self.owned.items():
+            if held.get(number) != owned.lease or owned.failure:
+                self._drop(owned, give_back=isinstance(owned.failure, FencedError))
+        self._broken = {number: each for number, each in self._broken.items() if number in held}
+        for owned in list(self.owned.values())[self.leases.share :]:
+            with self._guarding(owned.number):
+                self._checkpoint(owned)
+            self._drop(owned, give_back=True)
+        for number, lease in held.items():
+            waits = self._broken.get(number, ("", 0))[1] > time.monotonic()
+            if number not in self.owned and not waits and self.leases.keeps(lease):
+                with self._guarding(number):
+                    self.owned = self.owned | {number: Owned(self.store, lease, self.policies)}
+
+    def _drop(self, owned: Owned, *, give_back: bool) -> None:
+        with owned.lock:
+            owned.failure = owned.failure or FencedError("the partition has moved")
+            self.owned = {number: each for number, each in self.owned.items() if each is not owned}
+            self.widths.update(dict.fromkeys(owned.state.models, 0))
+            self.full -= owned.state.models.keys()
+        if give_back:
+            self.leases.give_back(owned.lease)
+
+    @contextlib.contextmanager
+    def _guarding(self, number: int) -> Iterator[None]:
+        """Keeps a partition that is damaged, or that the engine fails on, from stopping the others."""
+        try:
+            yield
+        except FencedError:
+            logger.info("lost a partition", partition=number)
+        except UnavailableError:
+            raise
+        except Exception as error:
+            if isinstance(error, DamagedStateError) and not self.started:
+                raise
+            logger.exception("partition failed", partition=number)
+            self._broken[number] = (str(error), time.monotonic() + RELOAD_SECONDS)
+
+    def _checkpoint(self, owned: Owned) -> None:
+        with self.meters.checkpoints.time():
+            owned.checkpoint()
+        self.meters.last_checkpoint.set_to_current_time()
+        self.log.measure()
+
+    def _publish(self, owned: Owned) -> None:
+        with owned.lock:
+            for name in owned.publish():
+                model = owned.state.models.get(name)
+                if model:
+                    self.widths[name] = model.ledger.width or self.widths.get(name, 0)
+                else:
+                    self.widths.pop(name, None)
+                is_full = bool(model and len(model.ledger) >= model.ledger.capacity(self.policies.of(name)))
+                if is_full != (name in self.full):
+                    self.full ^= {name}
+            if owned.caught_up:
+                self.meters.count_rejected(owned.state.rejected)
+            owned.state.rejected.clear()
