@@ -18,10 +18,10 @@ def models(answer: Json) -> None:
     """Those that need a person come first."""
     urgency = list(_STATE_STYLES)
     rows = [
-        (_name(each), _state(each), _calibrator(each), each["counts"]["counted"], each["reason"])
+        (_name(each), _state(each), _calibrator(each), f"{each['judged']:,}", each["reason"])
         for each in sorted(answer["models"], key=lambda each: (urgency.index(each["state"]), _name(each)))
     ]
-    _print(("Model", "State", "Calibrator", "Pairs", "Why"), rows, "No models yet: send some events.")
+    _print(("Model", "State", "Calibrator", "Judged", "Why"), rows, "No models yet: send some events.")
 
 
 def status(answer: Json) -> None:
