@@ -63,7 +63,7 @@ def _in_brief(faults: dict[str, str]) -> str:
 
 
 def _faults(report: Report, evidence: Evidence, among: int) -> dict[str, str]:
-    """From a few words (none, if it adds only detail) to the sentence that backs them, for one of ``among`` reports."""
+    """For one of ``among`` reports, each fault's sentence under its name; a mere detail has no name."""
     faults = {}
     score, rate, slope = (
         percent(report["mean_score"]),
