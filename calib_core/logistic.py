@@ -10,6 +10,7 @@ from calib_core.scores import chunks
 Evaluation = tuple[float, Floats, Floats]
 """A mean loss, its gradient and its Hessian."""
 _WARM_UP_ROWS = 20_000
+_LARGEST_COEFFICIENT = 1e16
 
 
 class NoFitError(ValueError):
@@ -31,7 +32,7 @@ def minimise(evaluate: Callable[[Floats, int], Evaluation], starts: Sequence[Flo
     if stride > 1:
         try:
             rough = _newton(lambda point: evaluate(point, stride), starts)
-            return _newton(lambda point: evaluate(point, 1), [rough], most_steps=6)
+            return _newton(lambda point: evaluate(point, 1), [rough], most_steps=8)
         except NoFitError:
             pass
     return _newton(lambda point: evaluate(point, 1), starts)
@@ -41,17 +42,22 @@ def _newton(
     evaluate: Callable[[Floats], Evaluation], starts: Sequence[Floats], most_steps: int = 200
 ) -> Floats:
     point, (loss, gradient, hessian) = min(((at, evaluate(at)) for at in starts), key=lambda pair: pair[1][0])
+    last_curvature = np.full(len(point), np.inf)
     for _ in range(most_steps):
         scale = 1 / np.sqrt(np.maximum(hessian.diagonal(), 1e-100))
         # The ridge leaves alone any direction that the data says nothing about.
         balanced = hessian * scale * scale[:, None] + 1e-11 * np.eye(len(point))
         step = scale * np.linalg.solve(balanced, gradient * scale)
         gain = float(step @ gradient)
-        if gain <= 1e-10 * loss:
+        if np.abs(point).max() > _LARGEST_COEFFICIENT:
+            break
+        # One huge logit makes the gain look small, but then the curvature falls at every step.
+        if gain <= 1e-10 * loss and (last_curvature <= 1.5 * hessian.diagonal()).all():
             return np.asarray(point - step)
+        last_curvature = hessian.diagonal()
         for _ in range(40):
             trial = evaluate(point - step)
-            if trial[0] < loss:
+            if trial[0] <= loss * (1 + 1e-13):
                 break
             step = step / 4
         else:

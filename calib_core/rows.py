@@ -114,6 +114,9 @@ def _class_indexes(outcomes: ArrayLike, rows: int, count: int, classes: Classes)
         return np.where(absent, MISSING, labels).astype(np.intp)
     known = {name: index for index, name in enumerate(range(count) if classes is None else classes)}
     found = (MISSING if is_missing(label) else known.get(label, count) for label in labels.tolist())
-    indexes = np.fromiter(found, np.intp, rows)
+    try:
+        indexes = np.fromiter(found, np.intp, rows)
+    except TypeError as error:
+        raise ValueError(f"{rule}: {error}") from error
     refuse_first(indexes == count, labels, rule)
     return indexes

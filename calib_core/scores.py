@@ -1,5 +1,6 @@
 """Probabilities and logits: checking them, and going from one to the other."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,6 +10,7 @@ from calib_core.arrays import Floats
 
 EPSILON = 2.0**-52
 """No probability is taken to be, or served, nearer than this to 0 or 1."""
+EPSILON_LOGIT = 52 * math.log(2)
 LOGIT_LIMIT = 1e15
 """Larger logits are clipped, so that no product with a parameter overflows."""
 SUM_TOLERANCE = 0.01

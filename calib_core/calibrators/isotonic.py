@@ -41,7 +41,7 @@ class Isotonic(Calibrator):
         equal = sample.weights.min() == sample.weights.max()
         groups = Groups.of_rows(Rows(sample.logits, True, sample.outcomes, None if equal else sample.weights))
         starts, weight, rate = groups.isotonic_blocks()
-        if sample.smoothing:
+        if sample.smoothing and len(rate) > 1:
             # A step of one class would promise certainty: give it half a row of the other.
             half_row = 0.5 / (weight * weight / np.add.reduceat(groups.weight_sq, starts) + 1)
             if rate[0] == 0:

@@ -1,5 +1,6 @@
 """Dirichlet calibration (Kull and others, 2019): matrix scaling of the log-probabilities."""
 
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -10,13 +11,13 @@ from calib_core.calibrators.base import Calibrator
 from calib_core.calibrators.parameters import frozen, listed, numbers
 from calib_core.calibrators.sample import Sample
 from calib_core.calibrators.softmax import fit_softmax
-from calib_core.scores import to_probabilities
+from calib_core.scores import EPSILON_LOGIT, to_probabilities
 
 MAX_MATRIX_CLASSES = 100
 
 
 class Matrix(Calibrator):
-    """softmax(matrix @ ln p + bias)"""
+    """softmax(matrix @ ln p + bias), with p at least EPSILON so that a masked class cannot swamp the rest."""
 
     method = "matrix"
     param_names = ("matrix", "bias")
@@ -38,7 +39,11 @@ class Matrix(Calibrator):
             raise ValueError(
                 f"matrix fits up to {MAX_MATRIX_CLASSES} classes, not {sample.width}: use vector"
             )
-        return cls(*fit_softmax(sample, full=True))
+        return cls(*fit_softmax(replace(sample, logits=_floored(sample.logits)), full=True))
 
     def transform(self, logits: Floats) -> Floats:
-        return to_probabilities((self.matrix @ logits.T).T + self.bias)
+        return to_probabilities((self.matrix @ _floored(logits).T).T + self.bias)
+
+
+def _floored(log_probabilities: Floats) -> Floats:
+    return log_probabilities.clip(-EPSILON_LOGIT, None)

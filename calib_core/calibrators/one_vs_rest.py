@@ -12,7 +12,7 @@ from calib_core.calibrators.composite import Composite, Fitter
 from calib_core.calibrators.identity import Identity
 from calib_core.calibrators.parameters import MAX_CLASSES
 from calib_core.calibrators.sample import Sample
-from calib_core.scores import EPSILON, clipped
+from calib_core.scores import EPSILON, EPSILON_LOGIT, clipped
 
 
 class OneVsRest(Composite):
@@ -47,4 +47,5 @@ class OneVsRest(Composite):
 
 
 def _against_the_rest(log_probabilities: Floats) -> Floats:
-    return log_probabilities - np.log(np.maximum(-np.expm1(log_probabilities), EPSILON))
+    rest: Floats = np.log(np.maximum(-np.expm1(log_probabilities), EPSILON))
+    return log_probabilities.clip(-EPSILON_LOGIT, None) - rest

@@ -8,7 +8,7 @@ import numpy as np
 from calib_core.arrays import Bools, Floats, Ints
 from calib_core.logistic import NoFitError
 from calib_core.rows import Rows
-from calib_core.scores import chunks, for_row_sums, log_softmax, width_of
+from calib_core.scores import EPSILON_LOGIT, LOGIT_LIMIT, chunks, for_row_sums, log_softmax, width_of
 from calib_core.unbinned import classes_overlap
 
 FOLDS = 5
@@ -34,6 +34,7 @@ class Sample:
         for chunk in chunks(len(rows), rows.width):
             part = rows[chunk].logits()
             logits[chunk] = part if rows.width == 1 else log_softmax(for_row_sums(part))
+        _tame_infinities(logits)
         return cls(
             logits, rows.outcomes, np.ones(len(rows)) if rows.weights is None else rows.weights, smoothing
         )
@@ -87,3 +88,11 @@ class Sample:
         folds = np.empty(len(self), np.int8)
         folds[order] = np.arange(len(self)) % FOLDS
         return folds
+
+
+def _tame_infinities(logits: Floats) -> None:
+    """An infinite logit would outweigh every other row; let it count as a score of exactly 0 or 1 does."""
+    if max(logits.max(initial=0), -logits.min(initial=0)) > LOGIT_LIMIT / 2:
+        sizes = np.abs(logits)
+        bound = sizes.max(initial=EPSILON_LOGIT, where=sizes <= LOGIT_LIMIT / 2)
+        logits.clip(-bound, bound, out=logits)
