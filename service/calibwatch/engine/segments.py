@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 
 from calib_core.arrays import Ints, Records
-from calibwatch.intake.batch import Segments, first_appearances
+from calibwatch.intake.batch import first_appearances
 from calibwatch.intake.schema import MAX_SEGMENT_DIMENSIONS
 
 MAX_SEGMENTS_TIMES_CLASSES = 20_000
@@ -20,12 +20,12 @@ class SegmentTable(msgspec.Struct):
     def name(self, number: int) -> str:
         return list(self.numbers)[number - 1]
 
-    def number_rows(self, places: Ints, table: list[Segments], limit: int) -> Records:
+    def number_rows(self, places: Ints, table: list[str], limit: int) -> Records:
         """Each event's segment in each dimension, or 0. Events past the limit still count overall."""
         numbered = np.zeros((len(table), MAX_SEGMENT_DIMENSIONS), np.uint16)
         for _, place in first_appearances(places, len(table)):
-            for dimension, value in table[place]:
-                name = f"{dimension}:{value}"
+            for name in filter(None, table[place].split("\t")):
+                dimension = name.partition(":")[0]
                 if name in self.numbers or self._admit(dimension, name, limit):
                     numbered[place, self.dimensions.index(dimension)] = self.numbers[name]
         return numbered[:, : len(self.dimensions)].take(places, 0)

@@ -35,16 +35,19 @@ EVENT = np.dtype(
     ]
 )
 
-Segments = tuple[tuple[str, str], ...]
 Name = TypeVar("Name", bound=Hashable)
 
 
 class Batch(msgspec.Struct):
-    """``values`` holds every event's score, end to end. The model "" stands for an unreadable name."""
+    """``values`` holds every event's score, end to end.
+
+    In ``names``, the model "" stands for an unreadable name, and an event's segments are one tab-separated
+    text such as "country:KR<tab>device:ios".
+    """
 
     events: Records
     values: Floats
-    names: dict[str, list[Any]]
+    names: dict[str, list[str]]
 
     def __len__(self) -> int:
         return len(self.events)

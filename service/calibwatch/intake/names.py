@@ -1,6 +1,6 @@
 """What the text in an event stands for: a class, a model, a version, a segment."""
 
-from calibwatch.intake.batch import NO_OUTCOME, Segments
+from calibwatch.intake.batch import NO_OUTCOME
 from calibwatch.intake.schema import DEFAULT_MODEL, MAX_CLASSES, MAX_NAME_LENGTH, MAX_SEGMENT_DIMENSIONS
 
 _TRUTH_WORDS = {"false": 0, "true": 1}
@@ -42,10 +42,10 @@ def version_name(name: str | int | None) -> str:
     return "" if name is None else _text(name)
 
 
-def segment_names(pairs: tuple[tuple[str, object], ...] | None) -> Segments:
+def segment_names(pairs: tuple[tuple[str, object], ...] | None) -> str:
     named = tuple((_text(key), _text(value)) for key, value in pairs or () if value is not None)
     if len(named) > MAX_SEGMENT_DIMENSIONS:
         raise ValueError(f"more than {MAX_SEGMENT_DIMENSIONS} dimensions")
     if any(":" in dimension for dimension, _ in named):
         raise ValueError("a dimension's name cannot hold a colon")
-    return named
+    return "\t".join(map(":".join, named))

@@ -69,11 +69,13 @@ class _Check:
         self.rules, self.now = rules, now
         self.events = np.zeros(self.size, EVENT)
         self.flags = np.zeros(self.size, np.uint8)
-        self.names: dict[str, list[Any]] = {}
+        self.names: dict[str, list[str]] = {}
         self.rejections = {index: Rejection("malformed", reason) for index, (reason, _) in malformed.items()}
 
     def run(self) -> Checked:
-        self.read_names()
+        self.read_names("model", model_name)
+        self.read_names("model_version", version_name)
+        self.read_names("segments", segment_names)
         values = self.read_scores()
         self.read_outcomes()
         self.read_ids()
@@ -101,24 +103,19 @@ class _Check:
             given = np.array([value is not None for value in column], bool)
         return numbers, given
 
-    def read_names(self) -> None:
-        for field, clean, blank in (
-            ("model", model_name, ""),
-            ("model_version", version_name, ""),
-            ("segments", segment_names, ()),
-        ):
-            places, table = self.distinct(field)
-            reasons: dict[int, str] = {}
-            for place, name in enumerate(table):
-                try:
-                    table[place] = clean(name)
-                except ValueError as error:
-                    table[place], reasons[place] = blank, f"{field}: {error}"
-            if reasons:
-                self.reject(np.isin(places, list(reasons)), "name", lambda i: reasons[int(places[i])])  # noqa: B023
-            merged, self.names[field] = factorize(table)
-            if len(table) > 1:
-                self.events[field] = merged[places]
+    def read_names(self, field: str, clean: Callable[[Any], str]) -> None:
+        places, table = self.distinct(field)
+        reasons: dict[int, str] = {}
+        for place, name in enumerate(table):
+            try:
+                table[place] = clean(name)
+            except ValueError as error:
+                table[place], reasons[place] = "", f"{field}: {error}"
+        if reasons:
+            self.reject(np.isin(places, list(reasons)), "name", lambda i: reasons[int(places[i])])
+        merged, self.names[field] = factorize(table)
+        if len(table) > 1:
+            self.events[field] = merged[places]
 
     def read_scores(self) -> Floats:
         widths = np.zeros(self.size, np.int64)
