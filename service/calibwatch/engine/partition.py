@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import groupby, islice
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -25,7 +26,7 @@ HEAD_KEY = "partition"
 class PartitionHead(msgspec.Struct):
     """``passed`` has the last position taken from each ordered origin; ``keys`` the latest records' keys."""
 
-    policies: dict[str, object] = {}
+    policies: dict[str, Any] = {}
     models: list[str] = []
     passed: dict[str, int] = {}
     keys: list[bytes] = []
