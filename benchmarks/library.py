@@ -4,6 +4,7 @@
 
 netcal is optional, and left out if it is not installed. It needs PyTorch, so use a spare environment:
 `pip install torch==2.13.0`, then `pip install netcal scikit-learn .`
+Its vector scaling of a million rows takes minutes.
 
 Every contender starts from the same probabilities and runs on one thread. A time is the least CPU time
 of up to seven runs (fewer once they have taken two seconds), after a warm-up on 1,000 rows.

@@ -48,4 +48,5 @@ class OneVsRest(Composite):
 
 def _against_the_rest(log_probabilities: Floats) -> Floats:
     rest: Floats = np.log(np.maximum(-np.expm1(log_probabilities), EPSILON))
-    return log_probabilities.clip(-EPSILON_LOGIT, None) - rest
+    own: Floats = log_probabilities.clip(-EPSILON_LOGIT, None)
+    return own - rest

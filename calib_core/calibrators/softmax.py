@@ -11,8 +11,10 @@ from calib_core.calibrators.temperature import softmax_slope
 from calib_core.logistic import NoFitError, warm_up_stride
 from calib_core.scores import chunks, to_probabilities
 
-_OFF_DIAGONAL_PRECISION = 400.0
-"""A prior standard deviation of 0.05; a class's own scale and its bias have one of 1."""
+# The prior's standard deviations.
+_OWN_SCALE_SPREAD = 0.25
+_OFF_DIAGONAL_SPREAD = 0.05
+_BIAS_SPREAD = 0.5
 
 
 class _Problem(NamedTuple):
@@ -31,8 +33,9 @@ def fit_softmax(sample: Sample, *, full: bool) -> tuple[Floats, Floats]:
     # The prior is stated for logits of the right size, whatever size they came in.
     units = np.append(np.full(own.shape[1], slope if slope > 0 else 1.0), 1.0)
     prior = np.column_stack([own * slope, np.zeros(sample.width)])
-    precision = np.column_stack([np.where(own, 1.0, _OFF_DIAGONAL_PRECISION), np.ones(sample.width)])
-    problem = _Problem(sample, prior, precision / units**2 / sample.effective_n, full)
+    spread = np.where(own, _OWN_SCALE_SPREAD, _OFF_DIAGONAL_SPREAD)
+    spread = np.column_stack([spread, np.full(sample.width, _BIAS_SPREAD)]) * units
+    problem = _Problem(sample, prior, 1 / (spread**2 * sample.effective_n), full)
     whitening = _whitening(problem)
 
     def coefficients(point: Floats) -> Floats:

@@ -189,6 +189,10 @@ def test_infinite_logits_fit_like_scores_of_zero(method, width):
     assert np.allclose(from_logits[20:], fit(method, outcomes, scores=scores).apply(scores)[20:], atol=1e-4)
 
 
+def test_isotonic_when_one_class_is_lost_in_rounding():
+    assert fit("isotonic", [1, 0], scores=[0.2, 0.8], weights=[1e50, 1]).apply_one(0.5) == pytest.approx(1)
+
+
 def test_a_warm_up_sample_of_one_class_does_not_mislead():
     scores, outcomes = binary(60_000)
     outcomes[::3] = 0
