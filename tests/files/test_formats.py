@@ -151,6 +151,11 @@ def test_json_keys_may_first_appear_late(read, monkeypatch):
         read(content, score=("porb",), outcome="won")
 
 
+def test_a_named_column_may_hold_lists(read):
+    for content in ('{"p": [0.75, 0.25]}', 'p\n"[0.75 0.25]"', parquet(pl.DataFrame({"p": [[0.75, 0.25]]}))):
+        assert read(content, score=("p",)).rows == [{"scores": [0.75, 0.25]}]
+
+
 def test_json_of_several_shapes_gives_a_chunk_for_each(read):
     events = [{"score": 0.5}, {"scores": [0.5, 0.25, 0.25]}, {"id": "a", "outcome": 2}, {"logits": [3, -1]}]
     result = read("\n".join(map(json.dumps, events)))

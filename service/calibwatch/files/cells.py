@@ -105,6 +105,13 @@ def class_index(cells: pl.Series, classes: Sequence[str]) -> pl.Series:
     return values.set(values >= len(classes), None)
 
 
+def holds_lists(cells: pl.Series) -> bool:
+    if cells.dtype != pl.String:
+        return cells.dtype.is_nested()
+    bracketed = cells.str.starts_with("[")
+    return bracketed.any() and bracketed.all()
+
+
 def number_lists(cells: pl.Series) -> pl.Series:
     """``[0.7, 0.2, 0.1]``, as a list or as text."""
     if not cells.dtype.is_nested():

@@ -23,6 +23,9 @@ class _Rows:
             name: [block.cells[str(at)] for at in positions]
             for name, positions in block.layout.fields.items()
         }
+        for kind in ("score", "logit"):
+            if kind in self.cells and kind + "s" not in self.cells and read.holds_lists(self.cells[kind][0]):
+                self.cells[kind + "s"] = self.cells.pop(kind)
         self.lines = block.cells["line"]
         self.problem = block.cells["problem"]
         self.fields: dict[str, pl.Series] = {}

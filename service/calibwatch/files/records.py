@@ -25,6 +25,8 @@ def json_blocks(head: list[str], text: TextIO, options: ReadOptions, reject: Rej
     while lines := head + text.readlines(BLOCK_CHARACTERS // 2):
         numbers, objects = _objects(lines, lines_read + 1, reject)
         head, lines_read = [], lines_read + len(lines)
+        if not objects:
+            continue
         keys |= dict.fromkeys(chain.from_iterable(objects))
         layout = find_layout(list(keys), options)
         layout.check_names()
@@ -33,7 +35,8 @@ def json_blocks(head: list[str], text: TextIO, options: ReadOptions, reject: Rej
         if not layout.holds_events:
             layout.check()
         yield Block(layout, cells.with_columns(_NO_PROBLEM))
-    find_layout(list(keys), options).check()
+    if keys:
+        find_layout(list(keys), options).check()
 
 
 def _objects(lines: list[str], first: int, reject: Reject) -> tuple[list[int], list[dict[str, Any]]]:

@@ -63,11 +63,15 @@ def logit_axis(low: float, high: float) -> Axis:
 def time_axis(start: float, end: float) -> Axis:
     end = max(end, start + 1)
     steps = (*_TIME_STEPS, *(days * _DAY for days in _DAY_STEPS))
-    step = next((step for step in steps if (end - start) / step <= 4), steps[-1])
-    patterns = ((60, "%H:%M:%S"), (6 * 3600, "%H:%M"), (_DAY, "%d %b %Hh"), (91 * _DAY, "%d %b"))
-    pattern = next((pattern for below, pattern in patterns if step < below), "%b %Y")
+    step = next((step for step in steps if (end - start) / step < 4), steps[-1])
+
+    def label(time: int) -> str:
+        clock = "%H:%M:%S" if step < 60 else "%H:%M"
+        day = "%d %b" if step < 91 * _DAY else "%b %Y"
+        return datetime.fromtimestamp(time, UTC).strftime(clock if time % _DAY else day)
+
     times = range(math.ceil(start / step) * step, math.floor(end) + 1, step)
-    return Axis(start, end, [(time, datetime.fromtimestamp(time, UTC).strftime(pattern)) for time in times])
+    return Axis(start, end, [(time, label(time)) for time in times])
 
 
 def _short(value: float) -> str:

@@ -59,7 +59,7 @@ def crowded(bins: Sequence[Json]) -> bool:
     return near_an_end > _CROWDED_SHARE * sum(each["n"] for each in bins)
 
 
-def score_axis(views: BinsByView) -> Axis:
+def _score_axis(views: BinsByView) -> Axis:
     bins = [each for view in views.values() for each in occupied(view)]
     inside = [each[key] for each in bins for key in ("mean_score", "observed_rate") if 0 < each[key] < 1]
     return logit_axis(min(inside), max(inside)) if inside and crowded(bins) else probability_axis()
@@ -67,11 +67,15 @@ def score_axis(views: BinsByView) -> Axis:
 
 def histogram_axis(bins: Sequence[Json], logit_scale: bool) -> Axis:
     filled = [each for each in bins if each["n"]]
-    return logit_axis(filled[0]["lower"], filled[-1]["upper"]) if logit_scale else probability_axis()
+    if not logit_scale:
+        return probability_axis()
+    return logit_axis(
+        min(each["upper"] for each in filled) / 2, (1 + max(each["lower"] for each in filled)) / 2
+    )
 
 
 def reliability(views: BinsByView) -> Json:
-    axis = score_axis(views)
+    axis = _score_axis(views)
     frame = Frame(axis, axis, height=340)
     series = {view: occupied(bins) for view, bins in views.items()}
     lines = {}
@@ -116,7 +120,7 @@ def history(points: Sequence[Json], versions: Sequence[Json], incidents: Sequenc
             for view in ("raw", "served")
         }
         if values := [value for pairs in series.values() for _, value in pairs]:
-            frame = Frame(times, linear_axis(0, max(values)), height=190)
+            frame = Frame(times, linear_axis(0, max(values)), height=220)
             plots.append(
                 {
                     "title": title,
