@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from calibwatch.worker.warm_up import warm_up
+
 ROWS = 6000
 
 
@@ -28,4 +30,6 @@ with tempfile.TemporaryDirectory() as folder:
     for model, field, classes in (("binary", "logit", 2), ("classes", "logits", 3)):
         files.append(Path(folder, f"{model}.jsonl"))
         files[-1].write_text("\n".join(map(json.dumps, events(model, field, classes))))
-    subprocess.run([sys.executable, "-m", "calibwatch", "replay", *files], check=True)
+    # Not from the source tree, whose calib_core would be imported and cached in place of the installed one.
+    subprocess.run([sys.executable, "-m", "calibwatch", "replay", *files], cwd=folder, check=True)
+warm_up()

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from calibwatch.cli import main
+from calibwatch.cli.remote import Remote
 from tests.ops.traffic import drifting_pairs
 from tests.support.programs import free_port, wait_until
 from tests.support.service import Service
@@ -141,3 +142,12 @@ def test_each_mistake_gets_one_line_that_names_it(run, platt_file, tmp_path):
     assert "cannot read" in run("register", platt_file, "a", fails=True)
     platt_file.write_text('{"method": "magic", "params": {}}')
     assert "magic" in run("register", platt_file, "a", fails=True)
+
+
+def test_a_partial_list_of_models_is_never_taken_for_the_whole(run, running, platt_file, monkeypatch):
+    run("register", platt_file, "a")
+    partial = running.get("/v1/models") | {"complete": False}
+    with monkeypatch.context() as patch:
+        patch.setattr(Remote, "request", lambda *_, **__: partial)
+        assert "name the model" in run("rollback", fails=True)
+        assert "may be missing" in run("status")

@@ -157,7 +157,10 @@ def _call(
 
 
 def _only_model(remote: Remote) -> str:
-    names: list[str] = sorted({each["model"] for each in remote.request("GET", "/v1/models")["models"]})
+    answer = remote.request("GET", "/v1/models")
+    if not answer["complete"]:
+        raise CalibwatchError("name the model: some workers did not answer, so the service may have others")
+    names: list[str] = sorted({each["model"] for each in answer["models"]})
     if not names:
         raise CalibwatchError("the service has no models yet")
     if len(names) > 1:

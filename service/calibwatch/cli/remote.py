@@ -46,7 +46,8 @@ class Remote:
         except ValueError:
             body = None
         if not isinstance(body, dict):
-            raise failure(f"{self._where} answered {response.status_code} without JSON; is it calibwatch?")
+            hint = "see its log" if response.is_server_error else "is it calibwatch?"
+            raise failure(f"{self._where} answered {response.status_code} without JSON; {hint}")
         if response.is_success or "rejected" in body:
             return body
         detail = str(body.get("detail", f"{self._where} answered {response.status_code}"))

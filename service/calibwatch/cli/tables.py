@@ -22,6 +22,8 @@ def models(answer: Json) -> None:
         for each in sorted(answer["models"], key=lambda each: (urgency.index(each["state"]), _name(each)))
     ]
     _print(("Model", "State", "Calibrator", "Judged", "Why"), rows, "No models yet: send some events.")
+    if not answer["complete"]:
+        print("Some models may be missing: their worker did not answer, or has not loaded them.")
 
 
 def status(answer: Json) -> None:
