@@ -92,6 +92,7 @@ BAD = [
     *({"score": None, "scores": each} for each in ([0.5, 0.6], [1.0], [[0.5, 0.5]], [math.nan, 1], "ab")),
     {"score": None, "logit": math.nan},
     {"score": None, "logits": [0, [1]]},
+    {"segments": {"prompt": "x" * 513}},
     {"logit": 1},
     {"expects_outcome": np.ones(2)},
 ]

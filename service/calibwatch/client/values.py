@@ -15,6 +15,8 @@ import numpy as np
 from calib_core.arrays import Floats
 from calib_core.scores import checked_scores
 
+# The service takes no longer id or name, and one huge value would slip past the buffer's bound.
+LONGEST_TEXT = 512
 _FLOATS = (float, np.floating)
 
 
@@ -52,11 +54,13 @@ def probabilities(value: Any) -> Floats:
 
 def text(field: str, value: Any) -> str:
     """Text, an integer or a UUID. Other objects are refused: their ``str`` may differ between processes."""
-    if type(value) is str and value.isascii():
+    if type(value) is str and value.isascii() and len(value) <= LONGEST_TEXT:
         return value
     value = plain(value)
     if isinstance(value, str):
-        return value.encode().decode()
+        if len(value) > LONGEST_TEXT:
+            raise ValueError(f"{field} is longer than {LONGEST_TEXT} characters")
+        return value.encode().decode()  # A lone surrogate fails here, not with its whole batch.
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, int) or (isinstance(value, float) and value.is_integer() and abs(value) < 2**53):
