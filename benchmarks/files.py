@@ -18,7 +18,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-CASES = ("csv", "csv.gz", "parquet", "jsonl", "semicolons", "by-segment", "separate-rows", "3-classes")
+CASES = ("csv", "csv.gz", "parquet", "jsonl", "semicolons", "by-segment", "separate-rows", "10-classes")
 
 
 def write(case, rows, path):
@@ -43,10 +43,10 @@ def write(case, rows, path):
     )
     if case == "separate-rows":
         table = pl.concat([table.drop("outcome"), table.select("id", "timestamp", "outcome")], how="diagonal")
-    if case == "3-classes":
-        rest = (1 - pl.col("score")) / 2
-        table = table.with_columns(p0=rest.round(10), p1="score", p2=rest.round(10)).drop("score")
-        brier += np.mean(((1 - scores) / 2 - (1 - outcomes)) ** 2 + ((1 - scores) / 2) ** 2)
+    if case == "10-classes":
+        rest = {f"p{index}": ((1 - pl.col("score")) / 9).round(10) for index in range(10) if index != 1}
+        table = table.with_columns(**rest).rename({"score": "p1"})
+        brier += np.mean(((1 - scores) / 9 - (1 - outcomes)) ** 2 + 8 * ((1 - scores) / 9) ** 2)
 
     if case == "parquet":
         table.sink_parquet(path)

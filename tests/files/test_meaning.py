@@ -147,6 +147,16 @@ def test_named_columns_replace_the_usual_ones(read):
     assert result.rows == [{"id": "g", "model": "elo", "scores": [0.75, 0.25], "segments.Region": "NA"}]
 
 
+def test_one_set_of_options_serves_a_file_of_predictions_and_one_of_outcomes(read):
+    options = {"score": ("prob",), "outcome": "won", "segments": ("land",), "one_of_several": True}
+    assert read("id,prob,land\na,0.5,KR\n", **options).rows == [
+        {"id": "a", "score": 0.5, "segments.land": "KR"}
+    ]
+    assert read("id,won\na,1\n", **options).rows == [{"id": "a", "outcome": 1}]
+    with pytest.raises(CalibwatchError, match="no column 'land'"):
+        read("id,prob\na,0.5\n", **options)
+
+
 def test_an_accent_typed_two_ways_is_one_segment(read):
     result = read("score,segments.city\n0.5,Bogot\u00e1\n0.5, Bogota\u0301\n")
     assert result.rows[0] == result.rows[1]

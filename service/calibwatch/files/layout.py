@@ -30,7 +30,7 @@ class Layout:
 
     header: Sequence[str]
     fields: dict[str, list[int]] = field(default_factory=dict)
-    absent: list[str] = field(default_factory=list)
+    absent: list[tuple[str, str]] = field(default_factory=list)
     repeated: list[str] = field(default_factory=list)
 
     @property
@@ -51,7 +51,8 @@ class Layout:
         """Raise unless the header has what the options name, once each, and something to measure."""
         self.check_names()
         if self.absent:
-            raise CalibwatchError(f"there is no column {self.absent[0]}. {self._listing()}")
+            name, option = self.absent[0]
+            raise CalibwatchError(f"there is no column {name!r}, which {option} names. {self._listing()}")
         if not any(name in self.fields for name in PREDICTIONS) and not {"id", "outcome"} <= {*self.fields}:
             raise CalibwatchError(
                 "no column holds the model's output: call it score, logit, p0, p1, ... or logit0, logit1, "
@@ -72,7 +73,7 @@ def find_layout(header: Sequence[str], options: ReadOptions) -> Layout:
     def take(target: str, names: Sequence[str], option: str | None = None) -> None:
         lacking = [name for name in names if fold(name) not in places]
         if option:
-            layout.absent += [f"{name!r}, which {option} names" for name in lacking]
+            layout.absent += [(name, option) for name in lacking]
         if names and not lacking:
             layout.fields[target] = [places[fold(name)][0] for name in names]
             layout.repeated += [name for name in names if len(places[fold(name)]) > 1]
@@ -106,4 +107,8 @@ def find_layout(header: Sequence[str], options: ReadOptions) -> Layout:
             take(SEGMENT + name.strip()[len(SEGMENT) :], [name])
     for name in options.segments:
         take(SEGMENT + name, [SEGMENT + name if fold(SEGMENT + name) in places else name], "--by/--segment")
+    if options.one_of_several:
+        scored = any(name in layout.fields for name in PREDICTIONS)
+        excused = ("--outcome",) if scored else ("--score", "--logit", "--weight", "--by/--segment")
+        layout.absent = [(name, option) for name, option in layout.absent if option not in excused]
     return layout

@@ -6,7 +6,10 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """``score`` to ``weight`` name columns; several in ``score`` or ``logit`` are K classes, in order."""
+    """``score`` to ``weight`` name columns; several in ``score`` or ``logit`` are K classes, in order.
+
+    ``one_of_several`` lets a file of outcomes lack the columns named for predictions, and the reverse.
+    """
 
     score: tuple[str, ...] = ()
     logit: tuple[str, ...] = ()
@@ -23,3 +26,4 @@ class ReadOptions:
     percent: bool = False
     day_first: bool | None = None
     encoding: str = "utf-8"
+    one_of_several: bool = False

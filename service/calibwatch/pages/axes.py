@@ -75,6 +75,8 @@ def time_axis(start: float, end: float) -> Axis:
 
 
 def _short(value: float) -> str:
+    if 0 < value < 0.001:
+        return f"{value:.1e}".replace(".0e", "e").replace("e-0", "e-")
     size, suffix = next(
         ((size, s) for size, s in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if value >= size), (1, "")
     )

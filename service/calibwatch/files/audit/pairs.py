@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from calib_core.arrays import Floats, Ints
-from calib_core.scores import to_probabilities
+from calib_core.scores import checked_scores, to_probabilities
 from calibwatch.errors import CalibwatchError
 from calibwatch.files.audit.join import NO_ID, UNLABELLED, Array, join
 from calibwatch.files.layout import PREDICTIONS, SEGMENT, fold
@@ -88,7 +88,9 @@ class _Table:
         self.segment_column = segment_column
         self.only = only
         self.parts: defaultdict[str, list[Array]] = defaultdict(list)
-        self.predictions: list[tuple[str, Floats]] = []
+        self.values = bytearray()  # grows in place, where joining arrays would hold K columns twice
+        self.stretches: list[tuple[str, int]] = []
+        self.shapes: set[tuple[int, ...]] = set()
         self.models: dict[str, int] = {}
         self.segments: dict[str, int] = {}
         self.models_in_file: set[str] = set()
@@ -124,7 +126,10 @@ class _Table:
             self._add_predictions(scored.with_columns(weight=field("weight", 1, pl.Float64)), kind)
 
     def _add_predictions(self, scored: pl.DataFrame, kind: str) -> None:
-        self.predictions.append((kind.removesuffix("s"), scored[kind].to_numpy(writable=True)))
+        values = scored[kind].to_numpy()
+        self.values += values.tobytes()
+        self.stretches.append((kind.removesuffix("s"), len(values)))
+        self.shapes.add(values.shape[1:])
         weights = scored["weight"].to_numpy(writable=True)
         self.parts["weight"].append(np.broadcast_to(1.0, len(weights)) if (weights == 1).all() else weights)
         models = _numbered(scored["name"], self.models)
@@ -151,7 +156,7 @@ class _Table:
                 f"it holds {len(names)} models or model versions ({listing}), whose errors could cancel out. "
                 "Choose one with --only, or compare them in a report with --by model or --by model_version"
             )
-        if len({values.shape[1:] for _, values in self.predictions}) > 1:
+        if len(self.shapes) > 1:
             raise CalibwatchError("its predictions differ in their number of classes")
 
     def pairs(self, path: Path, problems: Problems) -> Pairs:
@@ -160,8 +165,7 @@ class _Table:
         first, orphans = join(self._take("key"), self._take("time"), scored, outcomes, models)
         if not self.only:
             _add_problems(problems, path, lines[orphans], "it has no score, and no prediction has its id")
-        kind, values = self._values()
-        classes = values.shape[1] if values.ndim > 1 else 2
+        classes = max((2, *min(self.shapes)))
         outcomes, lines = outcomes[scored], lines[scored]
         beyond = first & (outcomes >= classes)
         _add_problems(problems, path, lines[beyond], f"its outcome is not a class from 0 to {classes - 1}")
@@ -173,7 +177,7 @@ class _Table:
         segments = self._take("segment") if self.segment_column else np.broadcast_to(0, len(used))
         return Pairs(
             outcomes=outcomes[used],
-            predictions={kind + "s": values if used.all() else values[used]},
+            predictions=self._predictions(used),
             weights=None if (weights == 1).all() else weights,
             segments=segments[used] if self.segment_column else None,
             segment_names=list(self.segments),
@@ -185,11 +189,18 @@ class _Table:
     def _take(self, name: str) -> Array:
         return np.concatenate(self.parts.pop(name))
 
-    def _values(self) -> tuple[str, Floats]:
-        parts, self.predictions = self.predictions, []
-        if all(kind == "logit" for kind, _ in parts):
-            return "logit", np.concatenate([values for _, values in parts])
-        return "score", np.concatenate([to_probabilities(v) if kind == "logit" else v for kind, v in parts])
+    def _predictions(self, used: Array) -> dict[str, Floats]:
+        """Drops the unused rows in place."""
+        logits = all(kind == "logit" for kind, _ in self.stretches)
+        values = np.frombuffer(self.values).reshape(-1, *min(self.shapes))
+        read = written = 0
+        for kind, rows in self.stretches:
+            kept = values[read : read + rows][used[read : read + rows]]
+            if not logits:
+                kept = to_probabilities(kept) if kind == "logit" else checked_scores(kept)
+            values[written : written + len(kept)] = kept
+            read, written = read + rows, written + len(kept)
+        return {"logits" if logits else "scores": values[:written]}
 
 
 def _numbered(names: pl.Series, numbers: dict[str, int]) -> pl.Series:

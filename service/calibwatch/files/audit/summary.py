@@ -1,5 +1,7 @@
 """An audit for the terminal."""
 
+import io
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -14,6 +16,8 @@ _COLOURS = {"valid": "green", "drifting": "red", "retrain": "magenta", "waiting"
 
 
 def print_summary(title: str, report: dict[str, Any], findings: Findings, by: str | None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     console = Console(markup=False, emoji=False, highlight=False)
     console.width = console.width if console.is_terminal else 200
 
