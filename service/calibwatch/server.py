@@ -19,6 +19,7 @@ from calibwatch.intake.inlet import Inlet
 from calibwatch.settings import Settings
 from calibwatch.store import open_store
 from calibwatch.worker.feeds import feeding
+from calibwatch.worker.router import Router
 from calibwatch.worker.worker import Worker
 
 DRAIN_SECONDS = 10
@@ -37,8 +38,9 @@ def serving(settings: Settings) -> Iterator[tuple[Worker, str]]:
         store = stack.enter_context(contextlib.closing(open_store(settings)))
         worker = Worker(store, settings, (settings.advertise_url or url).rstrip("/"))
         inlet = Inlet(worker, settings)
+        router = stack.enter_context(contextlib.closing(Router(worker, settings)))
         config = uvicorn.Config(
-            create_app(worker, inlet, access, settings),
+            create_app(worker, inlet, router, access, settings),
             lifespan="off",
             ws="none",
             log_config=None,

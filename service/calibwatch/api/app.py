@@ -28,9 +28,8 @@ _ERROR_HEADERS = {
 }
 
 
-def create_app(worker: Worker, inlet: Inlet, access: Access, settings: Settings) -> ASGIApp:
+def create_app(worker: Worker, inlet: Inlet, router: Router, access: Access, settings: Settings) -> ASGIApp:
     app = FastAPI(title="calibwatch", version=version("calibwatch"), redoc_url=None, redirect_slashes=False)
-    router = Router(worker, settings)
     app.include_router(event_routes(inlet, worker.log, settings))
     app.include_router(model_routes(router, settings))
     app.include_router(operation_routes(worker, router, settings))

@@ -46,7 +46,12 @@ def replay(
         settings.refit = "off"
         settings.models = {name: own | {"refit": "off"} for name, own in settings.models.items()}
     by_model = {name: own.classes for name, own in settings.policies().overrides.items() if own.classes}
-    options = replace(options, classes=options.classes or settings.classes, classes_by_model=by_model)
+    options = replace(
+        options,
+        classes=options.classes or settings.classes,
+        classes_by_model=by_model,
+        one_of_several=len(files) > 1,
+    )
     if served_out and served_out.resolve() in map(Path.resolve, files):
         raise CalibwatchError(f"will not write over {served_out}, a file being read")
     with Problems() as problems:

@@ -12,7 +12,6 @@ from calibwatch.errors import DamagedStateError
 from calibwatch.store.framing import seal, unseal
 
 
-
 def encode(value: object) -> bytes:
     return seal(_ENCODER.encode(value))
 

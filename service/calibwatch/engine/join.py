@@ -39,6 +39,8 @@ def join(
     """
     state, call = states[0], calls[0]
     spare, by_class = state.tail + len(events), np.empty(max(state.width, 2))
+    for event in events:  # these loads overlap, and leave the slots in the cache for the loop that follows
+        call.event += index[slots.home_slot(event.key_high, len(index))]
     for i in range(len(clocks)):
         call.event = i
         number, end = 0, 0

@@ -145,7 +145,9 @@ def release(state: Any, call: Any, line: Any, number: int, rows: Records, settle
 
 
 @compiled_step
-def find_cohort(state: Any, call: Any, line: Any, number: int, rows: Records, weights: Floats, by_class: Floats) -> None:
+def find_cohort(
+    state: Any, call: Any, line: Any, number: int, rows: Records, weights: Floats, by_class: Floats
+) -> None:
     """Look for the shortest run of mature rows from the cursor whose missing labels do not matter.
 
     The search is paid for in credit that events earn, so a stuck cursor costs a constant per event.

@@ -1,12 +1,13 @@
 """JSON to columns. A whole message is decoded in one call; only one that fails is taken event by event."""
 
 import contextlib
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Sequence
 from itertools import repeat
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import astuple
 from pydantic_core import from_json, to_json
 
 from calibwatch.errors import CalibwatchError, TooLargeError
@@ -46,8 +47,10 @@ def decode_events(body: bytes) -> Columns:
     return _transposed(_parse(body))
 
 
-def decode_messages(messages: Iterable[bytes | dict[str, str]], max_bytes: int) -> tuple[Columns, list[int]]:
+def decode_messages(messages: Sequence[bytes | dict[str, str]], max_bytes: int) -> tuple[Columns, list[int]]:
     """A stream's messages, and how many events each held. No message can make this fail."""
+    with contextlib.suppress(ValueError):
+        return _transposed(msgspec.convert(messages, list[Event], strict=False)), [1] * len(messages)
     events: list[Decoded] = []
     sizes = []
     for message in messages:
@@ -93,7 +96,7 @@ def excerpt(event: object) -> str:
 def _parse(body: bytes) -> Sequence[Decoded]:
     body = body.removeprefix(b"\xef\xbb\xbf").lstrip()
     is_array = body.startswith(b"[")
-    if len(body) > MAX_EVENTS_PER_MESSAGE:
+    if len(body) > 16 * MAX_EVENTS_PER_MESSAGE:
         _check_size(body.count(b"{") // 8)  # refuses a flood of empty objects before it is built
     try:
         events: Sequence[Decoded] = _ARRAY.decode(body) if is_array else _LINES.decode_lines(body)
@@ -142,27 +145,22 @@ def _convert(item: Any, *, strict: bool = True) -> Decoded:
 
 def _from_text_fields(fields: dict[str, str]) -> Decoded:
     """A Redis entry's fields are all text: numbers are read from it, and lists and tables as JSON."""
-    item: dict[str, Any] = fields
-    if "" in fields.values() or not _JSON_IN_TEXT_FIELDS.isdisjoint(fields):
-        item = {name: text for name, text in fields.items() if text}
-        for name in _JSON_IN_TEXT_FIELDS.intersection(item):
-            with contextlib.suppress(ValueError):  # left as text, it fails below with the field's name
-                item[name] = from_json(item[name])
-    if ":" not in item.get("timestamp", ":"):
-        with contextlib.suppress(ValueError):
-            item = item | {"timestamp": float(item["timestamp"])}
+    item: dict[str, Any] = {name: text for name, text in fields.items() if text or name == "model"}
+    for name in _JSON_IN_TEXT_FIELDS.intersection(item):
+        with contextlib.suppress(ValueError):  # left as text, it fails below with the field's name
+            item[name] = from_json(item[name])
     return _convert(item, strict=False)
 
 
-def _transposed(events: Sequence[Decoded]) -> Columns:
+def _transposed(events: Sequence[Any]) -> Columns:
     malformed = {}
     if Malformed in set(map(type, events)):
         malformed = {i: (e.reason, e.text) for i, e in enumerate(events) if isinstance(e, Malformed)}
         events = [Event(e.model) if isinstance(e, Malformed) else e for e in events]
-    empty = [None] * len(events)
-    fields = {
-        name: column for name in FIELD_TYPES if (column := list(map(attrgetter(name), events))) != empty
-    }
+    flat: list[Any] = []
+    deque(map(flat.extend, map(astuple, events)), maxlen=0)
+    empty, step = [None] * len(events), len(FIELD_TYPES)
+    fields = {name: column for k, name in enumerate(FIELD_TYPES) if (column := flat[k::step]) != empty}
     if "segments" in fields:
         fields["segments"] = [tuple(each.items()) if each else () for each in fields["segments"]]
     return Columns(len(events), fields, malformed)

@@ -1,5 +1,7 @@
 """What the text in an event stands for: a class, a model, a version, a segment."""
 
+from functools import lru_cache
+
 from calibwatch.intake.batch import NO_OUTCOME
 from calibwatch.intake.schema import DEFAULT_MODEL, MAX_CLASSES, MAX_NAME_LENGTH, MAX_SEGMENT_DIMENSIONS
 
@@ -9,7 +11,7 @@ _TRUTH_WORDS = {"false": 0, "true": 1}
 def class_index(label: bool | float | str | None, classes: tuple[str, ...]) -> int:
     """A declared name wins over an index, so that classes "1", "2", "3" mean what they say."""
     unknown = NO_OUTCOME - 1
-    if label is None:
+    if label is None or label == "":
         return NO_OUTCOME
     text = label if isinstance(label, str) else f"{label:g}" if abs(label) < 1e6 else str(label)
     if text in classes:
@@ -32,6 +34,7 @@ def _text(name: object) -> str:
     return text
 
 
+@lru_cache(maxsize=10_000)
 def model_name(name: str | None) -> str:
     if name in ("", ".", ".."):
         raise ValueError('cannot be empty, "." or ".."')

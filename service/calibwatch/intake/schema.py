@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import msgspec
 
 MAX_NAME_LENGTH = 200
-MAX_ID_LENGTH = 512
 MAX_CLASSES = 2000
 MAX_SEGMENT_DIMENSIONS = 8
 MAX_EVENTS_PER_MESSAGE = 250_000

@@ -1,6 +1,6 @@
 """Checks every event's sense, a column at a time, and builds the batch."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from itertools import chain, compress
 from typing import Any, NamedTuple
@@ -14,12 +14,13 @@ from calibwatch.intake import batch as layout
 from calibwatch.intake.batch import EVENT, NO_OUTCOME, Batch, factorize, misfit_reason, misfits
 from calibwatch.intake.decode import excerpt
 from calibwatch.intake.names import class_index, model_name, segment_names, version_name
-from calibwatch.intake.schema import MAX_CLASSES, MAX_ID_LENGTH, SCORE_FIELDS, Columns
+from calibwatch.intake.schema import MAX_CLASSES, SCORE_FIELDS, Columns
 from calibwatch.settings import Policies
 
 WEIGHT_RANGE = (1e-12, 1e12)
 MAX_LOGIT = 1e100
 EARLIEST_TIME = datetime(1700, 1, 1, tzinfo=UTC).timestamp()
+_NO_ID = np.frombuffer(xxh3_128_digest(b""), "<u8")[0]
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _NAIVE_EPOCH = _EPOCH.replace(tzinfo=None)
 
@@ -127,7 +128,7 @@ class _Check:
             if taken.any():
                 values, own_widths = values[~np.repeat(taken, own_widths)], np.where(taken, 0, own_widths)
             if field.startswith("logit"):
-                self.flags[own_widths > 0] |= layout.IS_LOGIT
+                self.flags |= (own_widths > 0) * np.uint8(layout.IS_LOGIT)
             widths += own_widths
             parts.append((own_widths, values))
         self.events["width"] = widths
@@ -167,14 +168,18 @@ class _Check:
         return widths, values
 
     def read_outcomes(self) -> None:
-        places, labels = self.distinct("outcome")
-        declared = [self.rules.policies.of(model).classes for model in self.names["model"]]
+        try:
+            places: Ints = np.frombuffer(bytes(self.fields["outcome"]), np.uint8)
+            labels: Iterable[Any] = range(int(places.max(initial=0)) + 1)
+        except (KeyError, TypeError, ValueError):  # not all are small class indexes
+            places, labels = self.distinct("outcome")
+        declared = [settings.classes for settings in map(self.rules.policies.of, self.names["model"])]
         by_model, lists = factorize(declared)
         outcomes = np.full(self.size, NO_OUTCOME, np.int16)
         for number, classes in enumerate(lists):
             table = np.array([class_index(label, classes) for label in labels], np.int16)
             own = by_model[self.events["model"]] == number if len(lists) > 1 else np.True_
-            outcomes = np.where(own, table[places], outcomes)
+            outcomes = np.where(own, table.take(places), outcomes)
         self.reject(outcomes < NO_OUTCOME, "outcome", lambda i: self.label_reason(i, declared))
         self.reject(
             (outcomes == NO_OUTCOME) & (self.events["width"] == 0),
@@ -199,11 +204,9 @@ class _Check:
                 texts = list(map(str.encode, ids))
             except TypeError:
                 texts = [b"" if each is None else str(each).encode() for each in ids]
-            lengths = np.fromiter(map(len, texts), np.int64, self.size)
-            self.reject(lengths > MAX_ID_LENGTH, "name", f"id: longer than {MAX_ID_LENGTH} bytes")
             hashes = np.frombuffer(b"".join(map(xxh3_128_digest, texts)), "<u8")
             self.events["key_high"], self.events["key_low"] = hashes[::2], hashes[1::2].astype(np.uint32)
-            self.flags |= (lengths > 0) * np.uint8(layout.HAS_ID)
+            self.flags |= (hashes[::2] != _NO_ID) * np.uint8(layout.HAS_ID)
         has_outcome, has_score = self.events["outcome"] != NO_OUTCOME, self.events["width"] > 0
         if "expects_outcome" in self.fields:
             never = np.array([each is False for each in self.fields["expects_outcome"]], bool)
@@ -244,7 +247,7 @@ class _Check:
         table = [
             layout.CURRENT_VERSION if v is None else v if 0 <= v < 2**31 else 2**31 - 1 for v in versions
         ]
-        self.events["calibrator_version"] = np.array(table, np.int32)[places]
+        self.events["calibrator_version"] = np.array(table, np.int32).take(places)
 
     def check_against_models(self) -> None:
         """What the engine would refuse later, as far as this worker knows, so that the sender hears of it."""
@@ -261,7 +264,7 @@ class _Check:
             scored = usable.nonzero()[0]
             for first, place in layout.first_appearances(places[scored], len(models)):
                 widths[place] = widths[place] or self.events["width"][scored[first]]
-        own = widths[places]
+        own = widths.take(places)
         self.reject(misfits(self.events, own), "shape", lambda i: misfit_reason(self.events[i], own[i]))
         for name in rules.full.intersection(models):
             waits = (places == models.index(name)) & (self.events["width"] > 0)

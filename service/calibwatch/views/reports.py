@@ -73,13 +73,29 @@ def history_view(line: Line, settings: ModelSettings) -> View:
     buckets = by_time if len(by_time) >= min(len(by_count), 6) else by_count
     if not buckets:
         return {"points": []}
-    measures = measures_of(np.array([line.windows.bins([bucket], settings.bins) for bucket in buckets]))
+    bins = np.array([line.windows.bins([bucket], settings.bins) for bucket in buckets])
+    starts = _even_starts(measures_of(bins)["n"][:, 0])
+    measures = measures_of(np.add.reduceat(bins, starts))
+    earliest = np.minimum.reduceat([bucket.earliest for bucket in buckets], starts).tolist()
+    latest = np.maximum.reduceat([bucket.latest for bucket in buckets], starts).tolist()
     points = [
-        {"from": rfc3339(bucket.earliest), "to": rfc3339(bucket.latest), "n": round(measures["n"][i, 0])}
+        {"from": rfc3339(earliest[i]), "to": rfc3339(latest[i]), "n": round(measures["n"][i, 0])}
         | {view: {name: measures[name][i, v] for name in _OVER_TIME} for v, view in enumerate(VIEWS)}
-        for i, bucket in enumerate(buckets)
+        for i in range(len(starts))
     ]
     return {"points": points}
+
+
+def _even_starts(pairs: Floats) -> list[int]:
+    """Where to cut buckets into points. A small bucket's reliability is mostly noise, and looks like drift."""
+    enough = min(max(pairs.sum() / 40, 1000), pairs.sum() / 6, 20_000)
+    starts, held = [], 0.0
+    for index in reversed(range(len(pairs))):
+        held += pairs[index]
+        if held >= enough:
+            starts.append(index)
+            held = 0
+    return [0, *reversed(starts[:-1])]
 
 
 def segments_view(

@@ -35,7 +35,6 @@ Published = dict[str, Served]
 """By model version."""
 
 
-
 def published_key(model: str) -> str:
     return saved.key("published", model)
 

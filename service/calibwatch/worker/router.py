@@ -35,6 +35,9 @@ class Router:
         self._peers = httpx.Client(headers=headers, timeout=PEER_TIMEOUT, trust_env=False)
         self._last_read: dict[str, Published] = {}
 
+    def close(self) -> None:
+        self._peers.close()
+
     def ask(self, query: Question | Order) -> bytes:
         deadline = time.monotonic() + HANDOVER_SECONDS
         while True:

@@ -1,0 +1,72 @@
+"""Seeded traffic: predictions with text ids and timestamps, and their outcomes some batches later."""
+
+import time
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+LABEL_DELAY_BATCHES = 5
+
+
+@dataclass
+class Workload:
+    """``drift_every`` is in predictions. Ids start at ``first_id``."""
+
+    events: int
+    batch: int = 10_000
+    models: int = 1
+    classes: int = 2
+    segments: int = 0
+    drift_every: int = 0
+    labelled: bool = True
+    first_id: int = 0
+
+    def columns(self):
+        random, waiting = np.random.default_rng(self.first_id), []
+        count = self.events // 2 if self.labelled else self.events
+        for start in range(0, count, self.batch):
+            numbers = np.arange(start, min(start + self.batch, count))
+            shared = {
+                "model": [f"m{k}" for k in random.integers(self.models, size=len(numbers))]
+                if self.models > 1
+                else "m0",
+                "id": [f"tx-{number:012x}" for number in (numbers + self.first_id).tolist()],
+                "timestamp": (time.time() - 600 + numbers / count).round(3).tolist(),
+            }
+            scores, outcomes = self._draw(random, numbers)
+            if self.segments:
+                scores["segments"] = {
+                    "shop": [f"s{k}" for k in random.integers(self.segments, size=len(numbers))]
+                }
+            yield shared | scores
+            waiting += [shared | {"outcome": outcomes.tolist()}] * self.labelled
+            if len(waiting) > LABEL_DELAY_BATCHES:
+                yield waiting.pop(0)
+        yield from waiting
+
+    def _draw(self, random, numbers):
+        if self.classes > 2:
+            scores = random.dirichlet(np.full(self.classes, 0.5), len(numbers))
+            outcomes = (scores.cumsum(axis=1)[:, :-1] < random.random((len(numbers), 1))).sum(axis=1)
+            return {"scores": scores.round(6).tolist()}, outcomes
+        logits = random.normal(-1, 1.5, len(numbers))
+        shift = 0.6 * (numbers // self.drift_every % 2) if self.drift_every else 0
+        outcomes = random.random(len(numbers)) < 1 / (1 + np.exp(-logits - shift))
+        return {"score": (1 / (1 + np.exp(-logits))).round(6).tolist()}, outcomes.astype(int)
+
+    def rows(self):
+        """Lists of events, one list for each batch."""
+        for batch in self.columns():
+            size, shops = len(batch["id"]), batch.pop("segments", {}).get("shop")
+            columns = {
+                name: each if isinstance(each, list) else [each] * size for name, each in batch.items()
+            }
+            columns |= {"segments": [{"shop": shop} for shop in shops]} if shops else {}
+            yield [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+    def column_bodies(self):
+        return [msgspec.json.encode(batch) for batch in self.columns()]
+
+    def line_bodies(self):
+        return [msgspec.json.Encoder().encode_lines(rows) for rows in self.rows()]

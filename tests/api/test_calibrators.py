@@ -1,0 +1,84 @@
+from urllib.parse import quote
+
+import pytest
+
+from tests.support.engine import traffic
+
+PLATT = {"method": "platt", "params": {"a": 2.0, "b": 0.0}}
+
+
+def test_register_apply_and_roll_back(live, model):
+    path = f"/v1/models/{model}"
+    first = live.http.get(f"{path}/calibrator")
+    assert (first.json()["version"], first.json()["method"]) == (0, "identity")
+    unchanged = {"If-None-Match": first.headers["ETag"]}
+    assert live.http.get(f"{path}/calibrator", headers=unchanged).status_code == 304
+
+    assert live.http.put(f"{path}/calibrator", json=PLATT | {"reason": "offline"}).json()["version"] == 1
+    assert live.http.get(f"{path}/calibrator", headers=unchanged).json()["params"] == PLATT["params"]
+    applied = live.http.post(f"{path}/apply", json={"score": [0.75, 1]}).json()
+    assert (applied["version"], applied["served"][0]) == (1, pytest.approx(0.9))
+    assert applied["served"][1] < 1
+
+    assert live.http.post(f"{path}/rollback").json()["method"] == "identity"
+    history = live.get(f"{path}/calibrators")
+    assert [each["source"] for each in history["versions"]] == ["initial", "registered", "rollback"]
+    assert live.http.post(f"{path}/rollback", json={"version": 9}).status_code == 409
+
+
+@pytest.mark.parametrize(
+    ("body", "detail"),
+    [
+        ({"method": "platt", "params": {"a": -1, "b": 0}}, "ranking"),
+        ({"method": "temperature", "params": {"temperature": 0}}, "temperature"),
+        ({"method": "magic"}, "magic"),
+        ({"method": "vector", "params": {"scale": [1, 1, 1], "bias": [0, 0, 0]}}, "the model has 1"),
+    ],
+)
+def test_a_map_that_cannot_serve_is_refused(live, model, body, detail):
+    live.send({"model": model, "score": 0.5, "outcome": 1})
+    response = live.http.put(f"/v1/models/{model}/calibrator", json=body)
+    assert response.status_code == 422
+    assert detail in response.json()["detail"]
+    assert live.get(f"/v1/models/{model}/calibrator")["version"] == 0
+
+
+def test_a_temperature_registered_before_any_score_serves_k_classes(live, model):
+    live.http.put(
+        f"/v1/models/{model}/calibrator", json={"method": "temperature", "params": {"temperature": 0.5}}
+    )
+    live.send({"model": model, "scores": [0.5, 0.25, 0.25], "outcome": 0})
+    assert live.get(f"/v1/models/{model}/report", view="served")["mean_score"] == pytest.approx(2 / 3)
+    assert live.http.post(f"/v1/models/{model}/apply", json={"score": [0.5]}).status_code == 422
+
+
+def test_which_model_version_a_call_means(live, model):
+    path = f"/v1/models/{model}"
+    live.send({"model": model, "model_version": "a", "score": 0.5, "outcome": 1})
+    live.http.put(f"{path}/calibrator", json=PLATT)
+    assert live.get(path)["model_version"] == "a"
+    assert live.get(f"{path}/calibrator", model_version="b")["method"] == "identity"
+    live.send({"model": model, "model_version": "b", "score": 0.5, "outcome": 1})
+    assert "['a', 'b']" in live.http.get(path).json()["detail"]
+    assert live.http.get(f"{path}/calibrator").status_code == 422
+    live.send({"model": model, "score": 0.5, "outcome": 1})
+    assert live.get(path)["model_version"] is None
+    assert live.http.get(path, params={"model_version": "c"}).status_code == 404
+
+
+def test_approval_holds_a_refit_back_and_delete_forgets_it(live):
+    scores, outcomes = traffic(0, 8000, shift=0.8)
+    live.send_columns(model="careful", score=scores, outcome=outcomes)
+    status = live.get("/v1/models/careful")
+    assert (status["state"], status["calibrator_version"]) == ("drifting", 0)
+    assert live.get("/v1/models/careful/calibrator")["status"] == "invalid"
+    assert live.http.post("/v1/models/careful/approve").json()["params"]["b"] == pytest.approx(0.8, abs=0.3)
+    assert live.http.delete("/v1/models/careful").status_code == 200
+    assert live.http.get("/v1/models/careful").status_code == 404
+    assert live.get("/v1/models/careful/calibrator")["version"] == 0
+
+
+@pytest.mark.parametrize("name", ["a/b/report", "100%25", '{x}"<b> é?#'])
+def test_any_name_works_in_a_path(live, name):
+    live.send({"model": name, "score": 0.5, "outcome": 1})
+    assert live.get(f"/v1/models/{quote(name, safe='')}")["model"] == name
