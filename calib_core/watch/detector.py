@@ -15,20 +15,20 @@ import numpy as np
 from calib_core.arrays import Floats, Records
 from calib_core.compiled import compiled
 from calib_core.watch import directions
-from calib_core.watch.directions import SLACK, TERMS, UP_SQUARE, VARIANCE
+from calib_core.watch.directions import SLACK, TERMS, UP, UP_SQUARE, VARIANCE
+from calib_core.watch.step import record
 
-STAKES = (0.15, 0.36, 0.9)
-STAKE_SHARES = (0.22, 0.72, 0.06)
+STAKES = (0.17, 0.36, 0.72)
+STAKE_SHARES = (0.33, 0.55, 0.12)
 LARGEST_GAIN_A_STEP = 6.0
+LONGEST_RUN = 20.0
 CLEAR_BELOW = 0.01
+INFORMATION_TO_CLEAR = 200.0
 USUAL_INFORMATION_A_ROW = 0.15
 
-GROUP = np.dtype([(name, "f8") for name in ("waiting_rows", "wealth", "alarmed")])
+GROUP = record("waiting_rows wealth alarmed calm_information")
 # The run is a CUSUM at the middle stake: where it last left zero is where the change began.
-BET = np.dtype(
-    [("wealth", "f8", len(STAKES))]
-    + [(name, "f8") for name in ("run", "run_row", "run_at", "run_score", "run_variance")]
-)
+BET = np.dtype([("wealth", "f8", len(STAKES)), *record("run run_row run_at run_score run_variance").descr])
 
 
 class Finding(NamedTuple):
@@ -82,10 +82,10 @@ class Detector(msgspec.Struct):
 
 
 @compiled
-def add_terms(sums: Floats, group: int, terms: Floats, row: int) -> None:
+def add_terms(sums: Floats, terms: Floats) -> None:
     for term in range(TERMS):
-        for j in range(sums.shape[2]):
-            sums[group, term, j] += terms[row, term, j]
+        for j in range(sums.shape[1]):
+            sums[term, j] += terms[term, j]
 
 
 @compiled
@@ -103,10 +103,11 @@ def settle_bets(
     rows = group.waiting_rows
     # A line that has shown one outcome only is a feed that leaves the others out.
     if step.varied_row == 0:
-        sums[:] = 0.0
+        sums.fill(0.0)
     # Rows that say little, as when positives are rare, get less of the budget.
-    paid = budget_a_row * min(max(sums[VARIANCE, 0] / USUAL_INFORMATION_A_ROW, rows / 10), rows)
-    total = 0.0
+    paid = budget_a_row * min(max(sums[VARIANCE, 0] / USUAL_INFORMATION_A_ROW, rows / 5), rows)
+    # Wealth beyond the threshold is not carried over, so that an alarm ends soon after its cause does.
+    scale, total = 1 / max(group.wealth, 1.0), 0.0
     for side in range(2):
         for j in range(len(prior)):
             bet = bets[side, j]
@@ -116,23 +117,23 @@ def settle_bets(
             for s in range(len(STAKES)):
                 gain = STAKES[s] * (sums[side, j] - fee - STAKES[s] * variance / 2) / dispersion[side, j]
                 gain = min(gain, LARGEST_GAIN_A_STEP)
-                # Capped, so that the alarm ends soon after its cause does.
-                wealth = (bet.wealth[s] + paid * prior[j] * STAKE_SHARES[s] / 2) * math.exp(gain)
-                bet.wealth[s] = min(wealth, 1.0)
+                bet.wealth[s] = (bet.wealth[s] * scale + paid * prior[j] * STAKE_SHARES[s] / 2) * math.exp(
+                    gain
+                )
                 total += bet.wealth[s]
                 if s == 1:
                     if bet.run <= 0:
                         bet.run_row, bet.run_at = step.row, step.at
                         bet.run = bet.run_score = bet.run_variance = 0.0
-                    bet.run = min(bet.run + gain, 20.0)
+                    bet.run = min(bet.run + gain, LONGEST_RUN)
                     bet.run_score += sums[side, j]
                     bet.run_variance += variance
-    sums[:] = 0.0
+    calm = step.labels_are_fair and total < min(max(CLEAR_BELOW, 2000 * budget_a_row), 0.5)
+    information = (sums[UP_SQUARE, 0] + 2 * sums[VARIANCE, 0]) / 3 / math.sqrt(dispersion[UP, 0])
+    group.calm_information = group.calm_information + information if calm else 0.0
     group.waiting_rows, group.wealth = 0, total
-    if group.alarmed:
-        flips = step.labels_are_fair and total < min(max(CLEAR_BELOW, 2000 * budget_a_row), 0.5)
-    else:
-        flips = total >= 1
+    sums.fill(0.0)
+    flips = group.calm_information >= INFORMATION_TO_CLEAR if group.alarmed else total >= 1
     if flips:
         group.alarmed = 1 - group.alarmed
     return bool(flips)

@@ -48,7 +48,8 @@ def prior(width: int, count: int) -> Floats:
         shares = np.array([0.58, 0.14, 0.04, 0.04, 0.13] + [0.01] * BANDS)
     else:
         shares = np.array([0.1, 0.45] + [0.45 / width] * width)
-    return shares[:count] / shares[:count].sum()
+    leading: Floats = shares[:count] / shares[:count].sum()
+    return leading
 
 
 def describe(width: int, direction: int, side: int) -> tuple[str, str, int | None]:

@@ -5,54 +5,72 @@ by more than their squares allow, while a lasting drift moves both sums alike an
 """
 
 import math
-
-import numpy as np
+from typing import Any
 
 from calib_core.arrays import Floats, Records
 from calib_core.compiled import compiled
-from calib_core.watch.directions import UP_SQUARE
+from calib_core.watch.directions import UP, UP_SQUARE
+from calib_core.watch.step import record
 
-STRETCH_BLOCKS = (1, 4, 16)
-MEMORY_STRETCHES = (512, 256, 128)
+STRETCH_BLOCKS = (1, 4, 16, 64)  # powers of two
+MEMORY_STRETCHES = (512, 256, 128, 64)
+# The start of a real drift also disturbs long stretches. So the short ones say whether there are
+# clusters, and the long ones mostly how large they are.
+EXCESS_IGNORED = (0.0, 0.0, 1.0, math.inf)
+FEWEST_COMPARED = (1, 1, 1, 6)
 LARGEST_SURPRISE = 8.0
 SIGNIFICANT_ERRORS = 3.0
 WARM_UP_BLOCKS = 16
 
-# One for each length of stretch, side and direction.
-STRETCH = np.dtype(
-    [(name, "f8") for name in ("score", "square", "last_score", "last_square", "seen", "expected")]
-)
+# One for each side, direction and length of stretch.
+STRETCH = record("score square last_score last_square seen expected ratio error clustered")
 
 
 @compiled
-def update_dispersion(stretches: Records, blocks: int, sums: Floats, dispersion: Floats) -> None:
-    """Add one block's sums and write, for each side and direction, what evidence must be divided by."""
-    # Until there are stretches to compare, assume the worst.
-    unknown = 1 + (WARM_UP_BLOCKS / (blocks + 4)) ** 2
-    dispersion[:] = 0.0
-    clustered = np.zeros(dispersion.shape)
-    for length in range(len(STRETCH_BLOCKS)):
-        ended = blocks % STRETCH_BLOCKS[length] == 0
-        compared = min(blocks // STRETCH_BLOCKS[length] - 1, 2 * MEMORY_STRETCHES[length])
-        error = math.sqrt(3 / max(compared, 1))
+def _end_stretch(stretch: Any, length: int, blocks: int, shorter_ratio: float) -> None:
+    """Compare the stretch with the one before it."""
+    compared = min(blocks // STRETCH_BLOCKS[length] - 1, 2 * MEMORY_STRETCHES[length])
+    if compared > 0:
         keep = 1 - 1 / MEMORY_STRETCHES[length]
-        for side in range(2):
-            for j in range(dispersion.shape[1]):
-                each = stretches[length, side, j]
-                each.score += sums[side, j]
-                each.square += sums[UP_SQUARE + side, j]
-                if ended:
-                    if compared > 0:
-                        expected = each.square + each.last_square
-                        usual = max(each.seen / (each.expected + 1e-12), 1.0)
-                        seen = min((each.score - each.last_score) ** 2, LARGEST_SURPRISE * usual * expected)
-                        each.seen = keep * each.seen + seen
-                        each.expected = keep * each.expected + expected
-                    each.last_score, each.last_square = each.score, each.square
-                    each.score = each.square = 0.0
-                ratio = each.seen / (each.expected + 1.0)
-                dispersion[side, j] = max(dispersion[side, j], ratio * (1 + error))
-                clustered[side, j] += ratio > 1 + SIGNIFICANT_ERRORS * error
+        expected = stretch.square + stretch.last_square
+        most = LARGEST_SURPRISE * max(stretch.ratio, shorter_ratio) * expected
+        stretch.seen = keep * stretch.seen + min((stretch.score - stretch.last_score) ** 2, most)
+        stretch.expected = keep * stretch.expected + expected
+    if compared >= FEWEST_COMPARED[length]:
+        stretch.ratio, stretch.error = stretch.seen / (stretch.expected + 1), math.sqrt(3 / compared)
+        # A young stream has few stretches to compare, so it gets the benefit of the doubt.
+        errors = min(SIGNIFICANT_ERRORS, 0.5 + blocks / 150) / (2 if stretch.clustered else 1)
+        stretch.clustered = stretch.ratio - 1 - EXCESS_IGNORED[length] > errors * stretch.error
+    stretch.last_score, stretch.last_square = stretch.score, stretch.square
+    stretch.score = stretch.square = 0.0
+
+
+@compiled
+def update_dispersion(stretches: Records, blocks: int, sums: Floats, dispersion: Floats) -> float:
+    """Add one block's sums and write, for each side and direction, what evidence must be divided by.
+
+    Returns the plain estimate for the first direction, with no margin for its error, for use in fits.
+    """
+    least = 1 + (WARM_UP_BLOCKS / (blocks + 4)) ** 2
+    margin = 1 + 2 * WARM_UP_BLOCKS / blocks
+    plain = 1.0
     for side in range(2):
+        first_is_clustered = False
         for j in range(dispersion.shape[1]):
-            dispersion[side, j] = max(dispersion[side, j] if clustered[side, j] else 1.0, unknown)
+            # Clusters that show in the first direction leak into the others, where they are harder to see.
+            largest, clustered = 1.0, first_is_clustered
+            for length in range(len(STRETCH_BLOCKS)):
+                stretch = stretches[side, j, length]
+                stretch.score += sums[side, j]
+                stretch.square += sums[UP_SQUARE + side, j]
+                if blocks & (STRETCH_BLOCKS[length] - 1) == 0:
+                    _end_stretch(stretch, length, blocks, largest)
+                largest = max(largest, stretch.ratio * (1 + stretch.error))
+                clustered |= stretch.clustered > 0
+            dispersion[side, j] = max(1 + margin * (largest - 1) if clustered else 1.0, least)
+            if j == 0:
+                first_is_clustered = clustered
+        if side == UP and first_is_clustered:
+            for length in range(len(STRETCH_BLOCKS) - 1):
+                plain = max(plain, stretches[UP, 0, length].ratio)
+    return plain

@@ -11,15 +11,15 @@ from calib_core.watch.judge import Judge
 from calib_core.watch.records import Incident
 
 MOST_CLEARED = 100
+SAME_DIRECTION_PATIENCE = 3
 
 
 class Incidents(msgspec.Struct):
     width: int
     all: list[Incident] = []
     opened: int = 0
-    # The overall drift last seen: where it began, and the row at which it was last cleared.
-    changed_row: int = 0
-    cleared_row: int = 0
+    # By segment, with 0 for the model as a whole.
+    cleared_rows: dict[int, int] = {}
 
     def open(self, kind: str) -> list[Incident]:
         return [each for each in self.all if each.kind == kind and each.cleared_at is None]
@@ -30,29 +30,18 @@ class Incidents(msgspec.Struct):
         if judge.alarmed == bool(standing):
             return False
         if standing:
-            standing[0].cleared_at, self.cleared_row = at, row
-            return True
-        finding = judge.overall.finding(0)
-        incident = self._of_finding(finding, row, at, None)
-        last = next((each for each in reversed(self.all) if each.kind == "drift"), None)
-        # A ramp outgrows each refit. If the calm was shorter than the new error took to show, and the
-        # error is of the same kind, the old change is still going on.
-        brief_calm = finding.row - self.cleared_row < row - finding.row
-        if last and brief_calm and last.direction == incident.direction:
-            last.cleared_at = None
+            self._clear(standing[0], row, at)
         else:
-            self._add(incident)
-        self.changed_row = finding.row
+            self._raise(judge.overall.finding(0), row, at, None)
         return True
 
     def follow_segments(self, judge: Judge, at: float) -> None:
-        standing = {each.segment: each for each in self.open("segment")}
+        standing, row = {each.segment: each for each in self.open("segment")}, int(judge.step["row"])
         for number in np.flatnonzero(judge.segments.groups["alarmed"]).tolist():
             if standing.pop(number, None) is None:
-                finding = judge.segments.finding(number)
-                self._add(self._of_finding(finding, int(judge.step["row"]), at, number))
+                self._raise(judge.segments.finding(number), row, at, number)
         for incident in standing.values():
-            incident.cleared_at = at
+            self._clear(incident, row, at)
 
     def follow_ranking(self, judge: Judge, at: float) -> None:
         standing, ranking = self.open("retrain"), judge.ranking
@@ -69,6 +58,25 @@ class Incidents(msgspec.Struct):
             size = {"auc": auc, "best_auc": best_auc}
             self._add(Incident("retrain", at, float(ranking["run_at"]), reason, direction, size))
 
+    def _clear(self, incident: Incident, row: int, at: float) -> None:
+        incident.cleared_at, self.cleared_rows[incident.segment or 0] = at, row
+
+    def _raise(self, finding: Finding, row: int, at: float, segment: int | None) -> None:
+        """Reopen the last incident if the calm since then was short for an error so slow to show.
+
+        That is how a ramp looks, which outgrows each refit, and a small error that hovers at the limit.
+        """
+        new = self._of_finding(finding, row, at, segment)
+        last = next(
+            (each for each in self.all[::-1] if (each.kind, each.segment) == (new.kind, segment)), None
+        )
+        if last is not None:
+            patience = SAME_DIRECTION_PATIENCE if last.direction == new.direction else 1
+            if finding.row - self.cleared_rows[segment or 0] < patience * (row - finding.row):
+                last.cleared_at = None
+                return
+        self._add(new)
+
     def _of_finding(self, finding: Finding, row: int, at: float, segment: int | None) -> Incident:
         direction, words, class_index = describe(self.width, finding.direction, finding.side)
         error = finding.logit_error
@@ -79,12 +87,20 @@ class Incidents(msgspec.Struct):
             "odds_ratio": round(math.exp(error if finding.side == UP else -error), 3),
             "rows_to_alarm": row - finding.row,
         }
-        kind = "drift" if segment is None else "segment"
-        return Incident(kind, at, finding.at, reason, direction, size, segment, class_index)
+        return Incident(
+            "drift" if segment is None else "segment",
+            at,
+            finding.at,
+            reason,
+            direction,
+            size,
+            segment,
+            class_index,
+        )
 
     def _add(self, incident: Incident) -> None:
         self.all.append(incident)
         self.opened += 1
         cleared = [each for each in self.all if each.cleared_at is not None]
         if len(cleared) > MOST_CLEARED:
-            self.all.remove(cleared[0])
+            self.all = [each for each in self.all if each is not cleared[0]]

@@ -26,6 +26,7 @@ class Chunk(NamedTuple):
 
     logits: Floats
     served: Floats
+    judged: Floats
     gains: Floats
     outcomes: Ints
     given_weights: Floats
@@ -54,7 +55,7 @@ class Judge(msgspec.Struct):
             np.zeros(1, STEP),
             np.zeros(max(width, 2), TYPICAL_WEIGHT),
             np.zeros(1, SPREAD),
-            np.zeros((len(STRETCH_BLOCKS), 2, count), STRETCH),
+            np.zeros((2, count, len(STRETCH_BLOCKS)), STRETCH),
             np.zeros(1, RANKING),
             np.zeros(1, TRACKER),
             np.zeros(GUESSES, GUESS),

@@ -17,6 +17,7 @@ SHORTEST_WAIT_ROWS = 256
 FIT_ERRORS_EXCUSED = 1.5
 CONVINCING_RUN = 3.0
 INFORMATION_TO_HELP = 600.0
+RESTLESS_INFORMATION = 10_000.0
 
 
 class Mender(msgspec.Struct):
@@ -24,9 +25,12 @@ class Mender(msgspec.Struct):
     judge: Judge
     history: History
     registry: Registry
+    # After an early refit, the drift test stays on the map before it, so the change still gets its incident.
+    reference: Version | None = None
     changed_row: int = 0
     refusals_in_a_row: int = 0
-    acted_at_information: float = 0.0
+    refusals_since_alarm: int = 0
+    alarmed_at_information: float = 0.0
     promotions: int = 0
     rejections: int = 0
     rollbacks: int = 0
@@ -36,26 +40,35 @@ class Mender(msgspec.Struct):
 
     @property
     def not_helping(self) -> bool:
-        """The alarm stands at full strength long after the last change, and refits keep being refused."""
+        """The alarm stands at full strength long after it was raised, and refits have been refused."""
         judge = self.judge
         return bool(
-            self.refusals_in_a_row >= 2
+            self.refusals_since_alarm >= 2
+            and self.registry.awaiting is None
             and judge.alarmed
             and judge.overall.groups[0]["wealth"] >= 0.1
-            and judge.step["information"] - self.acted_at_information >= INFORMATION_TO_HELP
+            and judge.step["information"] - self.alarmed_at_information >= INFORMATION_TO_HELP
         )
 
-    def on_alarm(self, changed_row: int, policy: WatchPolicy) -> None:
+    def on_alarm(self, policy: WatchPolicy) -> None:
         step = self.judge.step
-        self.changed_row, self.refusals_in_a_row = changed_row, 0
-        self.acted_at_information = float(step["information"])
-        self.registry.awaiting = None
+        self.changed_row, self.refusals_in_a_row = self.judge.overall.finding(0).row, 0
+        self.refusals_since_alarm, self.alarmed_at_information = 0, float(step["information"])
+        self.registry.awaiting = self.reference = None
         step["offer_row"] = 0
         step["review_row"] = step["row"] + (capacity_rows(1) if self._tracker_suffices(policy) else 0)
 
     def on_clear(self) -> None:
-        if not self.judge.step["refitted_row"] > self.changed_row:
+        step = self.judge.step
+        if step["refitted_row"] > self.changed_row:
+            step["mended_row"] = step["row"]
+            step["restless_until_information"] = step["information"] + RESTLESS_INFORMATION
+        else:
             self.registry.awaiting = None
+
+    def wait_for_alarm(self) -> None:
+        """No early refits: an operator's choice is overruled only on the evidence of an alarm."""
+        self.judge.step["restless_until_information"] = 0.0
 
     def decide(self, at: float, policy: WatchPolicy) -> None:
         step, tracker = self.judge.step, self.judge.tracker
@@ -72,7 +85,10 @@ class Mender(msgspec.Struct):
         elif failed:
             step["probation_information"] = 0.0
         elif ready:
-            self._propose(self._offer(), at, policy)
+            self._propose(self._offer(), at, policy, early=bool(tracker["early"]))
+        if step["probation_information"] <= 0 and self.reference is not None:
+            self.reference = None
+            self.judge.overall.forget()
         if step["row"] >= step["review_row"]:
             self._review(at, policy)
 
@@ -85,7 +101,9 @@ class Mender(msgspec.Struct):
         current = self.registry.current.calibrator
         return refit(window, current, policy.methods_for(self.width), float(step["dispersion"]))
 
-    def promote(self, candidate: Candidate, at: float, occasion: str) -> Version:
+    def promote(
+        self, candidate: Candidate, at: float, occasion: str, reference: Version | None = None
+    ) -> Version:
         evidence = candidate.evidence
         reason = (
             f"{occasion}: this {candidate.calibrator.method} map beat version "
@@ -93,9 +111,9 @@ class Mender(msgspec.Struct):
         )
         version = self.registry.add(candidate.calibrator, at, "refit", reason, candidate.fitted_on, evidence)
         self.promotions += 1
-        self.on_new_map(on_probation=True)
+        self.on_new_map(on_probation=True, reference=reference)
         step = self.judge.step
-        step["refitted_row"] = step["row"]
+        step["refitted_row"] = step["mended_row"] = step["row"]
         if "leads_nats" in evidence:
             # Kept rows are few, and what they leave uncertain must not come back as a new alarm.
             step["fit_error"] = FIT_ERRORS_EXCUSED / math.sqrt(candidate.fitted_on["n"])
@@ -108,14 +126,15 @@ class Mender(msgspec.Struct):
         self.on_new_map(on_probation=False)
         return version
 
-    def on_new_map(self, *, on_probation: bool) -> None:
+    def on_new_map(self, *, on_probation: bool, reference: Version | None = None) -> None:
         """An open alarm keeps its evidence, which the new map has to work off."""
         judge, step = self.judge, self.judge.step
-        judge.overall.forget()
+        self.reference = reference
+        if reference is None:
+            judge.overall.forget()
         judge.tracker["lead"] = step["probation_total"] = step["probation_run"] = step["fit_error"] = 0.0
         step["probation_information"] = PROBATION_INFORMATION if on_probation else 0.0
-        step["refitted_row"] = step["offer_row"] = self.refusals_in_a_row = 0
-        self.acted_at_information = float(step["information"])
+        step["refitted_row"] = step["mended_row"] = step["offer_row"] = self.refusals_in_a_row = 0
 
     def _tracker_suffices(self, policy: WatchPolicy) -> bool:
         return self.width == 1 and set(policy.methods_for(1)) <= {"temperature", "platt"}
@@ -137,15 +156,23 @@ class Mender(msgspec.Struct):
             calibrator, {"n": rows, "from": float(regime["at"]), "to": float(step["at"])}, evidence
         )
 
-    def _propose(self, candidate: Candidate, at: float, policy: WatchPolicy) -> None:
+    def _propose(self, candidate: Candidate, at: float, policy: WatchPolicy, *, early: bool = False) -> None:
+        step = self.judge.step
         if policy.refit == "auto":
-            self.promote(candidate, at, "drift" if self.judge.alarmed else "more data since the drift")
+            if early:
+                occasion = "a new change on a line that drifted lately"
+                self.promote(candidate, at, occasion, self.reference or self.registry.current)
+            else:
+                occasion = "drift" if self.judge.alarmed else "more data since the change"
+                self.promote(candidate, at, occasion, self.reference)
+            return
+        if early:
+            self.wait_for_alarm()
             return
         if self.registry.awaiting is None:
             reason = f"a {candidate.calibrator.method} map beats the current one and waits for approval"
             self.registry.log(at, "proposed", reason, candidate.evidence)
         self.registry.awaiting, self.refusals_in_a_row = candidate, 0
-        step = self.judge.step
         step["offer_row"] = step["row"] + max((step["row"] - self.changed_row) // 4, SHORTEST_WAIT_ROWS)
 
     def _review(self, at: float, policy: WatchPolicy) -> None:
@@ -161,11 +188,12 @@ class Mender(msgspec.Struct):
             try:
                 self._propose(self.refit_now(policy), at, policy)
             except RefusedError as refusal:
-                self.reject(at, refusal)
+                self._reject(at, refusal)
         longest = capacity * 2 ** min(self.refusals_in_a_row, 4) // 2
         step["review_row"] = row + min(max((row - self.changed_row) // 2, SHORTEST_WAIT_ROWS), longest)
 
-    def reject(self, at: float, refusal: RefusedError) -> None:
+    def _reject(self, at: float, refusal: RefusedError) -> None:
         self.registry.log(at, "rejected", str(refusal), refusal.evidence)
         self.rejections += 1
         self.refusals_in_a_row += 1
+        self.refusals_since_alarm += 1

@@ -12,7 +12,7 @@ WORSE_LATELY = 12.0
 
 
 @compiled
-def fails_probation(step: Any, gains: Floats, weights: Floats, information: float) -> bool:
+def ends_probation(step: Any, gains: Floats, weights: Floats, information: float) -> bool:
     gain = 0.0
     for i in range(len(gains)):
         gain += weights[i] * gains[i] / step.dispersion
@@ -22,4 +22,4 @@ def fails_probation(step: Any, gains: Floats, weights: Floats, information: floa
         step.probation_total <= -WORSE_FROM_THE_START or step.probation_run >= WORSE_LATELY
     )
     step.probation_information -= information
-    return bool(step.probation_failed)
+    return bool(step.probation_failed or step.probation_information <= 0)

@@ -6,30 +6,24 @@ ignores the base rate, the scale of the logits and any bias in them: all that a 
 
 from typing import Any
 
-import numpy as np
-
 from calib_core.arrays import Floats, Ints
 from calib_core.compiled import compiled
+from calib_core.watch.step import record
 
 OFFSETS = (1, 3, 6, 10, 15)
 MEMORY_INFORMATION = 4000.0
 LOST_BELOW_SHARE, REGAINED_ABOVE_SHARE = 0.3, 0.5
 MODEST_GINI = 0.3
+LARGEST_STAKE = 0.15
 THRESHOLD = 8.0
 
-RANKING = np.dtype(
-    [
-        (name, "f8")
-        for name in (
-            *("information", "gini", "claimed", "best", "lost"),
-            *("run", "run_at", "run_information", "run_gini"),
-        )
-    ]
-)
+RANKING = record("information gini claimed best lost run run_at run_information run_gini")
 
 
 @compiled
-def update_ranking(ranking: Any, step: Any, logits: Floats, outcomes: Ints, may_raise: bool) -> bool:
+def update_ranking(
+    ranking: Any, step: Any, logits: Floats, outcomes: Ints, dispersion: float, may_raise: bool
+) -> bool:
     """Add one block, and say whether the signal went on or off."""
     rows, width = logits.shape
     pairs = agreeing = claimed = 0.0
@@ -54,15 +48,13 @@ def update_ranking(ranking: Any, step: Any, logits: Floats, outcomes: Ints, may_
     ranking.best = max(ranking.best, ranking.gini - 3 / ranking.information**0.5)
 
     # A model that was never seen to be good is held to what its own scores claim, within reason.
-    usual = max(ranking.best, min(ranking.claimed, MODEST_GINI))
-    if ranking.lost:
-        excess = gini - REGAINED_ABOVE_SHARE * usual
-    else:
-        excess = LOST_BELOW_SHARE * usual - gini
+    usual = max(ranking.best, min(1.5 * ranking.claimed, MODEST_GINI))
+    excess = gini - REGAINED_ABOVE_SHARE * usual if ranking.lost else LOST_BELOW_SHARE * usual - gini
+    gain = information * min(usual / 2, LARGEST_STAKE) * excess / dispersion**0.5
     if ranking.run <= 0:
         ranking.run_at = step.at
         ranking.run = ranking.run_information = ranking.run_gini = 0.0
-    ranking.run = min(ranking.run + information * 2 * LOST_BELOW_SHARE * usual * excess, 2 * THRESHOLD)
+    ranking.run = min(ranking.run + gain, 2 * THRESHOLD)
     ranking.run_information += information
     ranking.run_gini += information / ranking.run_information * (gini - ranking.run_gini)
     if ranking.run < THRESHOLD or not (ranking.lost or may_raise):

@@ -4,14 +4,14 @@ import numpy as np
 
 from calib_core.arrays import Floats, Ints, Records
 from calib_core.compiled import compiled
-from calib_core.watch.budget import update_budget
+from calib_core.watch.budget import OVERALL_SHARE, update_budget
 from calib_core.watch.detector import add_terms, settle_bets
 from calib_core.watch.directions import TERMS, UP, UP_SQUARE, VARIANCE, binary_terms, class_terms
 from calib_core.watch.dispersion import update_dispersion
 from calib_core.watch.labels import note_labels
-from calib_core.watch.probation import fails_probation
+from calib_core.watch.probation import ends_probation
 from calib_core.watch.ranking import update_ranking
-from calib_core.watch.segments import BUDGET_SHARE, judge_segments, set_aside, shared_error
+from calib_core.watch.segments import judge_segments, set_aside, shared_error
 from calib_core.watch.step import BLOCK_ROWS
 from calib_core.watch.tracker import passes_gate, track
 from calib_core.watch.weights import effective_weights
@@ -22,6 +22,7 @@ def scan(
     first: int,
     logits: Floats,
     served: Floats,
+    judged: Floats,
     gains: Floats,
     outcomes: Ints,
     given_weights: Floats,
@@ -46,6 +47,7 @@ def scan(
 ) -> tuple[int, bool]:
     """Judge whole blocks from row ``first``. Returns the next row, and whether there is news.
 
+    ``judged`` is what the drift test looks at: ``served``, except after an early refit.
     ``gains`` is each row's log-likelihood ratio of the current map to the one before it, while it is
     on probation. ``weights`` receives the weight with which each row may be learned from.
     """
@@ -55,7 +57,7 @@ def scan(
     dispersion = np.empty((2, len(prior)))
     for start in range(first, len(outcomes), BLOCK_ROWS):
         end = start + BLOCK_ROWS
-        z, p, y, w = logits[start:end], served[start:end], outcomes[start:end], weights[start:end]
+        z, p, y, w = logits[start:end], judged[start:end], outcomes[start:end], weights[start:end]
         update_budget(step, predicted_at[start])
         note_labels(step, y)
         effective_weights(typical_weights, p, y, given_weights[start:end], w)
@@ -68,13 +70,12 @@ def scan(
             set_aside(step, segment_groups, segments[start:end], w)
         for i in range(BLOCK_ROWS):
             if w[i] > 0:
-                add_terms(sums, 0, terms, i)
+                add_terms(sums[0], terms[i])
         information = (sums[0, VARIANCE, 0] * 2 + sums[0, UP_SQUARE, 0]) / 3
         step.information += information
-        update_dispersion(stretches, step.row // BLOCK_ROWS + 1, sums[0], dispersion)
-        step.dispersion = dispersion[UP, 0]
+        step.dispersion = update_dispersion(stretches, step.row // BLOCK_ROWS + 1, sums[0], dispersion)
         overall.waiting_rows = BLOCK_ROWS
-        budget_a_row = step.budget_a_row * (1 - BUDGET_SHARE)
+        budget_a_row = step.budget_a_row * OVERALL_SHARE
         news = settle_bets(overall, sums[0], bets[0], prior, dispersion, step, budget_a_row, 0.0)
         if segmented:
             news |= judge_segments(
@@ -90,14 +91,15 @@ def scan(
             )
 
         if step.labels_are_fair and step.varied_row > 0:
-            news |= update_ranking(rankings[0], step, z, y, overall.alarmed > 0 or step.refitted_row > 0)
+            drifted = overall.alarmed > 0 or step.refitted_row > 0
+            news |= update_ranking(rankings[0], step, z, y, dispersion[UP, 1], drifted)
             if step.probation_information > 0:
-                news |= fails_probation(step, gains[start:end], w, information)
+                news |= ends_probation(step, gains[start:end], w, information)
             if binary:
-                track(tracker, guesses, spread, step, z, p, y, w)
+                track(tracker, guesses, spread, step, z, served[start:end], y, w)
                 news |= passes_gate(tracker, guesses, step, overall.alarmed > 0)
         else:
-            w[:] = 0.0
+            w.fill(0.0)
         step.row += BLOCK_ROWS
         if news or step.row >= step.review_row:
             return end, True

@@ -71,7 +71,7 @@ class ScoreWatch(msgspec.Struct, dict=True):
             blocks = logits.clip(-LARGEST_LOGIT, LARGEST_LOGIT).reshape(-1, block)
             first, second = blocks.mean(axis=1), blocks.std(axis=1)
         else:
-            first = 5 * to_probabilities(logits).max(axis=1).reshape(-1, block).mean(axis=1)
+            first = 8 * to_probabilities(logits).max(axis=1).reshape(-1, block).mean(axis=1)
             second = 4 / self.width * logits.argmax(axis=1).reshape(-1, block).mean(axis=1)
         return list(zip((first * block**0.5).tolist(), (second * block**0.5).tolist(), strict=True))
 

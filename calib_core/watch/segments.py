@@ -4,10 +4,10 @@ from typing import Any
 
 from calib_core.arrays import Floats, Ints, Records
 from calib_core.compiled import compiled
+from calib_core.watch.budget import SEGMENTS_SHARE
 from calib_core.watch.detector import add_terms, settle_bets
 from calib_core.watch.step import BLOCK_ROWS
 
-BUDGET_SHARE = 0.1
 MOST_SET_ASIDE = 0.6
 CONVINCING_RUN = 3.0
 EXCUSED_MULTIPLE = 1.5
@@ -55,16 +55,19 @@ def judge_segments(
 ) -> bool:
     """Give each segment its rows; one that has a block's worth takes a step. True if an alarm flips."""
     flips = False
-    budget_a_row = step.budget_a_row * BUDGET_SHARE / segments.shape[1]
     for i in range(len(segments)):
         for column in range(segments.shape[1]):
             number = segments[i, column]
             if number == 0:
                 continue
             group = groups[number]
-            add_terms(sums, number, terms, i)
+            add_terms(sums[number], terms[i])
             group.waiting_rows += 1
             if group.waiting_rows >= BLOCK_ROWS:
+                dimensions = 0
+                for other in range(segments.shape[1]):
+                    dimensions += segments[i, other] > 0
+                budget_a_row = step.budget_a_row * SEGMENTS_SHARE / dimensions
                 excused = 0.0 if group.alarmed else excused_error
                 flips |= settle_bets(
                     group, sums[number], bets[number], prior, dispersion, step, budget_a_row, excused

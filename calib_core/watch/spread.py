@@ -3,15 +3,14 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from calib_core.arrays import Floats
 from calib_core.compiled import compiled
+from calib_core.watch.step import record
 
 MEMORY_BLOCKS = 32
 REACH = 5.0
 
-SPREAD = np.dtype([("weight", "f8"), ("centre", "f8"), ("width", "f8")])
+SPREAD = record("weight centre width")
 
 
 @compiled
@@ -24,7 +23,7 @@ def within_reach(spread: Any, value: float) -> float:
 @compiled
 def update_spread(spread: Any, values: Floats, weights: Floats) -> None:
     if spread.weight == 0:
-        # The value nearest to all the others is a median, and the second nearest to it sets the scale.
+        # Begin at the value nearest to all the others. Square roots keep a wild one from counting much.
         least = math.inf
         for value in values:
             distance = 0.0

@@ -9,30 +9,27 @@ over the current map is the evidence for promoting it.
 import math
 from typing import Any
 
-import numpy as np
-
 from calib_core.arrays import Floats, Ints, Records
 from calib_core.compiled import compiled
 from calib_core.watch.spread import within_reach
+from calib_core.watch.step import BLOCK_ROWS, record
 
 GUESSES = 24
 CHANGE_SIZE = 0.5
 INFORMATION_A_GUESS = 4.0
-INFORMATION_A_CHANGE = 3000.0
+INFORMATION_A_CHANGE = 4000.0
+WANDERING_MEMORY_ROWS = 700
+FIT_DISPERSION_POWER = 0.65
 LARGEST_GAIN_A_ROW = 4.0
 FLATTEST = 0.01
-PROMOTION_LEAD = 1.5
+PROMOTION_LEAD = 1.25
+EARLY_LEAD = 2.0
 
 # a and b are slope and intercept; aa, ab and bb the entries of their precision matrix.
-GUESS = np.dtype([(name, "f8") for name in ("weight", "a", "b", "aa", "ab", "bb", "row", "at")])
-TRACKER = np.dtype(
-    [
-        (name, "f8")
-        for name in (
-            *("a", "b", "reversed", "information_unguessed", "leader"),
-            *("scored_a", "scored_b", "gain", "gap", "lead", "lead_rows", "ready"),
-        )
-    ]
+GUESS = record("weight a b aa ab bb keep row at")
+TRACKER = record(
+    "a b reversed leader guessed information_unguessed"  # the next offer, and where it comes from
+    " scored_a scored_b gain gap lead lead_rows early ready"  # the last one, and how it did
 )
 
 
@@ -44,7 +41,10 @@ def _guess_a_change(tracker: Any, guesses: Records, spread: Any, step: Any, weig
         if guess.weight < new.weight:
             new = guess
     new.weight, new.a, new.b, new.row, new.at = weight, tracker.a, tracker.b, step.row, step.at
-    new.bb = 1 / CHANGE_SIZE**2
+    # Clustered outcomes tend to wander, not jump: there, steps are smaller and half the guesses forget.
+    tracker.guessed += 1
+    new.keep = 1 - BLOCK_ROWS / WANDERING_MEMORY_ROWS if step.dispersion > 2 and tracker.guessed % 2 else 1.0
+    new.bb = math.sqrt(step.dispersion) / CHANGE_SIZE**2
     new.ab = new.bb * spread.centre
     new.aa = new.bb * (spread.centre**2 + spread.width**2)
     tracker.information_unguessed = 0.0
@@ -63,7 +63,8 @@ def _offer(tracker: Any, guesses: Records, spread: Any, step: Any) -> None:
         a += guess.weight * guess.a
         b += guess.weight * guess.b
     best = guesses[int(tracker.leader)]
-    if step.may_scale and (not step.may_shift or b * b * (best.bb - best.ab**2 / best.aa) < 0.5):
+    intercept_gain = b * b * (best.bb - best.ab**2 / best.aa) / 2
+    if step.may_scale and (not step.may_shift or intercept_gain < min(0.25, 2e-4 * best.bb)):
         a, b = a + b * best.ab / best.aa, 0.0
     tracker.reversed = a < 0
     flattest = FLATTEST / max(spread.width, 1.0)
@@ -98,11 +99,11 @@ def track(
         pull_a, pull_b = pull_a + w * residual * z, pull_b + w * residual
         aa, ab, bb = aa + curvature * z * z, ab + curvature * z, bb + curvature
         blunders += w * (abs(residual) > 0.9999)
-    trust = 1 / step.dispersion
+    trust = step.dispersion**-FIT_DISPERSION_POWER
     tracker.scored_a, tracker.scored_b, tracker.gain = tracker.a, tracker.b, gain
     tracker.gap = math.sqrt(gap / (bb + 1e-9))
     tracker.lead_rows = len(outcomes) + (tracker.lead_rows if tracker.lead > 0 else 0)
-    tracker.lead = max(tracker.lead + gain * trust, 0.0)
+    tracker.lead = max(tracker.lead + gain / math.sqrt(step.dispersion), 0.0)
 
     saturated = blunders > 0 and tracker.a * spread.width > 15
     if saturated or guesses[int(tracker.leader)].weight == 0:
@@ -121,6 +122,7 @@ def track(
     pull_a, pull_b, aa, ab, bb = trust * pull_a, trust * pull_b, trust * aa, trust * ab, trust * bb
     for guess in guesses:
         if guess.weight > 0:
+            guess.aa, guess.ab, guess.bb = guess.keep * guess.aa, guess.keep * guess.ab, guess.keep * guess.bb
             da, db = guess.a - tracker.a, guess.b - tracker.b
             left_a, left_b = pull_a - aa * da - ab * db, pull_b - ab * da - bb * db
             before = guess.aa * guess.bb - guess.ab**2
@@ -138,17 +140,18 @@ def track(
 def passes_gate(tracker: Any, guesses: Records, step: Any, alarmed: bool) -> bool:
     """The offer just scored has won on later rows, differs enough to matter, and saw both outcomes.
 
-    Without an alarm, it may only sharpen a refit whose regime still lasts.
+    A change that has not raised its alarm yet is followed only on a line that has drifted lately.
     """
     same_regime = 0.0
     for guess in guesses:
-        same_regime += guess.weight if guess.row < step.refitted_row else 0.0
+        same_regime += guess.weight if guess.row < step.mended_row else 0.0
+    tracker.early = not alarmed and same_regime < 0.9
     fitted_rows = step.row - guesses[int(tracker.leader)].row
     tracker.ready = (
         step.may_offer
         and step.row >= step.offer_row
-        and (alarmed or same_regime > 0.9)
-        and tracker.lead >= PROMOTION_LEAD
+        and (not tracker.early or step.information < step.restless_until_information)
+        and tracker.lead >= (EARLY_LEAD if tracker.early else PROMOTION_LEAD)
         and tracker.gain > 0
         and tracker.gap > step.tolerance / 2
         and step.row - step.varied_row < fitted_rows / 2

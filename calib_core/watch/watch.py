@@ -75,7 +75,7 @@ class Watch(msgspec.Struct):
             judged=self.judged,
             missing_labels_matter=not judge.step["labels_are_fair"],
             pinned=mender.registry.pinned,
-            awaiting_approval=awaiting and awaiting.to_dict(),
+            awaiting_approval=awaiting.to_dict() if awaiting else None,
             refit_not_helping=mender.not_helping,
             alarms=self.log.opened,
             promotions=mender.promotions,
@@ -98,6 +98,7 @@ class Watch(msgspec.Struct):
                 f"this {calibrator.method} map would reverse or flatten the ranking of the scores"
             )
         version = self.mender.registry.add(calibrator, at, "registered", reason)
+        self.mender.wait_for_alarm()
         self.mender.on_new_map(on_probation=True)
         return version
 
@@ -107,6 +108,7 @@ class Watch(msgspec.Struct):
         target = registry.predecessor() if to is None else registry.require(to)
         if target is self.current:
             raise ValueError(f"version {to} is the current one")
+        self.mender.wait_for_alarm()
         return self.mender.restore(target, at, f"an operator went back to version {target.version}")
 
     def pin(self, at: float, version: int | None = None) -> Version:
@@ -154,8 +156,8 @@ class Watch(msgspec.Struct):
         changes, start = [], 0
         while start < count:
             chunk = self._chunk(rows, slice(start, min(start + chunk_rows, count)))
-            done, version = 0, self.current
-            while done < len(chunk.outcomes) and self.current is version:
+            done, version, reference = 0, self.current, mender.reference
+            while done < len(chunk.outcomes) and self.current is version and mender.reference is reference:
                 first, (done, news) = done, judge.run(done, chunk)
                 seen = slice(first, done)
                 mender.history.append(
@@ -171,12 +173,15 @@ class Watch(msgspec.Struct):
     def _chunk(self, rows: Settled, part: slice) -> Chunk:
         logits, outcomes = rows.logits[part].clip(-LOGIT_LIMIT, LOGIT_LIMIT), rows.outcomes[part]
         served = self.current.calibrator.apply_logits(logits)
+        reference = self.mender.reference
+        judged = served if reference is None else reference.calibrator.apply_logits(logits)
         gains = weights = np.empty(len(outcomes))
         if self.mender.judge.step["probation_information"] > 0:
             gains = row_gains(served, self.versions[-2].calibrator.apply_logits(logits), outcomes)
         return Chunk(
             logits.reshape(-1, self.width),
             served.reshape(-1, self.width),
+            judged.reshape(-1, self.width),
             gains,
             outcomes,
             rows.weights[part],
@@ -190,7 +195,7 @@ class Watch(msgspec.Struct):
         if self.log.follow_drift(judge, at):
             if judge.alarmed:
                 judge.segments.forget()
-                mender.on_alarm(self.log.changed_row, policy)
+                mender.on_alarm(policy)
             else:
                 mender.on_clear()
         self.log.follow_segments(judge, at)

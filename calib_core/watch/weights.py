@@ -7,16 +7,15 @@ that an unweighted row would have.
 
 import math
 
-import numpy as np
-
 from calib_core.arrays import Floats, Ints, Records
 from calib_core.compiled import compiled
+from calib_core.watch.step import record
 
 MEMORY_ROWS = 200
 LARGEST_MULTIPLE = 10.0
 
 # One for each outcome, since sampling often depends on it.
-TYPICAL_WEIGHT = np.dtype([("rows", "f8"), ("mean", "f8"), ("size_biased", "f8")])
+TYPICAL_WEIGHT = record("rows mean size_biased")
 
 
 @compiled

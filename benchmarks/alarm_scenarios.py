@@ -1,0 +1,231 @@
+"""Seeded streams of scores and outcomes, sound and drifting, and a way to run a watch over one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+from scipy.special import expit, logit, softmax
+
+from calib_core.scores import to_logits
+from calib_core.watch import MISSING, Settled, Watch, WatchPolicy
+
+# Slow enough that the budget of one false alarm in a million events is the one that applies.
+SECONDS_A_ROW = 3.0
+CALM_ROWS, CHANGED_ROWS = 20_000, 30_000
+
+
+@dataclass(frozen=True)
+class Stream:
+    logits: np.ndarray
+    outcomes: np.ndarray
+    truth: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    segments: np.ndarray | None = None
+    seconds_a_row: float = SECONDS_A_ROW
+
+    @property
+    def width(self):
+        return 1 if self.logits.ndim == 1 else self.logits.shape[1]
+
+    def settled(self, start=0, end=None):
+        part = slice(start, end)
+        rows = len(self.outcomes[part])
+        at = (start + np.arange(rows)) * self.seconds_a_row
+        weights = np.ones(rows) if self.weights is None else self.weights[part]
+        segments = np.zeros((rows, 0)) if self.segments is None else self.segments[part, None]
+        return Settled(self.logits[part], self.outcomes[part], weights, at, at, segments.astype("u2"))
+
+    def row_at(self, at):
+        return round(at / self.seconds_a_row)
+
+
+def from_file(path):
+    table = pl.read_csv(path)
+    scores = table["score"] if "score" in table.columns else table.select(pl.col(r"^p\d+$"))
+    return Stream(to_logits(scores.to_numpy()), table["outcome"].to_numpy().astype("i2"))
+
+
+def watched(stream, **policy):
+    watch = Watch.start(stream.width, 0.0)
+    watch.observe(stream.settled(), WatchPolicy(**policy))
+    return watch
+
+
+def served_by_watch(stream, delay_rows=0):
+    """The watch, and what it serves when each label comes this many rows late."""
+    watch, rows = Watch.start(stream.width, 0.0), len(stream.outcomes)
+    served = watch.current.calibrator.apply_logits(stream.logits)
+    changes = []
+    for start in range(0, rows, 2000):
+        for row, number in watch.observe(stream.settled(start, start + 2000), WatchPolicy()):
+            changes.append((start + row + 1 + delay_rows, watch.version(number).calibrator))
+    for (start, calibrator), (end, _) in zip(changes, [*changes[1:], (rows, None)], strict=False):
+        served[start:end] = calibrator.apply_logits(stream.logits[start:end])
+    return watch, served
+
+
+def draw(rng, logits, true_logits):
+    """Outcomes that follow ``true_logits``, scored by ``logits``."""
+    if logits.ndim == 1:
+        truth = expit(true_logits)
+        return Stream(logits, (rng.random(len(truth)) < truth).astype("i2"), truth)
+    truth = softmax(true_logits, axis=1)
+    outcomes = (truth.cumsum(axis=1)[:, :-1] < rng.random((len(truth), 1))).sum(axis=1)
+    return Stream(logits, outcomes.astype("i2"), truth)
+
+
+def usual_logits(rng, rows):
+    return rng.normal(-1, 1.5, rows)
+
+
+def rare_logits(rng, rows):
+    """About 1% positives."""
+    return rng.normal(-5.3, 1.3, rows)
+
+
+def class_logits(rng, rows, classes=10):
+    return rng.normal(0, 2, (rows, classes)) + np.linspace(1, -1, classes)
+
+
+def sound(rng, logits):
+    return draw(rng, logits, logits)
+
+
+def off_by(rng, rows, error):
+    logits = usual_logits(rng, rows)
+    return draw(rng, logits, logits + error)
+
+
+def down_sampled(rng, stream, keep_one_in):
+    kept = (stream.outcomes == 1) | (rng.random(len(stream.outcomes)) < 1 / keep_one_in)
+    outcomes = stream.outcomes[kept]
+    return Stream(stream.logits[kept], outcomes, stream.truth[kept], np.where(outcomes, 1.0, keep_one_in))
+
+
+def in_segments(rng, stream, count):
+    shares = 1 / np.arange(1, count + 1)
+    return replace(stream, segments=1 + rng.choice(count, len(stream.outcomes), p=shares / shares.sum()))
+
+
+def with_missing(stream, missing):
+    return replace(stream, outcomes=np.where(missing, MISSING, stream.outcomes).astype("i2"))
+
+
+def only_positives(stream):
+    return with_missing(stream, stream.outcomes == 0)
+
+
+def mostly_negatives_missing(rng, stream):
+    return with_missing(stream, rng.random(len(stream.outcomes)) < np.where(stream.outcomes, 0.1, 0.4))
+
+
+def clustered(rng, rows, mean_size, shared_deviation):
+    """Runs of rows share a shock to their logit. Scores are the probabilities averaged over shocks."""
+    cluster = np.cumsum(rng.random(rows) < 1 / mean_size)
+    latent = usual_logits(rng, rows)
+    grid = np.linspace(-12, 10, 441)
+    nodes, shares = np.polynomial.hermite_e.hermegauss(21)
+    averaged = logit(expit(grid[:, None] + shared_deviation * nodes) @ shares / shares.sum())
+    shocks = rng.normal(0, shared_deviation, cluster[-1] + 1)[cluster]
+    return draw(rng, np.interp(latent, grid, averaged), latent + shocks)
+
+
+def repeated(rng, rows, mean_size):
+    """One user, many rows: the same score and the same outcome."""
+    cluster = np.cumsum(rng.random(rows) < 1 / mean_size)
+    users = sound(rng, usual_logits(rng, cluster[-1] + 1))
+    return Stream(users.logits[cluster], users.outcomes[cluster], users.truth[cluster])
+
+
+def _shifting(rng, rows):
+    regime = np.arange(rows) // 15_000
+    means, widths = rng.uniform(-3, 1, regime[-1] + 1), rng.uniform(0.7, 2.2, regime[-1] + 1)
+    return sound(rng, rng.normal(means[regime], widths[regime]))
+
+
+def _seasonal(rng, rows):
+    return sound(rng, usual_logits(rng, rows) + 1.2 * np.sin(np.arange(rows) * 2 * np.pi / 8000))
+
+
+Scenario = Callable[[np.random.Generator, int], Stream]
+
+SOUND: dict[str, Scenario] = {
+    "steady": lambda rng, rows: sound(rng, usual_logits(rng, rows)),
+    "scores shift": _shifting,
+    "seasonal scores": _seasonal,
+    "1% positives": lambda rng, rows: sound(rng, rare_logits(rng, rows)),
+    "0.1% positives": lambda rng, rows: sound(rng, rng.normal(-7.7, 1.3, rows)),
+    "off by 0.03": lambda rng, rows: off_by(rng, rows, 0.03),
+    "200 segments": lambda rng, rows: in_segments(rng, sound(rng, usual_logits(rng, rows)), 200),
+    "10 classes": lambda rng, rows: sound(rng, class_logits(rng, rows)),
+    "1 negative in 10 kept": lambda rng, rows: down_sampled(rng, sound(rng, rare_logits(rng, 9 * rows)), 10),
+    "only positives labelled": lambda rng, rows: only_positives(sound(rng, usual_logits(rng, rows))),
+    "30% missing, not at random": lambda rng, rows: mostly_negatives_missing(
+        rng, sound(rng, usual_logits(rng, rows))
+    ),
+}
+STRAINED: dict[str, Scenario] = {
+    "off by 0.045": lambda rng, rows: off_by(rng, rows, 0.045),
+    "clusters of 20, shock 1.0": lambda rng, rows: clustered(rng, rows, 20, 1.0),
+    "clusters of 100, shock 0.5": lambda rng, rows: clustered(rng, rows, 100, 0.5),
+    "clusters of 500, shock 0.3": lambda rng, rows: clustered(rng, rows, 500, 0.3),
+    "each row repeated 10 times": lambda rng, rows: repeated(rng, rows, 10),
+}
+
+
+def changing(rng, scores, change, calm_rows=CALM_ROWS, changed_rows=CHANGED_ROWS):
+    """Sound for ``calm_rows``, after which the true logit is ``change(logit)``."""
+    logits = scores(rng, calm_rows + changed_rows)
+    return draw(rng, logits, np.concatenate([logits[:calm_rows], change(logits[calm_rows:])]))
+
+
+def _ramp(height):
+    return lambda z: z + np.linspace(0, height, len(z))
+
+
+def _bump(centre, height):
+    return lambda z: z + height * (np.abs(z - centre) < 0.5)
+
+
+def _centred(rng, rows):
+    return rng.normal(0.5, 2.0, rows)
+
+
+def _narrow(rng, rows):
+    return rng.normal(-2, 0.8, rows)
+
+
+# The constants of the drift test were chosen on these kinds, with other seeds.
+DRIFTS = {
+    "intercept +0.4": (usual_logits, lambda z: z + 0.4),
+    "slope 0.7": (usual_logits, lambda z: 0.7 * z),
+    "slope 1.4": (usual_logits, lambda z: 1.4 * z),
+    "slope 0.65, same mean": (usual_logits, lambda z: 0.65 * z - 0.22),
+    "ramp to +0.6": (usual_logits, _ramp(0.6)),
+    "local bump +1": (usual_logits, _bump(0.0, 1.0)),
+    "1% positives, +0.7": (rare_logits, lambda z: z + 0.7),
+}
+# These were first run after the constants were fixed.
+UNSEEN_DRIFTS = {
+    "intercept -0.25": (_centred, lambda z: z - 0.25),
+    "intercept +1": (_narrow, lambda z: z + 1),
+    "slope 0.8": (_centred, lambda z: 0.8 * z),
+    "slope 1.6, same mean": (_narrow, lambda z: 1.6 * z + 0.93),
+    "ramp to -1": (_centred, _ramp(-1.0)),
+    "local bump -1.2": (_centred, _bump(2.0, -1.2)),
+    "1% positives, -0.9": (rare_logits, lambda z: z - 0.9),
+}
+CLASS_DRIFTS = {
+    "10 classes, temperature 1.25": (class_logits, lambda z: z / 1.25),
+    "10 classes, one class +0.6": (class_logits, lambda z: z + 0.6 * (np.arange(10) == 3)),
+}
+
+
+def regimes(rng, count=6, size=1.0):
+    """The first regime is sound. Each lasts 20,000 to 40,000 rows and has its own slope and intercept."""
+    regime = np.repeat(np.arange(count), rng.integers(20_000, 40_000, count))
+    slopes, intercepts = np.exp(size * rng.uniform(-0.5, 0.4, count)), size * rng.uniform(-0.7, 0.7, count)
+    slopes[0], intercepts[0] = 1, 0
+    logits = usual_logits(rng, len(regime))
+    return draw(rng, logits, slopes[regime] * logits + intercepts[regime])

@@ -1,0 +1,147 @@
+"""Prints the tables of docs/statistics.md: false alarms, delays and the loss of what is served.
+
+    python -m benchmarks.alarms [--quick] [--data DIRECTORY]
+
+Everything is seeded, at default settings, with seeds that were not used to choose any constant.
+"""
+
+import argparse
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from scipy.special import expit
+from scipy.stats import gmean
+
+from benchmarks import alarm_peers as peers
+from benchmarks import alarm_scenarios as scenarios
+from benchmarks.alarm_scenarios import CALM_ROWS, CHANGED_ROWS, served_by_watch, watched
+
+FIRST_SEED = 70_000
+STREAM_ROWS, PEER_ROWS = 1_000_000, 200_000
+ONLINE_STEPS = (0.001, 0.002, 0.003, 0.004, 0.006, 0.008, 0.012)
+LABEL_DELAY_ROWS = 500
+
+
+def generators(name, count):
+    """Each scenario has seeds of its own, so that their results are independent."""
+    return (np.random.default_rng([FIRST_SEED + seed, *name.encode()]) for seed in range(count))
+
+
+def print_table(title, header, rows):
+    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
+
+
+def quiet_rows(kinds, streams):
+    for name, make in kinds.items():
+        events = alarms = versions = 0
+        for rng in generators(name, streams):
+            stream = make(rng, STREAM_ROWS)
+            watch = watched(stream)
+            events += len(stream.outcomes)
+            alarms += watch.status().alarms
+            versions += watch.current.version
+        others = ["-"] * len(peers.DETECTORS)
+        if stream.width == 1 and stream.weights is None and stream.outcomes.min() >= 0:
+            start = scenarios.Stream(stream.logits[:PEER_ROWS], stream.outcomes[:PEER_ROWS])
+            others = [sum(1 for _ in peers.alarm_rows(peer, start)) for peer in peers.DETECTORS]
+        yield name, f"{events / 1e6:.0f}M", alarms, versions, *others
+
+
+def delays(stream):
+    """Rows from the change to each detector's first alarm after it; None for a miss."""
+    watch = watched(stream)
+    rows = {"calibwatch": (stream.row_at(each.at) for each in watch.incidents)}
+    if stream.width == 1:
+        rows |= {peer: peers.alarm_rows(peer, stream) for peer in peers.DETECTORS}
+    found = {
+        name: next((row - CALM_ROWS for row in each if row >= CALM_ROWS), None) for name, each in rows.items()
+    }
+    if stream.width == 1:
+        found["Oracle"] = peers.oracle_delay(stream, CALM_ROWS)
+    return found, len(watch.incidents)
+
+
+def delay_rows(kinds, seeds, columns):
+    ratios = []
+    for name, (scores, change) in kinds.items():
+        runs = [delays(scenarios.changing(rng, scores, change)) for rng in generators(name, seeds)]
+        medians, cells = {}, dict.fromkeys(columns, "-")
+        for column in runs[0][0]:
+            found = [run[column] for run, _ in runs]
+            medians[column] = np.median([CHANGED_ROWS if each is None else each for each in found])
+            cells[column] = f"{medians[column]:,.0f}" + (f" ({found.count(None)})" if None in found else "")
+        if "ADWIN, residual" in medians:
+            ratios.append(medians["ADWIN, residual"] / medians["calibwatch"])
+        ratio = f"{ratios[-1]:.2f}" if "ADWIN, residual" in medians else "-"
+        yield name, *cells.values(), ratio, f"{np.mean([incidents for _, incidents in runs]):.2f}"
+    if ratios:
+        yield "geometric mean", *[""] * len(columns), f"{gmean(ratios):.2f}", ""
+
+
+def regime_rows(seeds):
+    for name, size in ("small", 0.5), ("medium", 1.0), ("large", 1.6):
+        excess, versions = Counter(), 0
+        for rng in generators(name, seeds):
+            stream = scenarios.regimes(rng, size=size)
+            watch, ours = served_by_watch(stream)
+            versions += watch.current.version / seeds
+            everyone = {"ours": ours, "scheduled": peers.scheduled(stream), "never": expit(stream.logits)}
+            everyone |= {step: peers.online_logistic(stream, step) for step in ONLINE_STEPS}
+            least = peers.log_loss(stream.truth, stream.truth)
+            for rival, served in everyone.items():
+                excess[rival] += 1000 * (peers.log_loss(served, stream.truth) - least) / seeds
+        rivals = min(excess[step] for step in ONLINE_STEPS), excess["scheduled"], excess["never"]
+        cells = (f"{each:.2f} ({each / excess['ours']:.1f}x)" for each in rivals)
+        yield name, f"{excess['ours']:.2f}", f"{versions:.0f}", *cells
+
+
+def file_rows(directory):
+    for name in "elec2_hgb.csv.gz", "bank_marketing_hgb.csv.gz", "nba_538.csv", "mlb_538.csv.gz":
+        stream = scenarios.from_file(directory / name)
+        watch, ours = served_by_watch(stream, LABEL_DELAY_ROWS)
+        rivals = (peers.online_platt(stream, LABEL_DELAY_ROWS, clip) for clip in (1e-15, 0.01))
+        losses = (
+            f"{peers.log_loss(each, stream.outcomes):.4f}" for each in (expit(stream.logits), ours, *rivals)
+        )
+        incidents = ", ".join(each.kind for each in watch.incidents) or "none"
+        yield name.split(".")[0], *losses, watch.current.version, incidents
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--quick", action="store_true", help="fewer seeds and shorter runs")
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="where the real files are")
+    options = parser.parse_args()
+    streams, seeds = (1, 8) if options.quick else (20, 64)
+
+    header = ["Stream", "Events", "Alarms", "Versions", *peers.DETECTORS]
+    print_table("Sound streams", header, quiet_rows(scenarios.SOUND, streams))
+    print_table("At the limits", header, quiet_rows(scenarios.STRAINED, max(streams // 2, 1)))
+    columns = ["calibwatch", *peers.DETECTORS, "Oracle"]
+    header = ["Change", *columns, "ADWIN / calibwatch", "Incidents"]
+    print_table("Delay", header, delay_rows(scenarios.DRIFTS | scenarios.CLASS_DRIFTS, seeds, columns))
+    print_table(
+        "Delay, on kinds not used for tuning", header, delay_rows(scenarios.UNSEEN_DRIFTS, seeds, columns)
+    )
+    header = ["Changes", "calibwatch", "Versions", "Online logistic regression", "On a schedule", "No refit"]
+    print_table("Excess log loss, in thousandths", header, regime_rows(seeds // 2))
+    if options.data.is_dir():
+        header = [
+            "File",
+            "Raw",
+            "calibwatch",
+            "Online Platt",
+            "Online Platt, clipped",
+            "Versions",
+            "Incidents",
+        ]
+        print_table("Log loss on real files", header, file_rows(options.data))
+    else:
+        print(f"\nThe real files were left out: {options.data} does not exist.")
+
+
+if __name__ == "__main__":
+    main()
