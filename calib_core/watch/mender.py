@@ -176,10 +176,10 @@ class Mender(msgspec.Struct):
         step["offer_row"] = step["row"] + max((step["row"] - self.changed_row) // 4, SHORTEST_WAIT_ROWS)
 
     def _review(self, at: float, policy: WatchPolicy) -> None:
-        """Refit from kept rows, each time that those since the change have grown by half."""
+        """Refit from kept rows, each time that those since the change have doubled."""
         step, capacity = self.judge.step, capacity_rows(self.width)
         row, by_tracker = int(step["row"]), self._tracker_suffices(policy)
-        sharpening = not by_tracker and step["refitted_row"] > self.changed_row > row - 1.5 * capacity
+        sharpening = not by_tracker and step["refitted_row"] > self.changed_row > row - 2 * capacity
         if not (self.judge.alarmed or sharpening):
             step["review_row"] = NEVER
             return
@@ -189,8 +189,8 @@ class Mender(msgspec.Struct):
                 self._propose(self.refit_now(policy), at, policy)
             except RefusedError as refusal:
                 self._reject(at, refusal)
-        longest = capacity * 2 ** min(self.refusals_in_a_row, 4) // 2
-        step["review_row"] = row + min(max((row - self.changed_row) // 2, SHORTEST_WAIT_ROWS), longest)
+        longest = capacity * 2 ** min(self.refusals_in_a_row, 3)
+        step["review_row"] = row + min(max(row - self.changed_row, SHORTEST_WAIT_ROWS), longest)
 
     def _reject(self, at: float, refusal: RefusedError) -> None:
         self.registry.log(at, "rejected", str(refusal), refusal.evidence)

@@ -16,7 +16,7 @@ from calib_core.scores import LOGIT_LIMIT, to_probabilities
 
 # A block is this many sampled rows, one in every so many. The stride is odd, to suit alternating feeds.
 BINARY_BLOCK, BINARY_STRIDE = 64, 3
-CLASS_BLOCK, CLASS_STRIDE = 32, 7
+CLASS_BLOCK, CLASS_STRIDE = 24, 11
 MOST_BLOCKS, BLOCKS_AFTER_TRIM = 512, 64
 WARNING_BLOCKS = 50
 RECENT_ROWS, RECENT_SCORES = 2048, 16_384

@@ -9,6 +9,8 @@ from calib_core.watch.step import record
 
 MEMORY_BLOCKS = 32
 REACH = 5.0
+# Values that span this little of the usual width are on a new scale.
+SHRUNKEN = 1e-3
 
 SPREAD = record("weight centre width")
 
@@ -22,7 +24,11 @@ def within_reach(spread: Any, value: float) -> float:
 
 @compiled
 def update_spread(spread: Any, values: Floats, weights: Floats) -> None:
-    if spread.weight == 0:
+    extent = 0.0
+    for value in values:
+        extent = max(extent, abs(value - values[0]))
+    if spread.weight == 0 or 0 < extent < SHRUNKEN * spread.width:
+        spread.weight = 0.0
         # Begin at the value nearest to all the others. Square roots keep a wild one from counting much.
         least = math.inf
         for value in values:

@@ -22,6 +22,7 @@ WANDERING_MEMORY_ROWS = 700
 FIT_DISPERSION_POWER = 0.65
 LARGEST_GAIN_A_ROW = 4.0
 FLATTEST = 0.01
+SATURATED = 15.0
 PROMOTION_LEAD = 1.25
 EARLY_LEAD = 2.0
 
@@ -103,17 +104,19 @@ def track(
     tracker.scored_a, tracker.scored_b, tracker.gain = tracker.a, tracker.b, gain
     tracker.gap = math.sqrt(gap / (bb + 1e-9))
     tracker.lead_rows = len(outcomes) + (tracker.lead_rows if tracker.lead > 0 else 0)
-    tracker.lead = max(tracker.lead + gain / math.sqrt(step.dispersion), 0.0)
+    tracker.lead = max(tracker.lead + gain / math.sqrt(step.dispersion), 0.0) if math.isfinite(gain) else 0.0
 
-    saturated = blunders > 0 and tracker.a * spread.width > 15
-    if saturated or guesses[int(tracker.leader)].weight == 0:
-        if saturated:
+    # Where the offer is certain everywhere and still wrong, its curvature says nothing: begin again.
+    reach = tracker.a * spread.width + abs(tracker.a * spread.centre + tracker.b) / 2
+    lost = not reach < (SATURATED if blunders > 0 else math.inf)
+    if lost or not guesses[int(tracker.leader)].weight > 0:
+        if lost:
             tracker.a, tracker.b = 1 / spread.width, -step.may_shift * spread.centre / spread.width
         for guess in guesses:
-            guess.weight = 0.0
+            guess.weight = guess.a = guess.b = 0.0
         _guess_a_change(tracker, guesses, spread, step, 1.0)
         tracker.leader = 0
-        if saturated:
+        if lost:
             return
     tracker.information_unguessed += bb
     if tracker.information_unguessed >= INFORMATION_A_GUESS:

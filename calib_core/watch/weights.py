@@ -6,6 +6,7 @@ that an unweighted row would have.
 """
 
 import math
+from typing import Any
 
 from calib_core.arrays import Floats, Ints, Records
 from calib_core.compiled import compiled
@@ -13,9 +14,11 @@ from calib_core.watch.step import record
 
 MEMORY_ROWS = 200
 LARGEST_MULTIPLE = 10.0
+LARGEST_RESIDUAL = 30.0
+RECENT_ROWS, STALE_MULTIPLE = 64, 100.0
 
 # One for each outcome, since sampling often depends on it.
-TYPICAL_WEIGHT = record("rows mean size_biased")
+TYPICAL_WEIGHT = record("rows mean size_biased recent_largest")
 
 
 @compiled
@@ -29,6 +32,21 @@ def _begin(typical: Records, weights: Floats) -> None:
     if count:
         for each in typical:
             each.mean = each.size_biased = math.exp(total / count)
+
+
+@compiled
+def _learn(own: Any, weight: float) -> None:
+    own.rows += 1
+    if weight != own.mean or weight != own.size_biased:
+        step = 1 / (min(own.rows, MEMORY_ROWS) + 1)
+        own.mean += step * (weight - own.mean)
+        own.size_biased += step * (weight / own.mean) * (weight - own.size_biased)
+    # After a burst of enormous weights, or a change of unit, an average would take too long to come down.
+    own.recent_largest = max(own.recent_largest, weight)
+    if int(own.rows) % RECENT_ROWS == 0:
+        if own.size_biased > STALE_MULTIPLE * own.recent_largest:
+            own.mean = own.size_biased = STALE_MULTIPLE * own.recent_largest
+        own.recent_largest = 0.0
 
 
 @compiled
@@ -55,9 +73,6 @@ def effective_weights(typical: Records, served: Floats, outcomes: Ints, weights:
             continue
         own = typical[outcomes[i]]
         weight = min(weights[i], LARGEST_MULTIPLE * own.size_biased)
-        out[i] = weight / usual
-        own.rows = min(own.rows + 1, MEMORY_ROWS)
-        if weight != own.mean or weight != own.size_biased:
-            step = 1 / (own.rows + 1)
-            own.mean += step * (weight - own.mean)
-            own.size_biased += step * (weight / own.mean) * (weight - own.size_biased)
+        surprise = abs(outcomes[i] - served[i, 0]) if width == 1 else 1 - served[i, outcomes[i]]
+        out[i] = min(weight / usual, LARGEST_RESIDUAL / surprise)
+        _learn(own, weight)

@@ -169,7 +169,7 @@ def test_state_stays_small():
 def test_old_incidents_are_dropped():
     rng = np.random.default_rng(0)
     logits, segments = usual_logits(rng, 700_000), rng.integers(1, 121, 700_000)
-    errors = np.where(segments % 2, 1.5, -1.5) * (np.arange(700_000) < 100_000)
+    errors = np.where(segments % 2, 0.8, -0.8) * (np.arange(700_000) < 300_000)
     watch = watched(replace(scenarios.draw(rng, logits, logits + errors), segments=segments), refit="off")
     assert watch.status().alarms > len(watch.incidents) >= 100
 
