@@ -1,14 +1,14 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t calibwatch:0.1.0 .
 FROM python:3.11-slim-bookworm AS build
 RUN pip install --no-cache-dir uv==0.14.0
-ENV UV_PROJECT_ENVIRONMENT=/opt/calibwatch UV_COMPILE_BYTECODE=1 UV_LINK_MODE=copy UV_PYTHON_DOWNLOADS=never
+ENV VIRTUAL_ENV=/opt/calibwatch UV_COMPILE_BYTECODE=1 UV_LINK_MODE=copy UV_PYTHON_DOWNLOADS=never
 WORKDIR /source
-COPY pyproject.toml uv.lock ./
-RUN uv sync --frozen --no-dev --extra kafka --no-install-project
-COPY README.md LICENSE ./
+COPY requirements.lock ./
+RUN uv venv /opt/calibwatch && uv pip install -r requirements.lock
+COPY pyproject.toml README.md LICENSE ./
 COPY calib_core calib_core
 COPY service service
-RUN uv sync --frozen --no-dev --extra kafka --no-editable
+RUN uv pip install --no-deps .
 COPY deploy/image deploy/image
 RUN NUMBA_CACHE_DIR=/opt/calibwatch/kernels /opt/calibwatch/bin/python deploy/image/warm.py \
     && install -m 755 deploy/image/entrypoint.sh /opt/calibwatch/bin/ \

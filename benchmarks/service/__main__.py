@@ -171,8 +171,8 @@ def queries(options):
                 version = services[0].get("/v1/models/m0")["calibrator_version"]
             p50, p99 = np.percentile(waits, [50, 99])
             print(
-                f"{store}: {path}, {workload.models} model(s), at {rate:,.0f} of {top:,.0f} events/s, version "
-                f"{version}: p50 {p50:.1f} ms, p99 {p99:.1f} ms of {len(waits)}; idle "
+                f"{store}: {path}, {workload.models} model(s), at {rate:,.0f} of {top:,.0f} events/s, "
+                f"version {version}: p50 {p50:.1f} ms, p99 {p99:.1f} ms of {len(waits)}; idle "
                 f"{idle.elapsed.total_seconds() * 1000:.1f} ms, {len(idle.content):,} bytes",
                 flush=True,
             )

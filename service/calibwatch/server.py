@@ -15,10 +15,10 @@ import uvicorn
 from calibwatch.api.access import Access
 from calibwatch.api.app import create_app
 from calibwatch.errors import CalibwatchError
-from calibwatch.intake.inlet import Inlet
 from calibwatch.settings import Settings
 from calibwatch.store import open_store
 from calibwatch.worker.feeds import feeding
+from calibwatch.worker.inlet import Inlet
 from calibwatch.worker.router import Router
 from calibwatch.worker.worker import Worker
 

@@ -8,9 +8,9 @@ import pytest
 
 from calibwatch.errors import UnavailableError
 from calibwatch.intake.decode import decode_columns
-from calibwatch.intake.inlet import Inlet
 from calibwatch.settings import Settings
 from calibwatch.store import open_store
+from calibwatch.worker.inlet import Inlet
 from calibwatch.worker.published import choose
 from calibwatch.worker.queries import Question
 from calibwatch.worker.router import Router

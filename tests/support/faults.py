@@ -12,7 +12,7 @@ MODELS = ("a", "b", "c", "d", "e", "f")
 
 
 def bodies(rounds, size=400):
-    """Column batches for drifting models: predictions, their outcomes a round later, and pairs without ids."""
+    """Batches for drifting models: predictions, their outcomes a round later, and pairs without ids."""
     for turn in range(rounds):
         models = np.resize(MODELS[:-1], size).tolist()
         for lag, field in enumerate(("score", "outcome")):

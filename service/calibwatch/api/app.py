@@ -15,9 +15,9 @@ from calibwatch.api.events import event_routes
 from calibwatch.api.models import model_routes
 from calibwatch.api.operations import operation_routes
 from calibwatch.errors import CalibwatchError
-from calibwatch.intake.inlet import Inlet
 from calibwatch.settings import Settings
 from calibwatch.views.plain import to_json
+from calibwatch.worker.inlet import Inlet
 from calibwatch.worker.router import Router
 from calibwatch.worker.worker import Worker
 

@@ -8,10 +8,10 @@ from fastapi import APIRouter, Request, Response
 from calibwatch.api.bodies import JSON, JSON_LINES, json_response, read_body, takes
 from calibwatch.errors import OverloadedError
 from calibwatch.intake.decode import ColumnBatch, decode_columns, decode_events
-from calibwatch.intake.inlet import Inlet
 from calibwatch.intake.schema import Columns, Event
 from calibwatch.settings import Settings
 from calibwatch.views.plain import to_json
+from calibwatch.worker.inlet import Inlet
 from calibwatch.worker.log import Log
 
 SMALL_BODY_BYTES = 32 << 10

@@ -1,1 +1,1 @@
-"""From bytes to the log: decode, validate once into columns, and append."""
+"""From bytes to columns: events are decoded and validated once, here."""

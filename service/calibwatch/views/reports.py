@@ -87,7 +87,7 @@ def history_view(line: Line, settings: ModelSettings) -> View:
 
 
 def _even_starts(pairs: Floats) -> list[int]:
-    """Where to cut buckets into points. A small bucket's reliability is mostly noise, and looks like drift."""
+    """Where to cut buckets into points. A small bucket's reliability is noise that looks like drift."""
     enough = min(max(pairs.sum() / 40, 1000), pairs.sum() / 6, 20_000)
     starts, held = [], 0.0
     for index in reversed(range(len(pairs))):

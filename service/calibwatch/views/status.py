@@ -116,7 +116,10 @@ def status_view(name: str, model: Model, version: str, settings: ModelSettings) 
     elif waiting:
         verdict, reason = "waiting", waiting.reason
     else:
-        verdict, reason = "valid", f"No drift beyond the tolerance in {status.judged:,} settled pairs."
+        verdict, reason = (
+            "valid",
+            f"Version {line.watch.current.version} shows no drift beyond the tolerance.",
+        )
     drifting_segments = [model.segments.name(number) for number in status.drifting_segments]
     if verdict == "valid" and drifting_segments:
         reason = f"The map holds overall, but not in {', '.join(drifting_segments)}."

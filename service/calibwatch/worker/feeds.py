@@ -10,10 +10,10 @@ import structlog
 
 from calibwatch.errors import OverloadedError, UnavailableError
 from calibwatch.intake.decode import decode_messages
-from calibwatch.intake.inlet import Inlet
 from calibwatch.settings import Settings
 from calibwatch.sources import open_sources
 from calibwatch.sources.base import Delivery, Source
+from calibwatch.worker.inlet import Inlet
 from calibwatch.worker.worker import RETRY_SECONDS, Worker
 
 POLL_SECONDS = 0.25

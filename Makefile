@@ -1,0 +1,51 @@
+# Needs only Python 3.11+ and make. Everything is installed inside this folder, at the locked versions.
+PYTHON ?= python3
+UV := .tools/bin/uv
+BIN := .venv/bin
+
+.PHONY: install demo test lint bench faults lock
+
+install: .venv/compiled
+
+demo: .venv/compiled
+	$(BIN)/calibwatch demo $(ARGS)
+
+test: .venv/installed-dev .venv/compiled
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 3 --dist loadfile $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+
+bench: .venv/installed-dev .venv/compiled
+	$(BIN)/python -m benchmarks.service $(ARGS)
+
+faults: .venv/installed-dev .venv/compiled
+	KILLS=100 $(BIN)/pytest -q -n 2 tests/faults
+
+lock: $(UV)
+	$(UV) pip compile -q --universal --python-version 3.11 --generate-hashes --custom-compile-command 'make lock' \
+		pyproject.toml --extra kafka -o requirements.lock
+	$(UV) pip compile -q --universal --python-version 3.11 --custom-compile-command 'make lock' \
+		pyproject.toml --group dev -c requirements.lock --no-annotate -o requirements-dev.lock
+
+$(UV):
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install -q uv==0.14.0
+
+.venv/installed: pyproject.toml requirements.lock | $(UV)
+	$(UV) venv -q --allow-existing --python $(PYTHON) .venv
+	$(UV) pip install -q --python .venv -r requirements.lock
+	$(UV) pip install -q --python .venv --no-deps -e .
+	touch $@
+
+.venv/compiled: .venv/installed $(wildcard calib_core/*.py calib_core/watch/*.py service/calibwatch/engine/*.py)
+	@echo "Compiling the inner loops, once."
+	@find calib_core service -name '*.nb[ic]' -delete
+	@$(BIN)/python -c 'from calibwatch.worker.warm_up import warm_up; warm_up()'
+	@touch $@
+
+.venv/installed-dev: .venv/installed requirements-dev.lock
+	$(UV) pip install -q --python .venv -r requirements-dev.lock
+	touch $@

@@ -1,0 +1,110 @@
+import csv
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.metrics import log_loss
+from typer.testing import CliRunner
+
+from calibwatch.cli import app
+from tests.support.engine import START, traffic
+from tests.support.late_labels import late_events
+
+
+def replay(*arguments):
+    result = CliRunner().invoke(app, ["replay", "--json", *map(str, arguments)], catch_exceptions=False)
+    return json.loads(result.stdout)["models"], result.stderr
+
+
+def write(path, **columns):
+    pl.DataFrame(columns, nan_to_null=True).write_csv(path)
+    return path
+
+
+@pytest.mark.parametrize(
+    "name", ["elec2_hgb.csv.gz", "mlb_538.csv.gz", "bank_marketing_hgb.csv.gz", "nba_538.csv"]
+)
+def test_raw_figures_match_the_references(shared_data, name):
+    expected = json.loads((shared_data / "expected.json").read_text())[name]["overall"]
+    raw = replay(shared_data / name)[0]["default"]["raw"]
+    names = {
+        "ece": "ece_10",
+        "mce": "mce_10",
+        "reliability": "binned_reliability_10",
+        "resolution": "binned_resolution_10",
+    }
+    for measure in ("n", "base_rate", "mean_score", "brier", "log_loss", *names):
+        assert raw[measure] == pytest.approx(expected[names.get(measure, measure)], abs=1e-9)
+    assert [each["n"] for each in raw["bins"]] == expected["bin_counts_10"]
+
+
+def test_elec2_is_mended_and_the_served_file_shows_it(shared_data, tmp_path):
+    source = shared_data / "elec2_hgb.csv.gz"
+    result = replay(source, "--served-out", tmp_path / "served.csv")[0]["default"]
+    assert result["alarms"]
+    assert result["served"]["log_loss"] < 0.60
+    served, rows = pl.read_csv(tmp_path / "served.csv"), pl.read_csv(source)
+    assert (served.columns, served["id"].to_list()) == (["model", "id", "served"], rows["id"].to_list())
+    assert log_loss(rows["outcome"], served["served"]) == pytest.approx(result["served"]["log_loss"])
+    held = replay(source, "--no-refit")[0]["default"]
+    assert (bool(held["alarms"]), held["versions"]) == (True, [])
+
+
+@pytest.mark.parametrize("name", ["mlb_538.csv.gz", "soccer_538_3class.csv.gz"])
+def test_sound_forecasts_raise_no_alarm_and_change_nothing(shared_data, name):
+    result = replay(shared_data / name)[0]["default"]
+    assert (result["alarms"], result["versions"]) == ([], [])
+
+
+def test_a_reversed_ranking_asks_for_retraining(shared_data):
+    result = replay(shared_data / "bank_marketing_hgb.csv.gz")[0]["default"]
+    assert "retrain" in {alarm["kind"] for alarm in result["alarms"]}
+    assert all(version["params"].get("a", 1) > 0 for version in result["versions"])
+
+
+def test_ten_overconfident_classes_get_the_whole_loop(shared_data):
+    result = replay(shared_data / "cifar10_vgg.csv.gz")[0]["default"]
+    assert result["alarms"]
+    assert result["served"]["log_loss"] < 0.22 < result["raw"]["log_loss"]
+
+
+def test_nothing_served_depends_on_a_later_outcome(tmp_path):
+    scores, outcomes = traffic(0, 6000, shift=0.8)
+    served = []
+    for flipped in (0, 1):
+        labels = outcomes ^ (flipped * (np.arange(6000) >= 3000))
+        source = write(tmp_path / "in.csv", score=scores, outcome=labels, timestamp=START + np.arange(6000))
+        replay(source, "--served-out", tmp_path / "out.csv")
+        served.append(pl.read_csv(tmp_path / "out.csv")["served"].to_numpy())
+    assert np.array_equal(served[0][:3001], served[1][:3001])
+    assert not np.allclose(served[0], served[1])
+
+
+@pytest.mark.parametrize("pattern", ["negatives first", "0 now, 1 at the chargeback"])
+@pytest.mark.parametrize("shift", [0, 0.7])
+def test_late_labels_in_separate_files(tmp_path, pattern, shift):
+    events = late_events(pattern, seed=8, shift=shift)
+    scored = ~np.isnan(events["score"])
+    files = [
+        write(tmp_path / f"{field}.csv", **{name: events[name][rows] for name in ("id", field, "timestamp")})
+        for field, rows in (("outcome", ~scored), ("score", scored))
+    ]
+    result = replay(*files)[0]["default"]
+    assert (bool(result["alarms"]), bool(result["versions"])) == (bool(shift), bool(shift))
+
+
+def test_one_wild_timestamp_is_reported_and_does_not_move_the_clock(tmp_path):
+    times = ["2020-01-01T00:00:00Z", "2220-01-01T00:00:00Z", "2020-01-02T00:00:00Z"]
+    source = write(tmp_path / "in.csv", id=[1, 2, 3], score=[0.5] * 3, timestamp=times)
+    models, complaints = replay(source)
+    assert "line 3" in complaints
+    assert models["default"]["status"]["counts"]["pending"] == 2
+
+
+def test_model_versions_are_kept_apart_and_names_stay_text_in_a_spreadsheet(tmp_path):
+    columns = {"model": ["=1+1"] * 2, "model_version": ["a", "b"], "id": ["@x", "-5"]}
+    source = write(tmp_path / "in.csv", **columns, score=[0.2, 0.4], outcome=[0, 1])
+    assert list(replay(source, "--served-out", tmp_path / "out.csv")[0]) == ["=1+1@a", "=1+1@b"]
+    rows = list(csv.reader((tmp_path / "out.csv").read_text().splitlines()))
+    assert rows[1:] == [["'=1+1@a", "'@x", "0.2"], ["'=1+1@b", "-5", "0.4"]]
