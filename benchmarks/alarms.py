@@ -7,6 +7,7 @@ Everything is seeded, at default settings, with seeds that were not used to choo
 
 import argparse
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from benchmarks import alarm_peers as peers
 from benchmarks import alarm_scenarios as scenarios
 from benchmarks.alarm_scenarios import CALM_ROWS, CHANGED_ROWS, served_by_watch, watched
 
-FIRST_SEED = 70_000
+FIRST_SEED = 80_000
 STREAM_ROWS, PEER_ROWS = 1_000_000, 200_000
 ONLINE_STEPS = (0.001, 0.002, 0.003, 0.004, 0.006, 0.008, 0.012)
 LABEL_DELAY_ROWS = 500
@@ -81,6 +82,19 @@ def delay_rows(kinds, seeds, columns):
         yield "geometric mean", *[""] * len(columns), f"{gmean(ratios):.2f}", ""
 
 
+def rate_rows(seeds, calm_rows=1_000_000):
+    """A busy model is held to the budget by time, so its alarms need more evidence."""
+    change = scenarios.DRIFTS["intercept +0.4"]
+    found = {0.3: [], 10: [], 1000: []}
+    for rng in generators("rate", seeds):
+        stream = scenarios.changing(rng, *change, calm_rows)
+        for rate, each in found.items():
+            timed = replace(stream, seconds_a_row=1 / rate)
+            rows = (timed.row_at(incident.at) - calm_rows for incident in watched(timed).incidents)
+            each.append(next((row for row in rows if row >= 0), CHANGED_ROWS))
+    return ((f"{rate:,}", f"{np.median(each):,.0f}") for rate, each in found.items())
+
+
 def regime_rows(seeds):
     for name, size in ("small", 0.5), ("medium", 1.0), ("large", 1.6):
         excess, versions = Counter(), 0
@@ -126,6 +140,7 @@ def main():
     print_table(
         "Delay, on kinds not used for tuning", header, delay_rows(scenarios.UNSEEN_DRIFTS, seeds, columns)
     )
+    print_table("Delay on a busy model", ["Events a second", "Delay"], rate_rows(seeds // 2))
     header = ["Changes", "calibwatch", "Versions", "Online logistic regression", "On a schedule", "No refit"]
     print_table("Excess log loss, in thousandths", header, regime_rows(seeds // 2))
     if options.data.is_dir():

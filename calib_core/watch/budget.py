@@ -5,8 +5,8 @@ from typing import Any
 from calib_core.compiled import compiled
 from calib_core.watch.step import BLOCK_ROWS
 
-# Half is held back, for the ways in which real outcomes are not independent draws.
-OVERALL_SHARE, SEGMENTS_SHARE = 0.45, 0.05
+# A third is held back, for the ways in which real outcomes are not independent draws.
+OVERALL_SHARE, SEGMENTS_SHARE = 0.62, 0.05
 START_UP_ROWS = 20_000
 RATE_MEMORY_BLOCKS = 1024
 

@@ -18,8 +18,8 @@ from calib_core.watch import directions
 from calib_core.watch.directions import SLACK, TERMS, UP, UP_SQUARE, VARIANCE
 from calib_core.watch.step import record
 
-STAKES = (0.17, 0.36, 0.72)
-STAKE_SHARES = (0.33, 0.55, 0.12)
+STAKES = (0.18, 0.36, 0.72)
+STAKE_SHARES = (0.52, 0.40, 0.08)
 LARGEST_GAIN_A_STEP = 6.0
 LONGEST_RUN = 20.0
 CLEAR_BELOW = 0.01

@@ -106,15 +106,15 @@ class Mender(msgspec.Struct):
     ) -> Version:
         evidence = candidate.evidence
         reason = (
-            f"{occasion}: this {candidate.calibrator.method} map beat version "
-            f"{self.registry.current.version} on {evidence['held_out_rows']} later rows"
+            f"{occasion}: the {candidate.calibrator.method} fit beat version {self.registry.current.version} "
+            f"on {evidence['held_out_rows']} rows that it had not learned from"
         )
         version = self.registry.add(candidate.calibrator, at, "refit", reason, candidate.fitted_on, evidence)
         self.promotions += 1
         self.on_new_map(on_probation=True, reference=reference)
         step = self.judge.step
         step["refitted_row"] = step["mended_row"] = step["row"]
-        if "leads_nats" in evidence:
+        if candidate.from_kept_rows:
             # Kept rows are few, and what they leave uncertain must not come back as a new alarm.
             step["fit_error"] = FIT_ERRORS_EXCUSED / math.sqrt(candidate.fitted_on["n"])
         return version

@@ -96,6 +96,7 @@ class Candidate(msgspec.Struct, frozen=True):
     calibrator: Calibrator
     fitted_on: Evidence
     evidence: Evidence
+    from_kept_rows: bool = False
 
     def to_dict(self) -> Evidence:
         return self.calibrator.to_dict() | {"fitted_on": self.fitted_on, "evidence": self.evidence}

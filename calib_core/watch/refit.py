@@ -74,7 +74,7 @@ def refit(window: Window, current: Calibrator, methods: tuple[str, ...], dispers
             raise RefusedError("; ".join(refused.values()) or "no refit method fits this model", evidence)
         raise RefusedError(f"no refit clearly beat the current map on {rows - split} later rows", evidence)
     fitted_on = {"n": split, "from": float(earlier.predicted_at[0]), "to": float(earlier.predicted_at[-1])}
-    return Candidate(best, fitted_on, evidence | {"lead_nats": leads[best.method]})
+    return Candidate(best, fitted_on, evidence | {"lead_nats": leads[best.method]}, from_kept_rows=True)
 
 
 def _fit(method: str, rows: Window, weights: Floats) -> Calibrator:

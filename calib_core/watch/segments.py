@@ -9,17 +9,20 @@ from calib_core.watch.detector import add_terms, settle_bets
 from calib_core.watch.step import BLOCK_ROWS
 
 MOST_SET_ASIDE = 0.6
-CONVINCING_RUN = 3.0
+CONVINCING_SHARE = 0.8
 EXCUSED_MULTIPLE = 1.5
 
 
 @compiled
 def shared_error(bets: Records) -> float:
     """During an overall alarm, the error that a segment may show without standing out."""
-    largest = 0.0
+    longest, largest = 1e-9, 0.0
     for side in range(2):
         for bet in bets[side]:
-            if bet.run >= CONVINCING_RUN:
+            longest = max(longest, bet.run)
+    for side in range(2):
+        for bet in bets[side]:
+            if bet.run >= CONVINCING_SHARE * longest:
                 largest = max(largest, bet.run_score / bet.run_variance)
     return EXCUSED_MULTIPLE * largest
 

@@ -168,8 +168,8 @@ def test_state_stays_small():
 
 def test_old_incidents_are_dropped():
     rng = np.random.default_rng(0)
-    logits, segments = usual_logits(rng, 700_000), rng.integers(1, 121, 700_000)
-    errors = np.where(segments % 2, 0.8, -0.8) * (np.arange(700_000) < 300_000)
+    logits, segments = usual_logits(rng, 1_500_000), rng.integers(1, 121, 1_500_000)
+    errors = 2.0 * (np.arange(1_500_000) // 30_000 == segments % 40)
     watch = watched(replace(scenarios.draw(rng, logits, logits + errors), segments=segments), refit="off")
     assert watch.status().alarms > len(watch.incidents) >= 100
 

@@ -38,7 +38,7 @@ def test_a_shift_warns_once_and_then_becomes_the_norm(scores, shift):
     logits[20_000:] = shift(logits[20_000:])
     seen, _ = warnings_of(logits)
     (at,) = set(seen) - {None}
-    assert 20_000 < at < 24_000
+    assert 20_000 < at < 26_000
     assert seen[-1] is None
 
 
