@@ -117,9 +117,8 @@ def settle_bets(
             for s in range(len(STAKES)):
                 gain = STAKES[s] * (sums[side, j] - fee - STAKES[s] * variance / 2) / dispersion[side, j]
                 gain = min(gain, LARGEST_GAIN_A_STEP)
-                bet.wealth[s] = (bet.wealth[s] * scale + paid * prior[j] * STAKE_SHARES[s] / 2) * math.exp(
-                    gain
-                )
+                staked = bet.wealth[s] * scale + paid * prior[j] * STAKE_SHARES[s] / 2
+                bet.wealth[s] = staked * math.exp(gain)
                 total += bet.wealth[s]
                 if s == 1:
                     if bet.run <= 0:
