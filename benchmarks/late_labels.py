@@ -1,4 +1,4 @@
-"""Late labels through the whole engine, on a sound model and on a drifting one: python -m benchmarks.late_labels"""
+"""Late labels on a sound model and on a drifting one: python -m benchmarks.late_labels"""
 
 import statistics
 

@@ -76,7 +76,7 @@ class Replay:
                 results[f"{name}@{version}" if version else name] = views | {
                     "alarms": [incident_view(model, incident) for incident in line.watch.incidents],
                     "versions": [version_view(each) for each in line.watch.versions[1:]],
-                    "status": status_view(name, model, version, settings),
+                    "status": status_view(name, model, version, settings, self._clock),
                 }
         return {"models": results}
 

@@ -25,6 +25,7 @@ from pydantic_settings import (
 
 from calibwatch.errors import CalibwatchError
 
+TICK_SECONDS = 2
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)([smhdw])")
 _COUNT_WINDOW = re.compile(r"last_([1-9]\d{0,8})")
@@ -88,7 +89,9 @@ class ModelSettings(BaseModel):
     events_per_false_alarm: float = Field(1e6, ge=1000)
     time_per_false_alarm: Seconds = 30 * 86400
     refit: Literal["auto", "approve", "off"] = "auto"
-    refit_methods: tuple[Literal["temperature", "platt", "vector"], ...] = ()
+    refit_methods: tuple[
+        Literal["temperature", "platt", "beta", "isotonic", "vector", "matrix", "one_vs_rest"], ...
+    ] = ()
 
     max_ids: int = Field(25_000_000, ge=1, le=1_000_000_000)
     max_segments: int = Field(256, ge=0, le=10_000)
@@ -108,6 +111,8 @@ class Policies(BaseModel):
 
     default: ModelSettings = ModelSettings()
     overrides: dict[str, ModelSettings] = {}
+    downtime_after_seconds: float | None = None
+    """While rows wait, a live log gets ticks. A longer gap in it is time when the service was down."""
 
     def of(self, model: str) -> ModelSettings:
         return self.overrides.get(model, self.default)
@@ -169,7 +174,8 @@ class Settings(BaseSettings, ModelSettings):
     def policies(self) -> Policies:
         shared = {name: getattr(self, name) for name in ModelSettings.model_fields}
         overrides = {name: shared | own for name, own in self.models.items()}
-        return Policies.model_validate({"default": shared, "overrides": overrides})
+        values = {"default": shared, "overrides": overrides, "downtime_after_seconds": 2.5 * TICK_SECONDS}
+        return Policies.model_validate(values)
 
 
 def load_settings(config: Path | None = None, **flags: object) -> Settings:

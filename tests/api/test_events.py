@@ -1,7 +1,10 @@
 import gzip
 import json
+import time
 
 import pytest
+
+from tests.support.programs import wait_until
 
 JSON = {"Content-Type": "application/json"}
 
@@ -54,3 +57,14 @@ def test_a_body_that_cannot_be_used_is_refused_whole(live, body, headers, status
     response = live.http.post("/v1/events", content=body, headers=headers)
     assert response.status_code == status
     assert detail in response.json()["detail"]
+
+
+def test_a_retry_takes_what_was_rejected_before_and_nothing_twice(live, model):
+    pair = {"model": model, "score": 0.5, "outcome": 1}
+    events = [pair, pair | {"timestamp": time.time() + 302}]
+
+    def accepted():
+        return live.http.post("/v1/events", json=events, headers={"Idempotency-Key": "k"}).json()["accepted"]
+
+    wait_until(lambda: accepted() == 2, interval=0.3)
+    assert (accepted(), live.get(f"/v1/models/{model}/report")["n"]) == (2, 2)

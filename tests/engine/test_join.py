@@ -184,3 +184,10 @@ def test_random_traffic_matches_a_plain_join_through_restarts(seed):
             len(pairs),
             pytest.approx(np.average(errors, weights=weights)),
         )
+
+
+def test_a_dated_resend_does_not_undo_an_undated_correction():
+    engine, pair = Engine(), {"id": "a", "score": 0.8, "outcome": 0, "timestamp": START}
+    engine.send([pair])
+    engine.send([{"id": "a", "outcome": 1}, pair], at=START + DAY)
+    assert (engine.report()["base_rate"], fates(engine)) == (1, {"counted": 2, "duplicate": 1})

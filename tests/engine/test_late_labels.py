@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from calibwatch.views.status import labels_stalled
+from calibwatch.views.labels import labels_stalled
 from tests.support.engine import DAY, START, Engine, traffic
 from tests.support.late_labels import PATTERNS, late_events, play
 
@@ -73,16 +73,14 @@ def test_labels_of_one_class_are_not_judged():
     assert (engine.status()["waiting_for"], engine.status()["alarm"]) == ("one_class", False)
 
 
-def test_a_backfill_from_long_ago_is_counted_but_does_not_change_todays_map():
+@pytest.mark.parametrize("days", [3, 400])
+def test_a_backfill_is_counted_but_does_not_change_todays_map(days):
     engine = Engine()
-    for seed, shift, time in ((0, 0, START), (1, 1.5, START - 400 * DAY)):
+    for seed, shift, time in ((0, 0, START), (1, 1.5, START - days * DAY)):
         scores, outcomes = traffic(seed, 5000, shift)
         engine.send_columns(score=scores, outcome=outcomes, timestamp=np.full(5000, time))
-    assert (engine.report()["n"], engine.status()["judged"], engine.watch().current.version) == (
-        10_000,
-        5000,
-        0,
-    )
+    assert (engine.report()["n"], engine.watch().current.version) == (10_000, 0)
+    assert engine.counts()["backfilled"] > 4950
 
 
 def test_labels_are_stalled_only_after_a_silence_far_longer_than_usual():
@@ -93,3 +91,102 @@ def test_labels_are_stalled_only_after_a_silence_far_longer_than_usual():
     model = engine.model()
     stalled = [labels_stalled(model, model.ledger.head.lines[0], START + days * DAY) for days in (4, 5, 7)]
     assert stalled == [False, False, True]
+    engine.now = START + 7 * DAY
+    assert (engine.status()["state"], engine.status()["waiting_for"]) == ("waiting", "labels_stalled")
+
+
+def assert_untouched(engine):
+    assert (engine.watch().incidents, engine.watch().current.version) == ([], 0)
+
+
+def clicks(engine, minutes, feed_is_up=lambda minute: True):
+    """Impressions each minute, and the clicks of the minute before."""
+    for minute in minutes:
+        ids = np.arange(300) + 300 * minute
+        engine.send_columns(at=START + 60 * minute, id=ids, score=traffic(minute + 1, 300)[0])
+        if feed_is_up(minute) and minute:
+            clicked = (ids - 300)[traffic(minute, 300)[1] == 1]
+            engine.send_columns(id=clicked, outcome=np.ones(len(clicked), int))
+
+
+def test_downtime_does_not_turn_queued_clicks_into_zeros():
+    engine = Engine(downtime_after_seconds=90, missing_means_negative=True, horizon="30m")
+    clicks(engine, range(60))
+    engine.restart()
+    engine.tick(START + 3 * 3600)
+    assert engine.counts()["pairs"] < 60 * 300 * 0.7
+    clicked = np.arange(59 * 300, 60 * 300)[traffic(60, 300)[1] == 1]
+    engine.send_columns(id=clicked, outcome=np.ones(len(clicked), int))
+    for minute in range(32):
+        engine.tick(START + 3 * 3600 + 60 * minute)
+    assert (engine.counts()["pairs"], engine.counts()["pending"]) == (60 * 300, 0)
+    assert engine.report()["base_rate"] == np.mean([traffic(minute + 1, 300)[1] for minute in range(60)])
+    assert_untouched(engine)
+
+
+@pytest.mark.parametrize("outage", [range(60, 100), range(60, 70), range(45)])
+def test_clicks_lost_in_an_outage_of_their_feed_are_not_taken_for_drift(outage):
+    engine = Engine(missing_means_negative=True, horizon="30m")
+    clicks(engine, range(200), lambda minute: minute not in outage)
+    assert_untouched(engine)
+    assert engine.status()["state"] == "valid"
+
+
+def test_pairs_that_come_early_by_their_outcome_wait_their_turn_even_without_ids():
+    engine = Engine()
+    for day in range(30):
+        (scores, outcomes), ids = traffic(day, 1000), np.arange(1000) + 1000 * day
+        early = (outcomes == 0) & (ids % 2 == 0)
+        predictions = [{"id": i, "score": score} for i, score in zip(ids, scores, strict=True)]
+        engine.send(
+            [p | {"id": None, "outcome": 0} if now else p for p, now in zip(predictions, early, strict=True)],
+            at=START + day * DAY,
+        )
+        if day >= 7:
+            engine.send_columns(id=ids - 7000, outcome=traffic(day - 7, 1000)[1])
+        engine.restart()
+    assert_untouched(engine)
+    assert engine.status()["judged"] > 22_000
+
+
+def test_a_backfill_of_corrections_teaches_their_real_delay():
+    events = late_events("0 now, 1 after a fixed week", seed=2)
+    engine, past = Engine(), events["timestamp"] < START + 20 * DAY
+    engine.send_columns(at=START + 20 * DAY, **{name: column[past] for name, column in events.items()})
+    assert_untouched(play(engine, {name: column[~past] for name, column in events.items()}))
+    assert engine.status()["judged"] > 40_000
+
+
+def test_a_busy_model_remembers_corrections_between_their_batches():
+    engine = Engine()
+    for day in range(30):
+        (scores, outcomes), ids = traffic(day, 20_000), np.arange(20_000) + 20_000 * day
+        engine.send_columns(at=START + day * DAY, id=ids, score=scores, outcome=outcomes * (ids % 30 > 0))
+        if day == 14:
+            truth = np.concatenate([traffic(each, 20_000)[1] for each in range(15)])
+            engine.send_columns(id=np.arange(0, 300_000, 30), outcome=truth[::30])
+            judged = engine.status()["judged"]
+    assert (engine.status()["waiting_for"], engine.status()["judged"]) == ("labels_maturing", judged)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_weight_may_come_with_the_outcome(order):
+    engine = Engine()
+    halves = [[{"id": 1, "score": 0.5}, {"id": 2, "score": 0.5}], [{"id": 1, "outcome": 0, "weight": 4}]]
+    for events in [*halves[::order], [{"id": 2, "outcome": 1}]]:
+        engine.send(events)
+        engine.restart()
+    assert engine.report()["base_rate"] == 0.2
+
+
+def test_late_positives_of_one_small_segment_do_not_alarm_there():
+    engine = Engine()
+    for day in range(12):
+        (scores, outcomes), ids = traffic(day, 30_000), np.arange(30_000) + 30_000 * day
+        small = ids % 150 == 0
+        segments = {"shop": np.where(small, "small", "large")}
+        engine.send_columns(at=START + day * DAY, id=ids, score=scores, segments=segments)
+        prompt = ~small | (outcomes == 0)
+        engine.send_columns(id=ids[prompt], outcome=outcomes[prompt])
+    assert_untouched(engine)
+    assert engine.status()["judged"] > 300_000

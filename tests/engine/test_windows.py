@@ -183,3 +183,11 @@ def test_stored_state_levels_off_over_ten_times_the_longest_window():
         sizes.append(sum(map(len, engine.stored.values())))
     assert max(sizes[160:]) < 1.1 * max(sizes[40:80])
     assert len(engine.model().ledger.columns.rows) < 1.2 * 26 * 500
+
+
+def test_time_windows_fill_after_a_spell_with_none():
+    engine = Engine(windows=["all"])
+    engine.send([{"score": 0.5, "outcome": 1}])
+    engine.configure()
+    engine.send([{"score": 0.5, "outcome": 1}], at=START + DAY)
+    assert (engine.report("1h")["n"], engine.report()["n"]) == (1, 2)

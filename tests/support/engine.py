@@ -20,8 +20,10 @@ DAY = 86400
 
 
 class Engine:
-    def __init__(self, **settings):
-        self.policies = Policies(default=ModelSettings(**settings))
+    def __init__(self, downtime_after_seconds=None, **settings):
+        self.policies = Policies(
+            default=ModelSettings(**settings), downtime_after_seconds=downtime_after_seconds
+        )
         self.partition = Partition.fresh(self.policies)
         self.now, self.log, self.stored = START, [], {}
         self._keys = itertools.count()
@@ -78,7 +80,7 @@ class Engine:
         return self.model().lines[version].watch
 
     def status(self, name="default", version=""):
-        return status_view(name, self.model(name), version, self.policies.default)
+        return status_view(name, self.model(name), version, self.policies.default, self.now)
 
     def counts(self, name="default"):
         return self.status(name, next(iter(self.model(name).lines), ""))["counts"]

@@ -27,6 +27,9 @@ DELAYS = {
     "outage and backfill": _outage,
 }
 CORRECTION_DELAYS = {
+    "0 now, 1 in minutes or in a week": lambda random, size: np.where(
+        random.random(size) < 0.3, random.exponential(600, size), random.uniform(5 * DAY, 9 * DAY, size)
+    ),
     "0 now, 1 at the chargeback": lambda random, size: random.exponential(3 * DAY, size),
     "0 now, 1 after a fixed week": lambda random, size: np.full(size, 7 * DAY),
 }

@@ -20,8 +20,8 @@ from calibwatch.engine.line import Line
 from calibwatch.engine.model import Model
 from calibwatch.engine.tally import VIEWS
 from calibwatch.settings import ModelSettings
+from calibwatch.views.labels import label_coverage, labels_stalled, waiting_for
 from calibwatch.views.reports import measures_of, window_of
-from calibwatch.views.status import label_coverage, labels_stalled, waiting_for
 
 DETAIL_WINDOW = "24h"
 
@@ -93,7 +93,7 @@ class Gauges:
         self._put(f'{labels},result="promoted"', refits_total=status.promotions)
         self._put(f'{labels},result="rejected"', refits_total=status.rejections)
         self._put(f'{labels},result="rolled_back"', refits_total=status.rollbacks)
-        if waiting := waiting_for(progress, status, settings):
+        if waiting := waiting_for(model, line, settings, self._now):
             self._put(f'{labels},cause="{waiting.cause}",setting="{waiting.setting or ""}"', cannot_judge=1)
         for segment, number in model.segments.numbers.items():
             drifting = number in status.drifting_segments

@@ -5,6 +5,7 @@ from calibwatch.engine.line import Line, watch_policy
 from calibwatch.engine.model import MAX_LINES, Model
 from calibwatch.engine.records import Command
 from calibwatch.errors import CalibwatchError, ConflictError, NotFoundError
+from calibwatch.intake.schema import MAX_CLASSES
 from calibwatch.settings import ModelSettings
 
 
@@ -61,6 +62,10 @@ def _register(command: Command, calibrator: Calibrator, model: Model, at: float)
         )
     if version not in model.lines and len(model.lines) == MAX_LINES:
         raise ConflictError(f"the model has {MAX_LINES} model versions; delete those that are retired")
+    if (calibrator.classes or 0) > MAX_CLASSES:
+        raise CalibwatchError(
+            f"a model has at most {MAX_CLASSES} classes, and the map has {calibrator.classes}"
+        )
     if not calibrator.keeps_ranking:
         raise CalibwatchError("the map reverses the ranking of the scores; retrain the model instead")
     if calibrator.classes and not model.ledger.width:

@@ -10,6 +10,7 @@ import numpy as np
 
 from calib_core.arrays import Records
 from calib_core.compiled import compiled, compiled_step
+from calibwatch.intake.batch import HAS_ID
 
 SLOTS_PER_ROW = 1.75
 MAX_LOAD = 0.8
@@ -42,7 +43,8 @@ def entry_for(state: Any, row: int, tag: int) -> int:
 def fill(index: Records, rows: Records, states: Records) -> None:
     state = states[0]
     for row in range(state.head, state.tail):
-        slot = home_slot(rows[row].key_high, len(index))
-        while index[slot]:
-            slot = slot + 1 if slot + 1 < len(index) else 0
-        index[slot] = entry_for(state, row, tag_of(state, rows[row].key_low))
+        if rows[row].flags & HAS_ID:
+            slot = home_slot(rows[row].key_high, len(index))
+            while index[slot]:
+                slot = slot + 1 if slot + 1 < len(index) else 0
+            index[slot] = entry_for(state, row, tag_of(state, rows[row].key_low))

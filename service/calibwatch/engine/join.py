@@ -5,16 +5,29 @@ so nothing depends on where a batch begins or ends.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from calib_core.arrays import Floats, Records
 from calib_core.compiled import compiled, compiled_step
+from calibwatch.engine import habits, settle
 from calibwatch.engine import index as slots
-from calibwatch.engine import settle
-from calibwatch.engine.layout import BY_MISSING_LABEL, GONE, NO_LINE, NO_ROOM, NOT_PLACED
+from calibwatch.engine.layout import BY_MISSING_LABEL, CORRECTED, GONE, NO_LINE, NO_ROOM, NOT_PLACED
 from calibwatch.intake.batch import HAS_ID, NEVER_LABELLED, NO_OUTCOME, REJECTED, TIME_STATED
+
+
+class _Book(NamedTuple):
+    """What one call works on, and its outputs."""
+
+    state: Any
+    call: Any
+    lines: Records
+    rows: Records
+    weights: Floats
+    counted: Records
+    settled: Records
+    touched: Records
 
 
 @compiled
@@ -35,46 +48,52 @@ def join(
 ) -> None:
     """``clocks`` has one entry for each event, or one alone for a tick. ``rows`` has room for them all.
 
-    A prediction without an id is put in that room from the far end, and forgotten after the call.
+    A prediction that need not be remembered is put in that room from the far end, for this call only.
     """
-    state, call = states[0], calls[0]
-    spare, by_class = state.tail + len(events), np.empty(max(state.width, 2))
-    for event in events:  # these loads overlap, and leave the slots in the cache for the loop that follows
-        call.event += index[slots.home_slot(event.key_high, len(index))]
+    book = _Book(states[0], calls[0], lines, rows, weights, counted, settled, touched)
+    _take_all(book, index, events, event_lines, clocks, placed, np.empty(max(states[0].width, 2)))
+
+
+@compiled_step
+def _take_all(
+    book: _Book,
+    index: Records,
+    events: Records,
+    event_lines: Records,
+    clocks: Records,
+    placed: Records,
+    by_class: Floats,
+) -> None:
+    state, call = book.state, book.call
+    call.spare = state.tail + len(events)
+    for i in range(len(events)):  # these loads overlap, and leave the slots in the cache for what follows
+        call.event += index[slots.home_slot(events[i].key_high, len(index))]
     for i in range(len(clocks)):
         call.event = i
         number, end = 0, 0
         if clocks[i] > state.clock or i == len(events):
-            state.clock = max(state.clock, clocks[i])
-            _expire(state, call, lines, rows, counted, settled)
-            end = len(lines)
+            habits.pass_time(state, call, max(state.clock, clocks[i]))
+            _expire(book)
+            end = len(book.lines)
         if i < len(events):
             event = events[i]
-            placed[i] = NOT_PLACED
+            placed[i], call.line_changed = NOT_PLACED, NO_LINE
             state.received += 1
             if event.flags & REJECTED:
                 state.rejected += 1
             elif not event.flags & HAS_ID:
-                spare -= 1
-                placed[i] = spare
-                _take_alone(
-                    state, call, lines[event_lines[i]], event, event_lines[i], spare, rows, counted, settled
-                )
+                placed[i] = _take_without_id(book, event, int(event_lines[i]))
             elif (event.key_high & np.uint64(0xFFFFFFFF)) >= call.sample_rate * 2.0**32:
                 state.sampled_out += 1
             else:
-                placed[i], line_hit = _take(
-                    state, call, lines, event, event_lines[i], rows, index, counted, settled, touched
-                )
-                if end == 0 and line_hit != NO_LINE:
-                    number, end = line_hit, line_hit + 1
-            if placed[i] >= 0 and len(weights):
-                weights[placed[i]] = event.weight
+                placed[i] = _take_with_id(book, index, event, int(event_lines[i]))
+            if end == 0 and call.line_changed != NO_LINE:
+                number, end = call.line_changed, call.line_changed + 1
         while number < end:
-            line = lines[number]
-            settle.release(state, call, line, number, rows, settled)
+            line = book.lines[number]
+            settle.release(state, call, line, number, book.rows, book.settled)
             if line.blocked_by == BY_MISSING_LABEL and (line.scan_credit >= 0 or i == len(events)):
-                settle.find_cohort(state, call, line, number, rows, weights, by_class)
+                settle.find_cohort(state, call, line, number, book.rows, book.weights, by_class)
                 if line.skip_before > line.cursor:
                     continue
             line.scan_credit = min(line.scan_credit + 1, 0)
@@ -82,219 +101,222 @@ def join(
 
 
 @compiled_step
-def _expire(state: Any, call: Any, lines: Records, rows: Records, counted: Records, settled: Records) -> None:
+def _expire(book: _Book) -> None:
     """Forget the rows that have reached the horizon, after settling any that the cursors had not passed."""
-    first = state.head
-    while state.head < state.tail and settle.age_of(state, rows[state.head]) >= call.horizon:
-        row = rows[state.head]
+    state, call, first = book.state, book.call, book.state.head
+    while state.head < state.tail and habits.age_of(state, book.rows[state.head]) >= call.horizon:
+        row = book.rows[state.head]
         if not row.flags & (GONE | NEVER_LABELLED) and (row.line == NO_LINE or row.outcome == NO_OUTCOME):
             state.pending -= 1
             if row.line != NO_LINE:
-                lines[row.line].waiting -= 1
+                book.lines[row.line].waiting -= 1
             if row.line != NO_LINE and call.missing_means_negative:
                 state.counted += 1
-                row.outcome = 0
-                row.outcome_lag = _lag(row, min(row.time + call.horizon, state.clock))
-                _count(state, call, lines[row.line], state.head, row, counted[call.n_counted], 0)
+                row.outcome, row.outcome_lag = 0, _lag(row, min(row.time + call.horizon, state.clock))
+                _count(book, state.head)
+                if habits.labels_were_cut_off(state, call, row):
+                    row.outcome = NO_OUTCOME
             else:
                 state.expired += 1
                 if row.line != NO_LINE:
-                    lines[row.line].lost += 1
+                    book.lines[row.line].lost += 1
         state.head += 1
     if state.head > first:
-        for number in range(len(lines)):
-            settle.release(state, call, lines[number], number, rows, settled)
+        for number in range(len(book.lines)):
+            settle.release(state, call, book.lines[number], number, book.rows, book.settled)
 
 
 @compiled_step
-def _take(
-    state: Any,
-    call: Any,
-    lines: Records,
-    event: Any,
-    number: int,
-    rows: Records,
-    index: Records,
-    counted: Records,
-    settled: Records,
-    touched: Records,
-) -> tuple[int, int]:
-    """Take an event that has an id. Returns the row that its prediction got, and a line that it changed.
+def _take_with_id(book: _Book, index: Records, event: Any, number: int) -> int:
+    """An id has a row for each model version that scored it, and they share one outcome.
 
-    An id has one row for each model version that scored it, and they share one outcome.
+    Returns the place of the event's prediction, if that is new.
     """
-    seen = useful = False
-    labelled, line_hit = -1, NO_LINE
+    state, call = book.state, book.call
+    seen = corrected = False
+    labelled, counted_before = -1, call.n_counted
     tag, slot = slots.tag_of(state, event.key_low), slots.home_slot(event.key_high, len(index))
-    corrected = False
     while index[slot]:
         place = slots.row_at(state, np.int64(index[slot]), tag)
         slot = slot + 1 if slot + 1 < len(index) else 0
         if place < 0:
             continue
-        row = rows[place]
+        row = book.rows[place]
         if row.key_high != event.key_high or row.key_low != event.key_low or row.flags & GONE:
             continue
         seen = seen or event.width == 0 or row.line == number
         if event.outcome != NO_OUTCOME and not _is_stale(row, event):
-            old = row.outcome
-            touched[call.n_touched] = place
-            call.n_touched += 1
-            if old != event.outcome and row.line != NO_LINE:
-                useful, line_hit = True, row.line
-                if old != NO_OUTCOME:
-                    settle.report(counted[call.n_counted], call, place, row, -1)
-                    call.n_counted += 1
-            _set_outcome(row, event)
-            if row.line != NO_LINE and old == NO_OUTCOME:
-                line, change = lines[row.line], counted[call.n_counted]
-                _count(state, call, line, place, row, change, settle.age_of(state, row))
-                if not row.flags & NEVER_LABELLED:
-                    state.pending -= 1
-                    state.counted += 1
-                    line.waiting -= 1
-                    if call.labels_are_unbiased and place < line.cursor and settle.is_judged(line, call, row):
-                        settle.report(settled[call.n_settled], call, place, row, 1)
-                        call.n_settled += 1
-            elif old != event.outcome:
-                if row.line != NO_LINE:
-                    settle.report(counted[call.n_counted], call, place, row, 1)
-                    call.n_counted += 1
-                if not corrected:
-                    state.corrections += 1
-                    settle.note_correction(state, call, event.outcome, settle.age_of(state, row))
-                    corrected = True
+            if row.outcome != NO_OUTCOME and row.outcome != event.outcome and not corrected:
+                dated_delay = _lag(row, event.time) if event.flags & TIME_STATED else 0
+                habits.note_correction(
+                    state, call, event.outcome, max(habits.age_of(state, row), dated_delay)
+                )
+                corrected = True
+            _label(book, place, event)
         if row.outcome != NO_OUTCOME:
             labelled = place
-    _note_arrival(state, event)
+    habits.note_arrival(state, call, event)
     if seen:
-        if useful:
-            state.counted += 1
-        else:
-            state.duplicate += 1
-        return NOT_PLACED, line_hit
+        state.counted += call.n_counted > counted_before
+        state.duplicate += call.n_counted == counted_before
+        return NOT_PLACED
     if state.tail - state.head >= call.max_ids:
         state.rejected += 1
-        return NO_ROOM, line_hit
+        return NO_ROOM
 
-    place, row = state.tail, rows[state.tail]
+    place = state.tail
     state.tail += 1
     index[slot] = slots.entry_for(state, place, tag)
-    _start_row(state, row, event, number if event.width else NO_LINE)
+    _start_row(book, place, event, number if event.width else NO_LINE)
     if event.width == 0:
         state.pending += 1
-        return NOT_PLACED, NO_LINE
+        return NOT_PLACED
     if labelled >= 0:
-        other = rows[labelled]
-        if other.line == NO_LINE:
-            usable = other.outcome < max(state.width, 2)
-            other.flags |= GONE
-            touched[call.n_touched] = labelled
-            call.n_touched += 1
-            state.pending -= 1
-            state.counted += usable
-            state.rejected += not usable
-        if other.outcome < max(state.width, 2):
-            row.outcome = other.outcome
-            row.outcome_lag = _lag(row, math.floor(other.time) + other.outcome_lag)
-            row.flags = (row.flags & ~TIME_STATED) | (other.flags & TIME_STATED)
-    line = lines[number]
+        _adopt_label(book, place, labelled)
+    _account(book, place)
+    _queue(book, place)
+    return int(place)
+
+
+@compiled_step
+def _take_without_id(book: _Book, event: Any, number: int) -> int:
+    """A pair settles at once unless earlier predictions still wait: it may have come early by its outcome."""
+    state, call, line = book.state, book.call, book.lines[number]
+    habits.note_arrival(state, call, event)
+    queues = line.unsettled > 0 and event.outcome != NO_OUTCOME and not call.labels_are_unbiased
+    if queues and state.tail - state.head < call.max_ids:
+        place = state.tail
+        state.tail += 1
+    else:
+        call.spare -= 1
+        place = call.spare
+    _start_row(book, place, event, number)
+    _account(book, place)
+    if place < state.tail:
+        _queue(book, place)
+    elif event.outcome != NO_OUTCOME and not queues:
+        settle.emit(call, line, place, book.rows[place], book.settled)
+    return int(place)
+
+
+@compiled_step
+def _start_row(book: _Book, place: int, event: Any, number: int) -> None:
+    row = book.rows[place]
+    row.key_high, row.key_low, row.time = event.key_high, event.key_low, event.time
+    row.received, row.version = habits.uptime(book.state) & 0xFFFFFFFF, event.calibrator_version
+    row.pair_lag, row.outcome_lag, row.position = 0, 0, 0
+    row.outcome, row.line, row.flags = event.outcome, number, event.flags
+    if len(book.weights):
+        book.weights[place] = event.weight
+
+
+@compiled_step
+def _account(book: _Book, place: int) -> None:
+    row = book.rows[place]
+    if row.outcome != NO_OUTCOME:
+        book.state.counted += 1
+        _count(book, place)
+    elif row.flags & NEVER_LABELLED:
+        book.state.unlabelled += 1
+    else:
+        book.state.pending += 1
+        book.lines[row.line].waiting += 1
+
+
+@compiled_step
+def _queue(book: _Book, place: int) -> None:
+    """Put a new prediction in the way of its line's cursor."""
+    row = book.rows[place]
     if not row.flags & NEVER_LABELLED:
+        line, book.call.line_changed = book.lines[row.line], row.line
         if line.unsettled == 0:
             line.cursor = place
         line.unsettled += 1
-    if row.outcome != NO_OUTCOME:
-        state.counted += 1
-        _count(state, call, line, place, row, counted[call.n_counted], 0)
-    elif row.flags & NEVER_LABELLED:
-        state.unlabelled += 1
-    else:
-        state.pending += 1
-        line.waiting += 1
-    return place, number
 
 
 @compiled_step
-def _take_alone(
-    state: Any,
-    call: Any,
-    line: Any,
-    event: Any,
-    number: int,
-    place: int,
-    rows: Records,
-    counted: Records,
-    settled: Records,
-) -> None:
-    """An event without an id has nothing to wait for, and can never be corrected."""
-    row = rows[place]
-    _start_row(state, row, event, number)
-    _note_arrival(state, event)
-    if event.outcome == NO_OUTCOME:
-        state.unlabelled += 1
-        return
-    state.counted += 1
-    last_labelled = line.last_labelled
-    _count(state, call, line, place, row, counted[call.n_counted], 0)
-    line.last_labelled = last_labelled
-    if settle.is_judged(line, call, row):
-        settle.report(settled[call.n_settled], call, place, row, 1)
-        call.n_settled += 1
-        line.labels_held = 0
+def _label(book: _Book, place: int, event: Any) -> None:
+    """Give a remembered row its first outcome, the same one again, or a correction."""
+    state, call, row = book.state, book.call, book.rows[place]
+    is_first, is_counted = row.outcome == NO_OUTCOME, row.line != NO_LINE
+    is_correction = not is_first and row.outcome != event.outcome
+    if is_correction and is_counted:
+        _report(book, place, -1)
+    row.outcome, row.outcome_lag = event.outcome, _lag(row, event.time)
+    row.flags = (row.flags & ~TIME_STATED) | (event.flags & TIME_STATED) | (CORRECTED * is_correction)
+    _touch(book, place)
+    if is_correction and is_counted:
+        _report(book, place, 1)
+    elif is_first:
+        if event.width == 0 and event.weight != 1:
+            book.weights[place] = event.weight
+        _count(book, place)
+        state.longest_delay = max(state.longest_delay, habits.age_of(state, row))
+        if not row.flags & NEVER_LABELLED:
+            line, call.line_changed = book.lines[row.line], row.line
+            state.pending -= 1
+            state.counted += 1
+            line.waiting -= 1
+            if call.labels_are_unbiased and place < line.cursor:
+                settle.emit(call, line, place, row, book.settled)
 
 
 @compiled_step
-def _start_row(state: Any, row: Any, event: Any, number: int) -> None:
-    row.key_high, row.key_low, row.received = event.key_high, event.key_low, state.clock & 0xFFFFFFFF
-    row.time, row.pair_lag, row.outcome_lag, row.position = event.time, 0, 0, 0
-    row.version, row.outcome, row.line, row.flags = (
-        event.calibrator_version,
-        event.outcome,
-        number,
-        event.flags,
-    )
+def _adopt_label(book: _Book, place: int, labelled: int) -> None:
+    """A new prediction takes the outcome that came before it, alone or for another model version."""
+    state, row, other = book.state, book.rows[place], book.rows[labelled]
+    fits = other.outcome < max(state.width, 2)
+    if other.line == NO_LINE:
+        other.flags |= GONE
+        _touch(book, labelled)
+        state.pending -= 1
+        state.counted += fits
+        state.rejected += not fits
+    if fits:
+        row.outcome, row.outcome_lag = other.outcome, _lag(row, math.floor(other.time) + other.outcome_lag)
+        row.flags = (row.flags & ~TIME_STATED) | (other.flags & (TIME_STATED | CORRECTED))
+        if other.line == NO_LINE and len(book.weights) and book.weights[labelled] != 1:
+            book.weights[place] = book.weights[labelled]
 
 
 @compiled_step
-def _count(state: Any, call: Any, line: Any, place: int, row: Any, change: Any, delay: int) -> None:
+def _count(book: _Book, place: int) -> None:
     """A row has its first label: it enters the windows at the later of its two timestamps."""
+    state, row = book.state, book.rows[place]
+    line = book.lines[row.line]
     row.pair_lag, row.position = max(row.outcome_lag, 0), line.pairs & 0xFFFFFFFF
     line.pairs += 1
     line.labels_held += 1
-    line.last_labelled = max(line.last_labelled, place)
-    settle.note_label(state, row.outcome, delay)
-    settle.report(change, call, place, row, 1)
-    call.n_counted += 1
+    if place < state.tail:
+        line.last_labelled = max(line.last_labelled, place)
+    habits.note_label(state, row.outcome)
+    _report(book, place, 1)
+
+
+@compiled_step
+def _report(book: _Book, place: int, sign: int) -> None:
+    settle.describe(book.counted[book.call.n_counted], book.call, place, book.rows[place], sign)
+    book.call.n_counted += 1
+
+
+@compiled_step
+def _touch(book: _Book, place: int) -> None:
+    book.touched[book.call.n_touched] = place
+    book.call.n_touched += 1
 
 
 @compiled_step
 def _is_stale(row: Any, event: Any) -> bool:
-    """An outcome dated before the one in hand is a resend that a correction has overtaken."""
-    dated = row.outcome != NO_OUTCOME and row.flags & event.flags & TIME_STATED
-    return bool(dated) and _lag(row, event.time) < row.outcome_lag
+    """An outcome dated before the one in hand is a resend that has been overtaken.
 
-
-@compiled_step
-def _set_outcome(row: Any, event: Any) -> None:
-    row.outcome, row.outcome_lag = event.outcome, _lag(row, event.time)
-    row.flags = (row.flags & ~TIME_STATED) | (event.flags & TIME_STATED)
+    An undated first outcome has only its time of receipt, which says nothing against a dated correction.
+    """
+    comparable = (
+        row.outcome != NO_OUTCOME and row.flags & (TIME_STATED | CORRECTED) and event.flags & TIME_STATED
+    )
+    return bool(comparable) and _lag(row, event.time) < row.outcome_lag
 
 
 @compiled_step
 def _lag(row: Any, time: float) -> int:
     return max(-(2**31), min(2**31 - 1, math.floor(time) - math.floor(row.time)))
-
-
-@compiled_step
-def _note_arrival(state: Any, event: Any) -> None:
-    """Track the longest silence between labels, which fades by a day every two months."""
-    if event.width:
-        if state.last_prediction_at == 0 and state.outcomes == 0:
-            state.last_outcome_at = state.clock
-        state.last_prediction_at = state.clock
-    if event.outcome != NO_OUTCOME:
-        if state.last_outcome_at != 0:
-            gap = state.clock - state.last_outcome_at
-            state.longest_gap = max(gap, state.longest_gap - gap / 60)
-        state.last_outcome_at = state.clock
-        state.outcomes += 1

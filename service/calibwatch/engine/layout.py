@@ -7,7 +7,7 @@ ROW = np.dtype(
     [
         ("key_high", "<u8"),
         ("key_low", "<u4"),
-        ("received", "<u4"),  # the engine's clock in whole seconds, modulo 2**32
+        ("received", "<u4"),  # the model's uptime in whole seconds, modulo 2**32
         ("time", "<f8"),  # the prediction's timestamp, or the outcome's while it waits alone
         ("pair_lag", "<i4"),  # whole seconds from `time` to where the pair was counted
         ("outcome_lag", "<i4"),  # whole seconds from `time` to the latest outcome's timestamp
@@ -20,7 +20,7 @@ ROW = np.dtype(
 )
 NO_LINE = 255  # an outcome that came before its prediction
 UNKNOWN_VERSION = -2
-GONE = 128  # a flag, beside those that the row keeps from its event
+CORRECTED, GONE = 64, 128  # flags, beside those that the row keeps from its event
 
 FATES = ("counted", "pending", "expired", "duplicate", "rejected", "unlabelled", "sampled_out")
 DELAY_BINS = 128  # four to a doubling, from one second up
@@ -30,10 +30,11 @@ STATE = np.dtype(
     [
         (name, "<i8")
         for name in (
-            *("head", "tail", "index_first", "index_bits", "clock", "width"),
+            *("head", "tail", "index_first", "index_bits", "clock", "downtime", "width"),
             *("received", *FATES, "corrections", "unknown_versions"),
             *("last_prediction_at", "last_outcome_at", "outcomes", "longest_delay"),
-            *("first_class", "varied", "learned_maturity"),
+            *("first_class", "varied", "learned_maturity", "labelled_since", "faded_at"),
+            *("is_silent", "silent_from", "silent_to", "outage_from", "outage_to"),
         )
     ]
     + [(name, "<f8") for name in ("longest_gap", "recent_zeros", "recent_others", "recent_corrections")]
@@ -47,7 +48,7 @@ LINE = np.dtype(
         for name in (
             *("cursor", "skip_before", "last_labelled", "scan_credit"),
             *("pairs", "waiting", "lost", "unsettled", "labels_held", "blocked_by"),
-            "era_rows",
+            *("era_rows", "old_rows", "backfilled"),
         )
     ]
     + [("era", "<f8"), ("era_next", "<f8")]
@@ -60,12 +61,12 @@ CALL = np.dtype(
         (name, "<i8")
         for name in (
             *("horizon", "maturity", "max_ids", "missing_means_negative", "labels_are_unbiased"),
-            *("event", "n_counted", "n_settled", "n_touched"),
+            *("event", "spare", "line_changed", "n_counted", "n_settled", "n_touched"),
         )
     ]
     + [("sample_rate", "<f8")]
 )
 
-# What the join reports: a row to add to (or, with sign -1, take out of) the windows, or to judge.
+# What the join reports: a row to add to the windows (sign -1: to take out), or to judge (0: to leave out).
 CHANGE = np.dtype([("row", "<i4"), ("event", "<i4"), ("outcome", "<i2"), ("sign", "i1"), ("line", "u1")])
 NOT_PLACED, NO_ROOM = -1, -2

@@ -57,7 +57,8 @@ class LedgerHead(msgspec.Struct):
     @staticmethod
     def empty() -> "LedgerHead":
         state = np.zeros(1, STATE)
-        state["first_class"], state["clock"] = NO_OUTCOME, np.iinfo(np.int64).min
+        state["first_class"] = NO_OUTCOME
+        state["clock"] = state["outage_to"] = -(1 << 62)
         return LedgerHead(state, np.zeros(0, LINE))
 
 
@@ -122,8 +123,19 @@ class Ledger:
         """Whether a tick could change anything."""
         if not len(self):
             return False
-        age = (int(now) - int(self.columns.rows["received"][self.state["head"]])) % 2**32
+        age = (
+            int(now - self.state["downtime"]) - int(self.columns.rows["received"][self.state["head"]])
+        ) % 2**32
         return age >= _whole_age(settings.horizon) or bool(self.head.lines["unsettled"].any())
+
+    def discount(self, start: float, end: float) -> bool:
+        """Nothing could be received between these times, so waiting rows have not aged. False if none wait."""
+        seconds = int(end) - max(int(start), self.state["clock"])
+        if seconds <= 0 or not self.head.lines["unsettled"].any():
+            return False
+        self.state["downtime"] += seconds
+        self.state["clock"] = int(end)
+        return True
 
     def join(
         self, batch: Batch, lines: Records, segments: Records, clocks: Ints, settings: ModelSettings
@@ -133,18 +145,10 @@ class Ledger:
         self._make_room(size)
         self._widen(segments.shape[1], weighted=bool((events["weight"] != 1).any()))
         call = np.zeros(1, CALL)
-        call[0] = (
-            *(_whole_age(settings.horizon), _whole_age(settings.maturity), self.capacity(settings)),
-            *(
-                settings.missing_means_negative,
-                settings.labels_are_unbiased,
-                0,
-                0,
-                0,
-                0,
-                settings.sample_rate,
-            ),
-        )
+        call["horizon"], call["maturity"] = _whole_age(settings.horizon), _whole_age(settings.maturity)
+        call["max_ids"], call["sample_rate"] = self.capacity(settings), settings.sample_rate
+        call["missing_means_negative"] = settings.missing_means_negative
+        call["labels_are_unbiased"] = settings.labels_are_unbiased
         hits = size * (len(self.head.lines) + 1)
         placed, touched = np.empty(size, np.int64), np.empty(hits + size, np.int64)
         counted = np.empty(2 * hits + int(self.state["pending"]) * settings.missing_means_negative, CHANGE)
@@ -161,7 +165,7 @@ class Ledger:
             columns.values[places[kept]] = batch.values.reshape(-1, self.width)[kept]
             if columns.segments.shape[1]:
                 columns.segments[places[kept]] = segments[kept]
-        _, _, _, _, _, _, n_counted, n_settled, n_touched, _ = call.item()
+        *_, n_counted, n_settled, n_touched, _ = call.item()
         if n_touched:
             serials = touched[:n_touched] + self.head.first_serial
             self._changed.append(serials[serials < self._unsaved_from])

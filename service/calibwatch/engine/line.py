@@ -9,6 +9,7 @@ from calib_core.arrays import Floats, Ints, Records
 from calib_core.calibrators import Calibrator
 from calib_core.scores import checked_logits, checked_scores, to_logits, to_probabilities
 from calib_core.watch import ScoreWatch, Settled, Watch, WatchPolicy
+from calibwatch.engine.fairness import hide_unfair_segments
 from calibwatch.engine.layout import UNKNOWN_VERSION
 from calibwatch.engine.ledger import Columns
 from calibwatch.engine.tally import Pairs
@@ -25,6 +26,7 @@ class LineHead(msgspec.Struct):
     number: int
     watch: Watch
     scores: ScoreWatch
+    segment_debts: Floats = msgspec.field(default_factory=lambda: np.zeros(0))
 
 
 class Line:
@@ -50,6 +52,15 @@ class Line:
         self, rows: Columns, changes: Records, clocks: Ints, settings: ModelSettings
     ) -> list[tuple[int, int]]:
         """Show settled rows to the watch. Returns (event, version) for each change of the current map."""
+        if rows.segments.shape[1]:
+            debts = self.head.segment_debts
+            if (more := int(rows.segments.max()) + 1 - len(debts)) > 0:
+                debts = self.head.segment_debts = np.append(debts, np.zeros(more))
+            logits = logits_of(rows.values, rows.rows["flags"]).reshape(rows.values.shape)
+            hide_unfair_segments(debts, rows.segments, logits, np.ascontiguousarray(changes["sign"]))
+        if not changes["sign"].all():
+            kept = changes["sign"].nonzero()[0]
+            rows, changes = rows.take(kept), changes[kept]
         settled = Settled(
             logits_of(rows.values, rows.rows["flags"]),
             np.ascontiguousarray(changes["outcome"]),
@@ -86,8 +97,8 @@ class Line:
         version = self.watch.version(number) if number >= 0 else None
         return version.calibrator if version else None
 
-    def count(self, rows: Columns, changes: Records, now: int, total: int, settings: ModelSettings) -> None:
-        """Add pairs to the windows, or take corrected ones out of the buckets that hold them."""
+    def count(self, rows: Columns, changes: Records, now: int, total: int, settings: ModelSettings) -> int:
+        """Add pairs to the windows, or take corrected ones out. Returns how many had outlived their map."""
         flags, probabilities = rows.rows["flags"], np.empty((2, *rows.values.shape))
         probabilities[0] = _by_kind(rows.values, flags, checked_scores, to_probabilities).reshape(
             rows.values.shape
@@ -98,6 +109,7 @@ class Line:
         pairs = Pairs(probabilities, served, outcomes, _weights(rows), signs, rows.segments)
         positions = total - ((total - rows.rows["position"].astype(np.int64)) & 0xFFFFFFFF)
         self.windows.add(pairs, rows.rows["time"] + rows.rows["pair_lag"], positions, now, total, settings)
+        return int(signs[~served & (rows.rows["version"] >= 0)].sum())
 
 
 def watch_policy(settings: ModelSettings) -> WatchPolicy:

@@ -132,7 +132,10 @@ class Model:
                 line.scores.observe(logits, rows["time"][places])
             for changes in self._parts(joined.counted, line):
                 total = int(ledger.head.lines["pairs"][line.number])
-                line.count(ledger.columns.take(changes["row"]), changes, int(clocks[-1]), total, settings)
+                pairs = ledger.columns.take(changes["row"])
+                ledger.state["unknown_versions"] += line.count(
+                    pairs, changes, int(clocks[-1]), total, settings
+                )
 
     def _parts(self, changes: Records, line: Line) -> Iterator[Records]:
         own = changes if len(self.lines) == 1 else changes[changes["line"] == line.number]

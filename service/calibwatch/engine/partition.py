@@ -1,8 +1,10 @@
 """The state of one partition, as a function of its log."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import groupby, islice
+from itertools import islice
+from operator import and_
 from typing import Any
 
 import msgspec
@@ -13,7 +15,7 @@ from calibwatch.engine.codec import decode, encode
 from calibwatch.engine.model import Model
 from calibwatch.engine.records import Command, Configure, DeadLetter, Events, Record, Tick
 from calibwatch.errors import CalibwatchError, NotFoundError
-from calibwatch.intake.batch import NO_OUTCOME, Batch
+from calibwatch.intake.batch import NO_OUTCOME, REJECTED, Batch
 from calibwatch.intake.decode import excerpt
 from calibwatch.settings import Policies
 
@@ -29,14 +31,14 @@ class PartitionHead(msgspec.Struct):
     policies: dict[str, Any] = {}
     models: list[str] = []
     passed: dict[str, int] = {}
-    keys: list[bytes] = []
+    keys: dict[bytes, bytes] = {}
+    clock: float = 0
     dead_letters: list[DeadLetter] = []
 
 
 class Partition:
     def __init__(self, head: PartitionHead | None = None, models: dict[str, Model] | None = None) -> None:
         self._head = head or PartitionHead()
-        self._keys = dict.fromkeys(self._head.keys)
         self._unsaved: set[str] = set()
         self._dropped_keys: set[str] = set()
         self.policies = Policies.model_validate(self._head.policies)
@@ -57,30 +59,38 @@ class Partition:
         return self._head.dead_letters
 
     def apply(self, records: Iterable[Record]) -> None:
-        for is_events, run in groupby(records, key=lambda record: isinstance(record, Events)):
-            if is_events:
-                self._take([new for each in run if isinstance(each, Events) and (new := self._unseen(each))])
-                continue
-            for record in run:
-                match record:
-                    case Tick():
-                        self._tick(record.at)
-                    case Configure():
-                        self._head.policies = record.policies
-                        self.policies = Policies.model_validate(record.policies)
-                    case Command() if self._is_first(record.key):
-                        self._command(record)
+        """Runs of events are taken together, which is what makes many small models cheap."""
+        run: list[Events] = []
+        for record in records:
+            since, self._head.clock = self._head.clock, max(self._head.clock, record.at)
+            was_down = record.at - since > (self.policies.downtime_after_seconds or math.inf)
+            if was_down or not isinstance(record, Events):
+                self._take(run)
+                run = []
+            if was_down:
+                self._unsaved.update(n for n, m in self.models.items() if m.ledger.discount(since, record.at))
+            match record:
+                case Events():
+                    run += filter(None, [self._unseen(record)])
+                case Tick():
+                    self._tick(record.at)
+                case Configure():
+                    self._head.policies = record.policies
+                    self.policies = Policies.model_validate(record.policies)
+                case Command() if self._remember(record.key, b"") is None:
+                    self._command(record)
+        self._take(run)
 
     def waiting_on_time(self, now: float) -> Iterable[str]:
         return (n for n, model in self.models.items() if model.ledger.needs_time(now, self.policies.of(n)))
 
-    def _is_first(self, key: bytes) -> bool:
-        if key in self._keys:
-            return False
-        self._keys[key] = None
-        if len(self._keys) > KEYS_REMEMBERED + 1000:
-            self._keys = dict.fromkeys(islice(self._keys, 1000, None))
-        return True
+    def _remember(self, key: bytes, retryable: bytes) -> bytes | None:
+        """None for a new key; otherwise the mask of the events that are not yet taken under it."""
+        keys, before = self._head.keys, self._head.keys.get(key)
+        keys[key] = retryable if before is None else bytes(map(and_, before, retryable))
+        if len(keys) > KEYS_REMEMBERED + 1000:
+            self._head.keys = dict(islice(keys.items(), 1000, None))
+        return before
 
     def _unseen(self, record: Events) -> Events | None:
         """What is left of a record without the events that were taken before."""
@@ -93,8 +103,10 @@ class Partition:
                 return None
             self._head.passed[record.origin] = int(record.positions[-1])
             (record.batch,) = record.batch.cut([first, len(record.batch)])
-        elif not self._is_first(record.key):
-            return None
+        elif (untaken := self._remember(record.key, record.retryable)) is not None:
+            again = np.unpackbits(np.frombuffer(untaken, np.uint8), count=len(record.batch)) if untaken else 0
+            places = np.flatnonzero(again & (record.batch.events["flags"] & REJECTED == 0))
+            return Events(record.at, record.batch.take(places)) if len(places) else None
         self._keep(letter for place, letter in record.letters if place >= first)
         return record
 
@@ -152,7 +164,7 @@ class Partition:
         for name in self._unsaved & self.models.keys():
             changes |= saved.save(name, self.models[name])
         self._unsaved, self._dropped_keys = set(), set()
-        self._head.models, self._head.keys = list(self.models), list(self._keys)
+        self._head.models = list(self.models)
         return changes | {HEAD_KEY: encode(self._head)}
 
     @staticmethod

@@ -20,13 +20,15 @@ class DeadLetter(msgspec.Struct):
 class Events(msgspec.Struct, tag=True):
     """Events are taken once: by ``key`` if they came in a request, by position if from an ordered origin.
 
-    ``letters`` pairs the first few rejected events with their places in the batch.
+    ``letters`` pairs the first few rejected events with their places in the batch. ``retryable`` is a
+    packed mask of those rejected for a reason that may have passed when the same request comes again.
     """
 
     at: float
     batch: Batch
     letters: list[tuple[int, DeadLetter]] = []
     key: bytes = b""
+    retryable: bytes = b""
     origin: str = ""
     positions: Ints = msgspec.field(default_factory=lambda: np.empty(0, np.int64))
 

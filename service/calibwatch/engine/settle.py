@@ -9,97 +9,44 @@ whose label is missing or may yet be corrected. It gets past a missing label in 
 * it reaches the horizon, and is released as missing, or as 0 where missing means negative.
 """
 
-import math
 from typing import Any
-
-import numpy as np
 
 from calib_core.arrays import Floats, Records
 from calib_core.compiled import compiled_step
-from calibwatch.engine import layout
-from calibwatch.engine.layout import DELAY_BINS, GONE
+from calibwatch.engine import habits, layout
+from calibwatch.engine.habits import NEGLIGIBLE, age_of, patience
+from calibwatch.engine.layout import GONE
 from calibwatch.intake.batch import NEVER_LABELLED, NO_OUTCOME
 
-NEGLIGIBLE = 0.01  # a share of the rarer class that can move the logit by a fifth of the default tolerance
 LONGEST_COHORT = 1 << 19
-CORRECTIONS_TO_LEARN_FROM = 20
-RECENT_LABELS = 5000  # of the rarer class
 ERA_ROWS = 256
+BACKFILL_ROWS, BACKFILL_SECONDS = 16, 86400
 
 
 @compiled_step
-def age_of(state: Any, row: Any) -> int:
-    return int((state.clock - np.int64(row.received)) & 0xFFFFFFFF)
-
-
-@compiled_step
-def report(change: Any, call: Any, place: int, row: Any, sign: int) -> None:
+def describe(change: Any, call: Any, place: int, row: Any, sign: int) -> None:
     change.row, change.event, change.outcome = place, call.event, row.outcome
     change.sign, change.line = sign, row.line
 
 
 @compiled_step
-def is_judged(line: Any, call: Any, row: Any) -> bool:
-    """False for a backfill from long before the line's present, which says nothing about today's map.
+def emit(call: Any, line: Any, place: int, row: Any, settled: Records) -> None:
+    """Pass a row on to be judged, unless it is a backfill, which says nothing about today's map.
 
-    The present is the earliest timestamp among a run of rows, so that no single wild one can move it.
+    A backfill is a run of rows from before the line's present; one late row among others is none. The present
+    is the earliest timestamp among recent rows, so that no single wild one can move it.
     """
-    if row.time < line.era - max(call.horizon, 86400):
-        return False
+    line.labels_held = 0
+    line.old_rows = line.old_rows + 1 if row.time < line.era - BACKFILL_SECONDS else 0
+    if line.old_rows > BACKFILL_ROWS or row.time < line.era - max(call.horizon, BACKFILL_SECONDS):
+        line.backfilled += 1
+        return
     line.era_next = min(line.era_next, row.time) if line.era_rows else row.time
     line.era_rows += 1
     if line.era_rows == ERA_ROWS:
         line.era, line.era_rows = max(line.era, line.era_next), 0
-    return True
-
-
-@compiled_step
-def note_label(state: Any, outcome: int, delay: int) -> None:
-    state.longest_delay = max(state.longest_delay, delay)
-    if state.first_class == NO_OUTCOME:
-        state.first_class = outcome
-    elif outcome != state.first_class:
-        state.varied = 1
-    if outcome == 0:
-        state.recent_zeros += 1
-    else:
-        state.recent_others += 1
-    if min(state.recent_zeros, state.recent_others) > RECENT_LABELS:
-        state.recent_zeros /= 2
-        state.recent_others /= 2
-        state.recent_corrections /= 2
-        for place in range(DELAY_BINS):
-            state.correction_delays[place] /= 2
-
-
-@compiled_step
-def note_correction(state: Any, call: Any, outcome: int, delay: int) -> None:
-    """Learn to wait twice as long as 95% of corrections take.
-
-    While slow corrections are still unseen, twice the delays seen is longer than the model has been
-    watched, so nothing is released early.
-    """
-    note_label(state, outcome, 0)
-    state.recent_corrections += 1
-    state.correction_delays[min(int(4 * math.log2(delay + 1)), DELAY_BINS - 1)] += 1
-    state.learned_maturity = call.horizon
-    if state.recent_corrections >= CORRECTIONS_TO_LEARN_FROM:
-        place, seen = 0, state.correction_delays[0]
-        while seen < 0.95 * state.recent_corrections:
-            place += 1
-            seen += state.correction_delays[place]
-        state.learned_maturity = min(call.horizon, math.ceil(2 * 2 ** ((place + 1) / 4)))
-
-
-@compiled_step
-def learned_maturity(state: Any) -> int:
-    matter = state.recent_corrections > NEGLIGIBLE * min(state.recent_zeros, state.recent_others)
-    return int(state.learned_maturity if matter else 0)
-
-
-@compiled_step
-def patience(state: Any, call: Any) -> int:
-    return int(max(call.horizon // 30, 2 * state.longest_delay, 1))
+    describe(settled[call.n_settled], call, place, row, 1)
+    call.n_settled += 1
 
 
 @compiled_step
@@ -116,7 +63,7 @@ def may_be_placeholders(state: Any, call: Any, line: Any, age: int) -> bool:
 @compiled_step
 def release(state: Any, call: Any, line: Any, number: int, rows: Records, settled: Records) -> None:
     """Move a line's cursor as far as it can go."""
-    maturity = max(call.maturity, learned_maturity(state))
+    maturity = habits.maturity(state, call)
     while line.unsettled:
         row = rows[line.cursor]
         if row.line == number and not row.flags & (GONE | NEVER_LABELLED):
@@ -135,11 +82,12 @@ def release(state: Any, call: Any, line: Any, number: int, rows: Records, settle
                         line.blocked_by = layout.BY_MISSING_LABEL
                 if line.blocked_by:
                     return
-            if not left_out and is_judged(line, call, row):
-                report(settled[call.n_settled], call, line.cursor, row, 1)
+            if not left_out:
+                emit(call, line, line.cursor, row, settled)
+            elif not call.labels_are_unbiased:
+                describe(settled[call.n_settled], call, line.cursor, row, 0)
                 call.n_settled += 1
             line.unsettled -= 1
-            line.labels_held = 0
         line.cursor += 1
     line.blocked_by = layout.BY_NOTHING
 
@@ -152,7 +100,7 @@ def find_cohort(
 
     The search is paid for in credit that events earn, so a stuck cursor costs a constant per event.
     """
-    maturity = max(call.maturity, learned_maturity(state))
+    maturity = habits.maturity(state, call)
     end = min(state.tail, line.last_labelled + 1, line.cursor + LONGEST_COHORT)
     for each in range(len(by_class)):
         by_class[each] = 0.0

@@ -83,4 +83,4 @@ class Windows:
 def _tiers(names: tuple[str, ...]) -> tuple[Tiers, Tiers]:
     seconds = tuple(math.ceil(span) for span in map(duration_seconds, names) if span)
     counts = tuple(span for span in map(window_count, names) if span)
-    return tiers_for(seconds, by_count=False), tiers_for(counts, by_count=True)
+    return tiers_for(seconds or (86400,), by_count=False), tiers_for(counts, by_count=True)

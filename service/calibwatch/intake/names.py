@@ -26,6 +26,7 @@ def class_index(label: bool | float | str | None, classes: tuple[str, ...]) -> i
 
 
 def _text(name: object) -> str:
+    name = int(name) if isinstance(name, float) and name.is_integer() else name
     text = str(name).lower() if isinstance(name, bool) else str(name)
     if len(text) > MAX_NAME_LENGTH:
         raise ValueError(f"longer than {MAX_NAME_LENGTH} characters")

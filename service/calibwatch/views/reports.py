@@ -12,8 +12,8 @@ from calibwatch.engine.tally import VIEWS
 from calibwatch.engine.windows import Window
 from calibwatch.errors import NotFoundError
 from calibwatch.settings import ModelSettings
+from calibwatch.views.labels import label_view
 from calibwatch.views.plain import View, rfc3339
-from calibwatch.views.status import label_view
 
 _COARSE_CELLS = len(COARSE_EDGES) - 1
 BRIER_TERMS = ("brier", "reliability", "resolution", "uncertainty")

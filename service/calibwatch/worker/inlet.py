@@ -17,6 +17,7 @@ from calibwatch.settings import Settings
 from calibwatch.worker.worker import Worker
 
 LETTERS_PER_MESSAGE = 100
+PASSING_KINDS = ("timestamp", "limit", "shape")
 
 
 class Inlet:
@@ -45,6 +46,8 @@ class Inlet:
             for index, why in islice(rejections.items(), LETTERS_PER_MESSAGE)
         }
         partitions = np.array([partition_of(name, worker.log.partitions) for name in models])
+        may_pass = np.zeros(len(batch), bool)
+        may_pass[[index for index, why in rejections.items() if why.kind in PASSING_KINDS]] = True
         records: list[tuple[int, Record]] = []
         for partition, indexes, own in batch.grouped(partitions[places]):
             if own is not batch:
@@ -54,8 +57,9 @@ class Inlet:
                 for index, letter in letters.items()
                 if partitions[places[index]] == partition
             ]
+            retryable = np.packbits(may_pass[indexes]).tobytes().rstrip(b"\0")
             own_positions = positions[indexes] if origin else positions
-            records.append((partition, Events(now, own, own_letters, key, origin, own_positions)))
+            records.append((partition, Events(now, own, own_letters, key, retryable, origin, own_positions)))
         worker.log.append(records)
 
         if not all(map(worker.widths.get, models)):

@@ -60,11 +60,11 @@ def _view(owned: Owned, question: Question) -> View:
     if model is None:
         raise NotFoundError(f"no model is called {name!r}")
     if question.about == "status" and not model.lines:
-        return status_view(name, model, "", settings)
+        return status_view(name, model, "", settings, now)
     version, line = find_line(name, model, question.model_version)
     match question.about:
         case "status":
-            return status_view(name, model, version, settings)
+            return status_view(name, model, version, settings, now)
         case "report":
             report = report_view(model, line, settings, now, question.window, question.view, question.segment)
             return {"model": name, "model_version": version or None} | report
@@ -107,5 +107,5 @@ def survey(worker: Worker, asked: Survey) -> bytes:
             items += with_dates(owned.state.dead_letters)
         else:
             for name, model in owned.state.models.items():
-                items += status_views(name, model, owned.state.policies.of(name))
+                items += status_views(name, model, owned.state.policies.of(name), time.time())
     return to_json({"items": items, "partitions": partitions})

@@ -11,7 +11,7 @@ import structlog
 
 from calibwatch.engine.records import Configure, Tick, partition_of
 from calibwatch.errors import DamagedStateError, UnavailableError
-from calibwatch.settings import Settings
+from calibwatch.settings import TICK_SECONDS, Settings
 from calibwatch.store.base import FencedError, Store
 from calibwatch.worker.leases import Leases
 from calibwatch.worker.log import Log
@@ -21,7 +21,6 @@ from calibwatch.worker.warm_up import warm_up
 
 READ_BYTES = 8 << 20
 POLL_SECONDS = 0.05
-TICK_SECONDS = 2
 RETRY_SECONDS = 0.5
 RELOAD_SECONDS = 30
 logger = structlog.get_logger()

@@ -1,0 +1,89 @@
+"""How a model's labels stand, and if drift cannot be judged yet, why not."""
+
+from typing import Any, NamedTuple
+
+from calibwatch.engine import layout
+from calibwatch.engine.line import Line
+from calibwatch.engine.model import Model
+from calibwatch.settings import ModelSettings
+from calibwatch.views.plain import View
+
+LABELS_HELD_TO_SAY_SO = 1000
+SHORTEST_STALL_SECONDS = 3600
+_SAY_HOW_LABELS_GO_MISSING = (
+    "If only positives are reported, set missing_means_negative; "
+    "if whether and when a label comes does not depend on the outcome, set labels_are_unbiased."
+)
+
+
+class Waiting(NamedTuple):
+    cause: str
+    reason: str
+    setting: str | None = None
+
+
+NO_LABELS = Waiting("no_labels", "No prediction has its outcome yet.")
+_LABELS_MISSING = Waiting(
+    "labels_missing",
+    f"Too many labels never came to refit safely. {_SAY_HOW_LABELS_GO_MISSING}",
+    "missing_means_negative or labels_are_unbiased",
+)
+_BLOCKED = {
+    layout.BY_MISSING_LABEL: _LABELS_MISSING._replace(
+        cause="labels_pending",
+        reason="Earlier predictions still lack labels, so those in hand may be biased. "
+        + _SAY_HOW_LABELS_GO_MISSING,
+    ),
+    layout.BY_MATURITY: Waiting(
+        "labels_maturing",
+        "Labels may still be corrected; they are judged once they have matured.",
+        "maturity",
+    ),
+    layout.BY_ONE_CLASS: Waiting(
+        "one_class",
+        "Every label so far is of one class. If only positives are reported, set missing_means_negative; "
+        "if these are placeholders that get corrected, set maturity.",
+        "missing_means_negative or maturity",
+    ),
+}
+_AWAITING_HORIZON = Waiting(
+    "labels_pending", "A prediction without a label counts as negative only at the horizon.", "horizon"
+)
+_FEED_WAS_DOWN = Waiting(
+    "labels_missing", "Labels stopped for a while, so a missing one from that time is not taken as negative."
+)
+_STALLED = Waiting("labels_stalled", "Predictions go on, but labels have stopped for far longer than usual.")
+
+
+def waiting_for(model: Model, line: Line, settings: ModelSettings, now: float) -> Waiting | None:
+    progress, status = model.ledger.head.lines[line.number], line.watch.status()
+    if status.missing_labels_matter:
+        return _FEED_WAS_DOWN if settings.missing_means_negative else _LABELS_MISSING
+    if not progress["pairs"]:
+        return NO_LABELS
+    if labels_stalled(model, progress, now):
+        return _STALLED
+    if not progress["blocked_by"] or progress["labels_held"] < min(status.judged, LABELS_HELD_TO_SAY_SO):
+        return None if model.ledger.state["varied"] else _BLOCKED[layout.BY_ONE_CLASS]
+    if settings.missing_means_negative and progress["blocked_by"] != layout.BY_MATURITY:
+        return _AWAITING_HORIZON
+    return _BLOCKED[progress["blocked_by"]]
+
+
+def label_coverage(progress: Any) -> float | None:
+    expected = progress["pairs"] + progress["waiting"] + progress["lost"]
+    return float(progress["pairs"] / expected) if expected else None
+
+
+def labels_stalled(model: Model, progress: Any, now: float) -> bool:
+    """Predictions wait, and labels have been silent three times as long as they lately ever were."""
+    state = model.ledger.state
+    if not (state["outcomes"] and state["is_silent"] and progress["waiting"]):
+        return False
+    return bool(now - state["last_outcome_at"] > max(SHORTEST_STALL_SECONDS, 3 * state["longest_gap"]))
+
+
+def label_view(model: Model, line: Line) -> View:
+    progress, status = model.ledger.head.lines[line.number], line.watch.status()
+    provisional = bool(progress["unsettled"] or status.missing_labels_matter)
+    return {"label_coverage": label_coverage(progress), "provisional": provisional}
