@@ -18,5 +18,5 @@ def compiled_step(function: F) -> F:
 
     It needs no entry point for Python and no reference counts, which makes it quicker to compile and to call.
     """
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False, "forceinline": True}
     return cast(F, numba.njit(error_model="numpy", **options)(function))

@@ -62,7 +62,7 @@ class Engine:
         self.read(self.log[-1:])
 
     def read(self, entries):
-        self.partition.apply([decode(entry, Record) for entry in entries])
+        self.partition.apply([decode(entry, Record, writable=False) for entry in entries])
 
     def save(self):
         changes = self.partition.save()

@@ -1,6 +1,6 @@
 """Records and state as bytes: MessagePack decoded against declared types, inside a checksummed envelope."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import msgspec
@@ -16,9 +16,10 @@ def encode(value: object) -> bytes:
     return seal(_ENCODER.encode(value))
 
 
-def decode(data: bytes, kind: Any) -> Any:
+def decode(data: bytes, kind: Any, *, writable: bool = True) -> Any:
+    """Arrays that need not be writable save a copy."""
     try:
-        return _decoder(kind).decode(unseal(data))
+        return _decoder(kind, writable).decode(unseal(data))
     except msgspec.DecodeError as error:
         raise DamagedStateError(f"stored data has a shape that this release does not know: {error}") from None
 
@@ -34,11 +35,11 @@ def _to_plain(value: object) -> object:
     raise NotImplementedError(f"cannot store {type(value)}")
 
 
-def _from_plain(kind: Any, plain: Any) -> object:
+def _from_plain(writable: bool, kind: Any, plain: Any) -> object:
     if kind is Calibrator:
         return from_dict(plain)
     description, shape, data = plain
-    return np.frombuffer(data, _dtype(description)).reshape(shape).copy()
+    return np.frombuffer(bytearray(data) if writable else data, _dtype(description)).reshape(shape)
 
 
 @cache
@@ -52,8 +53,8 @@ def _dtype(description: str) -> np.dtype[Any]:
 
 
 @cache
-def _decoder(kind: Any) -> msgspec.msgpack.Decoder[Any]:
-    return msgspec.msgpack.Decoder(kind, dec_hook=_from_plain)
+def _decoder(kind: Any, writable: bool) -> msgspec.msgpack.Decoder[Any]:
+    return msgspec.msgpack.Decoder(kind, dec_hook=partial(_from_plain, writable))
 
 
 _ENCODER = msgspec.msgpack.Encoder(enc_hook=_to_plain)

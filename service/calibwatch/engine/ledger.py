@@ -129,7 +129,7 @@ class Ledger:
         return age >= _whole_age(settings.horizon) or bool(self.head.lines["unsettled"].any())
 
     def discount(self, start: float, end: float) -> bool:
-        """Nothing could be received between these times, so waiting rows have not aged. False if none wait."""
+        """Nothing could be received between these times, so waiting rows have not aged. Says if any wait."""
         seconds = int(end) - max(int(start), self.state["clock"])
         if seconds <= 0 or not self.head.lines["unsettled"].any():
             return False

@@ -6,13 +6,13 @@ from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import numpy as np
-from xxhash import xxh3_128_digest
 
 from calib_core.arrays import Bools, Floats, Ints
 from calib_core.scores import SUM_TOLERANCE
 from calibwatch.intake import batch as layout
 from calibwatch.intake.batch import EVENT, NO_OUTCOME, Batch, factorize, misfit_reason, misfits
 from calibwatch.intake.decode import excerpt
+from calibwatch.intake.keys import set_keys
 from calibwatch.intake.names import class_index, model_name, segment_names, version_name
 from calibwatch.intake.schema import MAX_CLASSES, SCORE_FIELDS, Columns
 from calibwatch.settings import Policies
@@ -20,7 +20,6 @@ from calibwatch.settings import Policies
 WEIGHT_RANGE = (1e-12, 1e12)
 MAX_LOGIT = 1e100
 EARLIEST_TIME = datetime(1700, 1, 1, tzinfo=UTC).timestamp()
-_NO_ID = np.frombuffer(xxh3_128_digest(b""), "<u8")[0]
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _NAIVE_EPOCH = _EPOCH.replace(tzinfo=None)
 
@@ -198,15 +197,8 @@ class _Check:
         )
 
     def read_ids(self) -> None:
-        ids = self.fields.get("id")
-        if ids is not None:
-            try:
-                texts = list(map(str.encode, ids))
-            except TypeError:
-                texts = [b"" if each is None else str(each).encode() for each in ids]
-            hashes = np.frombuffer(b"".join(map(xxh3_128_digest, texts)), "<u8")
-            self.events["key_high"], self.events["key_low"] = hashes[::2], hashes[1::2].astype(np.uint32)
-            self.flags |= (hashes[::2] != _NO_ID) * np.uint8(layout.HAS_ID)
+        if self.fields.get("id"):
+            self.flags |= set_keys(self.fields["id"], self.events) * np.uint8(layout.HAS_ID)
         has_outcome, has_score = self.events["outcome"] != NO_OUTCOME, self.events["width"] > 0
         if "expects_outcome" in self.fields:
             never = np.array([each is False for each in self.fields["expects_outcome"]], bool)

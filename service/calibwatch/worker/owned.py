@@ -63,7 +63,7 @@ class Owned:
             entries = [entry for entry in entries if entry.offset > self.offset]
             if entries:
                 try:
-                    self.state.apply([decode(entry.data, Record) for entry in entries])
+                    self.state.apply([decode(entry.data, Record, writable=False) for entry in entries])
                 except Exception as error:
                     self.failure = error
                     raise
