@@ -113,11 +113,10 @@ def shapes(options):
 
 
 def ids(options):
-    """Half the ids wait and half are joined."""
+    """Half the ids wait and half are joined. Unbiased labels keep the drift test running meanwhile."""
     waiting = Workload(options.ids // 2, labelled=False, first_id=10**9)
     joined, extra = Workload(options.ids, first_id=2 * 10**9), Workload(options.events)
-    filling, bodies = waiting.column_bodies(), extra.column_bodies()
-    filling = joined.column_bodies() + filling
+    filling, bodies = joined.column_bodies() + waiting.column_bodies(), extra.column_bodies()
     for store in STORES:
         references["empty"] = over_http(store, COLUMNS, extra, bodies)
         with running(store, labels_are_unbiased=True) as ((service,), _):

@@ -1,8 +1,10 @@
 """Puts the parts together into a running service."""
 
 import contextlib
+import ctypes
 import gc
 import logging
+import platform
 import signal
 import socket
 import sys
@@ -23,6 +25,7 @@ from calibwatch.worker.router import Router
 from calibwatch.worker.worker import Worker
 
 DRAIN_SECONDS = 10
+_M_ARENA_MAX = -8
 logger = structlog.get_logger()
 
 
@@ -68,14 +71,20 @@ def serve(settings: Settings) -> None:
     asked_to_stop: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda number, _: asked_to_stop.append(number))
-    sys.setswitchinterval(0.001)  # a request for the calibrator waits this long each time it needs a turn
-    gc.freeze()
-    gc.set_threshold(50_000)  # decoded events are short-lived and hold no cycles
+    _tune_process()
     with serving(settings) as (worker, _):
         while not asked_to_stop and not worker.stopping.wait(0.1):
             pass
     if not asked_to_stop:
         raise CalibwatchError("the engine stopped; the log above says why")
+
+
+def _tune_process() -> None:
+    sys.setswitchinterval(0.001)  # a request for the calibrator waits this long each time it needs a turn
+    gc.freeze()
+    gc.set_threshold(50_000)  # decoded events are short-lived and hold no cycles
+    if platform.libc_ver()[0] == "glibc":  # which would keep tens of freed megabytes for each thread
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _listen(host: str, port: int) -> socket.socket:

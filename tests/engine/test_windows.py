@@ -182,7 +182,7 @@ def test_stored_state_levels_off_over_ten_times_the_longest_window():
         engine.save()
         sizes.append(sum(map(len, engine.stored.values())))
     assert max(sizes[160:]) < 1.1 * max(sizes[40:80])
-    assert len(engine.model().ledger.columns.rows) < 1.2 * 26 * 500
+    assert len(engine.model().ledger.columns.rows) < 1.2 * 27 * 500
 
 
 def test_time_windows_fill_after_a_spell_with_none():

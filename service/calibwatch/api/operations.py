@@ -16,10 +16,11 @@ from calibwatch.api.gauges import Gauges
 from calibwatch.api.models import subject_of
 from calibwatch.errors import UnavailableError
 from calibwatch.settings import Settings
-from calibwatch.worker.queries import FRESH_WITHIN_SECONDS, About, Question, Survey
+from calibwatch.worker.queries import About, Question, Survey
 from calibwatch.worker.router import PEER_PATH, Query, Router
 from calibwatch.worker.worker import Worker
 
+SCRAPE_WAIT_SECONDS = 0.1
 _PAGE_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
 
 
@@ -30,7 +31,7 @@ def operation_routes(worker: Worker, router: Router, settings: Settings) -> APIR
     @routes.get("/metrics", response_class=Response)
     def metrics() -> Response:
         """Prometheus text. Each model is exported by the one worker that owns it."""
-        worker.wait_for_round(FRESH_WITHIN_SECONDS)
+        worker.wait_for_round(SCRAPE_WAIT_SECONDS)
         gauges = Gauges(time.time())
         for owned in worker.locked_in_turn():
             for name, model in owned.state.models.items():

@@ -1,5 +1,6 @@
 """``calibwatch serve``."""
 
+import os
 from typing import Annotated
 
 import typer
@@ -17,6 +18,7 @@ def serve(
     from calibwatch.settings import load_settings
 
     settings = load_settings(config, store=store, host=host, port=port)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small, and idle threads spin
     from calibwatch import server
 
     server.serve(settings)

@@ -12,8 +12,8 @@ from calib_core.arrays import Records
 from calib_core.compiled import compiled, compiled_step
 from calibwatch.intake.batch import HAS_ID
 
-SLOTS_PER_ROW = 1.75
-MAX_LOAD = 0.8
+SLOTS_PER_ROW = 1.6
+MAX_LOAD = 0.85
 
 
 @compiled_step

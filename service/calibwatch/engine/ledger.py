@@ -172,12 +172,14 @@ class Ledger:
         return Joined(placed, counted[:n_counted], settled[:n_settled])
 
     def _make_room(self, more: int) -> None:
-        """Room is added a sixteenth at a time and in place: at 20 million ids, doubling would not fit."""
+        """Room is added a little at a time and in place: at 20 million ids, doubling would not fit."""
         state = self.state
         if state["tail"] + more > len(self.columns.rows):
-            self._drop_expired()
-            size = (len(self) + more) * 17 // 16 + 16
-            if not size * 31 // 32 <= len(self.columns.rows) <= size * 2:
+            if state["head"] * 20 > state["tail"]:
+                self._drop_expired()
+            needed = int(state["tail"]) + more
+            size = needed + min(needed // 16, 1 << 17) + min(needed, 1024)
+            if not size <= len(self.columns.rows) <= size * 2:
                 for array in self.columns.arrays():
                     array.resize((size, *array.shape[1:]), refcheck=False)
         if state["tail"] + more - state["index_first"] > slots.MAX_LOAD * len(self._index):
@@ -185,15 +187,14 @@ class Ledger:
 
     def _drop_expired(self) -> None:
         gone, tail = int(self.state["head"]), int(self.state["tail"])
-        if gone:
-            for array in self.columns.arrays():
-                flat, size = array.reshape(-1).view(np.uint8), array[:1].nbytes
-                flat[: (tail - gone) * size] = flat[gone * size : tail * size]
-            for name in ("head", "tail", "index_first"):
-                self.state[name] -= gone
-            for name in _PLACES_IN_LINE:
-                self.head.lines[name] -= gone
-            self.head.first_serial += gone
+        for array in self.columns.arrays():
+            flat, size = array.reshape(-1).view(np.uint8), array[:1].nbytes
+            flat[: (tail - gone) * size] = flat[gone * size : tail * size]
+        for name in ("head", "tail", "index_first"):
+            self.state[name] -= gone
+        for name in _PLACES_IN_LINE:
+            self.head.lines[name] -= gone
+        self.head.first_serial += gone
 
     def _reindex(self, more: int) -> None:
         size = int((len(self) + more) * slots.SLOTS_PER_ROW) + 64

@@ -59,7 +59,9 @@ def save(name: str, model: Model) -> Changes:
 def load(name: str, fetch: Fetch) -> Model:
     (data,) = fetch([key("model", name)])
     head: ModelHead = decode(data, ModelHead)
-    ledger = Ledger(head.ledger, (decode(data, Block, writable=False) for data in fetch(_block_keys(name, head.ledger))))
+    ledger = Ledger(
+        head.ledger, (decode(data, Block, writable=False) for data in fetch(_block_keys(name, head.ledger)))
+    )
     axes: dict[tuple[str, int], list[Bucket]] = {}
     for bucket_key, data in zip(head.buckets, fetch(head.buckets), strict=True):
         axis, _, number, _ = bucket_key.split("\t")

@@ -12,18 +12,24 @@ import structlog
 from calibwatch.engine.records import Configure, Tick, partition_of
 from calibwatch.errors import DamagedStateError, UnavailableError
 from calibwatch.settings import TICK_SECONDS, Settings
-from calibwatch.store.base import FencedError, Store
+from calibwatch.store.base import Entry, FencedError, Store
 from calibwatch.worker.leases import Leases
 from calibwatch.worker.log import Log
 from calibwatch.worker.meters import Meters
 from calibwatch.worker.owned import Owned
 from calibwatch.worker.warm_up import warm_up
 
-READ_BYTES = 8 << 20
+READ_BYTES = 4 << 20
 POLL_SECONDS = 0.05
+REST_SECONDS_PER_MODEL, LONGEST_REST_SECONDS = 0.001, 1
 RETRY_SECONDS = 0.5
 RELOAD_SECONDS = 30
 logger = structlog.get_logger()
+
+
+def _is_large(entries: list[Entry]) -> bool:
+    """Whether a read may have left more behind."""
+    return sum(len(entry.data) for entry in entries) >= READ_BYTES // 2
 
 
 class Worker:
@@ -44,7 +50,8 @@ class Worker:
         self._broken: dict[int, tuple[str, float]] = {}
         self._warm, self._drained = threading.Event(), threading.Event()
         self._round_done = threading.Condition()
-        self._rounds = 0
+        self._wanted = threading.Event()
+        self._models_touched, self._is_behind = 0, False
         self._ticked_at = 0.0
 
     @contextlib.contextmanager
@@ -113,15 +120,17 @@ class Worker:
         for _ in range(int(self.log.max_bytes // READ_BYTES) + 2):
             entries = self.store.read({owned.number: owned.offset}, READ_BYTES).get(owned.number, [])
             owned.apply(entries)
-            if sum(len(entry.data) for entry in entries) < READ_BYTES // 2:
+            if not _is_large(entries):
                 break
         self._publish(owned)
 
     def wait_for_round(self, timeout_seconds: float) -> None:
         """Until the engine has been through the log once more, or the time is up."""
         with self._round_done:
-            target = self._rounds + 2
-            self._round_done.wait_for(lambda: self._rounds >= target, timeout_seconds)
+            deadline = time.monotonic() + timeout_seconds
+            for _ in range(2):  # the round under way may have read the log already
+                self._wanted.set()
+                self._round_done.wait(deadline - time.monotonic())
 
     def _keep_leases(self) -> None:
         def refresh() -> None:
@@ -140,11 +149,17 @@ class Worker:
             self._warm.set()
             while not self.stopping.is_set():
                 started = time.monotonic()
+                self._wanted.clear()
+                self._models_touched, self._is_behind = 0, False
                 sound = self._attempt("engine", self._round)
                 with self._round_done:
-                    self._rounds += 1
                     self._round_done.notify_all()
-                self.stopping.wait(started + POLL_SECONDS - time.monotonic() if sound else RETRY_SECONDS)
+                if not sound:
+                    self.stopping.wait(RETRY_SECONDS)
+                elif not self._is_behind:
+                    # A model costs as much for one event as for hundreds, so many models earn a longer rest.
+                    rest = min(self._models_touched * REST_SECONDS_PER_MODEL, LONGEST_REST_SECONDS)
+                    self._wanted.wait(max(rest, started + POLL_SECONDS - time.monotonic()))
             for owned in [] if self.refusal else self.owned.values():
                 with self._guarding(owned.number), contextlib.suppress(UnavailableError):
                     self._checkpoint(owned)
@@ -174,6 +189,7 @@ class Worker:
         """One partition's failure to write does not keep the others from their turn."""
         self._follow_leases()
         arrived = self.store.read({n: owned.offset for n, owned in self.owned.items()}, READ_BYTES)
+        self._is_behind = any(map(_is_large, arrived.values()))
         failure = None
         for number, owned in self.owned.items():
             try:
@@ -261,6 +277,7 @@ class Worker:
     def _publish(self, owned: Owned) -> None:
         with owned.lock:
             for name in owned.publish():
+                self._models_touched += 1
                 model = owned.state.models.get(name)
                 if model:
                     self.widths[name] = model.ledger.width or self.widths.get(name, 0)
