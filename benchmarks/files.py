@@ -1,6 +1,6 @@
 """Time and peak memory of ``calibwatch report`` on large files, each run in a process of its own.
 
-    python benchmarks/files.py [--rows 10000000] [CASE ...]
+    python -m benchmarks.files [--rows 10000000] [CASE ...]
 
 Each result's Brier score is checked against the arrays that the file was written from.
 """

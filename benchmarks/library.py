@@ -1,6 +1,6 @@
 """Time calib_core beside scikit-learn and netcal, and compare their log loss on held-out rows.
 
-    python benchmarks/library.py [--rows 1000 1000000]
+    python -m benchmarks.library [--rows 1000 1000000]
 
 netcal is optional, and left out if it is not installed. It needs PyTorch, so use a spare environment:
 `pip install torch==2.13.0`, then `pip install netcal scikit-learn .`

@@ -5,12 +5,14 @@ Needs Linux and redis-server. The join, the durable store and drift testing are 
 
 import argparse
 import http.client
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -177,6 +179,12 @@ def queries(options):
             )
 
 
+def own(services, partitions):
+    return all(
+        f"calibwatch_owned_partitions {partitions}.0" in each.http.get("/metrics").text for each in services
+    )
+
+
 def workers(options):
     """Each request holds one model's events, as a client in a model server sends them."""
     each = [Workload(options.events // 64, first_id=number * 10**8).column_bodies() for number in range(64)]
@@ -188,8 +196,7 @@ def workers(options):
     events = options.events // 128 * 128
     for count in (1, 2, 4):
         with running("redis", count) as (services, server):
-            share = f"calibwatch_owned_partitions {16 / count}"
-            wait_until(lambda: all(share in service.http.get("/metrics").text for service in services))  # noqa: B023
+            wait_until(partial(own, services, 16 // count))
             processes = [service.process.pid for service in services] + [server.process.pid]
             before = np.array([cpu_seconds(pid) for pid in processes])
             post_all(services, COLUMNS, bodies)
@@ -199,6 +206,21 @@ def workers(options):
             f"{count} worker(s): {used[:-1].sum():.2f} µs of CPU per event, and {used[-1]:.3f} in Redis",
             flush=True,
         )
+
+
+def takeover(options):
+    """From the signal until the other worker answers for every model, with the default lease."""
+    workload = Workload(options.events // 4, models=64)
+    bodies = workload.column_bodies()
+    for how in (signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM):
+        with running("redis", 2) as ((leaving, staying), _):
+            wait_until(partial(own, [leaving, staying], 8))
+            post_all([leaving, staying], COLUMNS, bodies)
+            started = time.perf_counter()
+            leaving.process.send_signal(how)
+            wait_until(partial(own, [staying], 16), interval=0.2)
+            print(f"takeover after {how.name}: {time.perf_counter() - started:.1f} s", flush=True)
+            wait_for(staying, workload.events, models=workload.models)
 
 
 def replay(options):
@@ -216,7 +238,9 @@ def replay(options):
             )
 
 
-SECTIONS = {each.__name__: each for each in (peers, paths, requests, shapes, ids, queries, workers, replay)}
+SECTIONS = {
+    each.__name__: each for each in (peers, paths, requests, shapes, ids, queries, workers, takeover, replay)
+}
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
 parser.add_argument("--events", type=int, default=4_000_000)

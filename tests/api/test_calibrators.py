@@ -82,3 +82,12 @@ def test_approval_holds_a_refit_back_and_delete_forgets_it(live):
 def test_any_name_works_in_a_path(live, name):
     live.send({"model": name, "score": 0.5, "outcome": 1})
     assert live.get(f"/v1/models/{quote(name, safe='')}")["model"] == name
+
+
+def test_rare_events_can_be_binned_on_the_logit_and_the_page_does_so(live, model):
+    scores, outcomes = traffic(0, 5000, mean=-6)
+    live.send_columns(model=model, score=scores, outcome=outcomes)
+    report = live.get(f"/v1/models/{model}/report", binning="logit")
+    assert report["binning"] == "logit"
+    assert max(each["n"] for each in report["bins"]) < 2500
+    assert "bins by logit" in live.http.get("/", params={"model": model}).text

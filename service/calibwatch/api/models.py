@@ -10,6 +10,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from calib_core.calibrators import from_dict
+from calib_core.cells import Binning
 from calibwatch.api.bodies import json_response, parse, read_body, takes
 from calibwatch.engine.records import Action
 from calibwatch.errors import CalibwatchError
@@ -84,10 +85,14 @@ def model_routes(router: Router, settings: Settings) -> APIRouter:
 
     @routes.get("/models/{model}/report")
     async def report(
-        subject: Named, window: str = "all", view: ViewName = "raw", segment: str | None = None
+        subject: Named,
+        window: str = "all",
+        view: ViewName = "raw",
+        segment: str | None = None,
+        binning: Binning | None = None,
     ) -> Response:
         """Every measure over a window, for the raw score or for what was served."""
-        return await ask(Question("report", *subject, window, view, segment))
+        return await ask(Question("report", *subject, window, view, segment, binning))
 
     @routes.get("/models/{model}/segments")
     async def segments(subject: Named, window: str = "all", view: ViewName = "raw") -> Response:

@@ -10,11 +10,13 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse
 from prometheus_client import generate_latest
 
+from calib_core.cells import Binning
 from calibwatch import pages
 from calibwatch.api.bodies import json_response, parse, read_body
 from calibwatch.api.gauges import Gauges
 from calibwatch.api.models import subject_of
 from calibwatch.errors import UnavailableError
+from calibwatch.pages.plots import crowded
 from calibwatch.settings import Settings
 from calibwatch.worker.queries import About, Question, Survey
 from calibwatch.worker.router import PEER_PATH, Query, Router
@@ -55,8 +57,8 @@ def operation_routes(worker: Worker, router: Router, settings: Settings) -> APIR
     def page(model: str | None = None, model_version: str | None = None, window: str = "all") -> Response:
         """All models, or one."""
 
-        def ask(about: About, view: str = "raw") -> Any:
-            question = Question(about, *subject_of(model or "", model_version), window, view)
+        def ask(about: About, view: str = "raw", binning: Binning | None = None) -> Any:
+            question = Question(about, *subject_of(model or "", model_version), window, view, None, binning)
             return msgspec.json.decode(router.ask(question))
 
         if model is None:
@@ -64,11 +66,14 @@ def operation_routes(worker: Worker, router: Router, settings: Settings) -> APIR
         elif (status := ask("status"))["last_prediction_at"] is None:
             html = pages.fleet_page([status])
         else:
+            raw = ask("report")
+            if raw["binning"] == "width" and crowded(raw["bins"]):
+                raw = ask("report", "raw", "logit")
             html = pages.model_page(
                 status=status,
                 window=window,
-                raw=ask("report"),
-                served=ask("report", "served"),
+                raw=raw,
+                served=ask("report", "served", raw["binning"]),
                 history=ask("history"),
                 versions=ask("calibrators"),
                 incidents=ask("incidents"),

@@ -1,6 +1,8 @@
 """The command line. Commands import what is slow only when they run, so that ``--help`` is quick."""
 
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -27,6 +29,19 @@ _PANELS = {
 for _panel, _commands in _PANELS.items():
     for _name, _module in _commands.items():
         app.command(_name.replace("_", "-"), rich_help_panel=_panel)(getattr(_module, _name))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(version("calibwatch"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -36,7 +36,7 @@ def demo(
 
 @contextlib.contextmanager
 def _own_service(port: int) -> Iterator[str]:
-    typer.echo("Starting calibwatch on a temporary store. The first start compiles its inner loops.")
+    typer.echo("Starting calibwatch on a temporary store.")
     from calibwatch.server import serving
     from calibwatch.settings import Settings
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 import msgspec
 
+from calib_core.cells import Binning
 from calibwatch.engine.commands import find_line
 from calibwatch.engine.records import Action, Command
 from calibwatch.errors import CalibwatchError, NotFoundError, UnavailableError
@@ -28,6 +29,7 @@ class Question(msgspec.Struct, tag=True):
     window: str = "all"
     view: str = "raw"
     segment: str | None = None
+    binning: Binning | None = None
 
 
 class Order(msgspec.Struct, tag=True):
@@ -66,6 +68,7 @@ def _view(owned: Owned, question: Question) -> View:
         case "status":
             return status_view(name, model, version, settings, now)
         case "report":
+            settings = settings.model_copy(update={"binning": question.binning or settings.binning})
             report = report_view(model, line, settings, now, question.window, question.view, question.segment)
             return {"model": name, "model_version": version or None} | report
         case "calibrators":
