@@ -70,7 +70,8 @@ def report_view(
 def history_view(line: Line, settings: ModelSettings) -> View:
     """One point per bucket, by time, or by count where that shows more: a new model, or a backfill."""
     by_time, by_count = line.windows.by_time.buckets, line.windows.by_count.buckets
-    buckets = by_time if len(by_time) >= min(len(by_count), 6) else by_count
+    is_spread = len({bucket.latest for bucket in by_count}) > len(by_time)
+    buckets = by_count if is_spread and len(by_time) < 6 else by_time
     if not buckets:
         return {"points": []}
     bins = np.array([line.windows.bins([bucket], settings.bins) for bucket in buckets])
