@@ -103,6 +103,16 @@ def down_sampled(rng, stream, keep_one_in):
     return Stream(stream.logits[kept], outcomes, stream.truth[kept], np.where(outcomes, 1.0, keep_one_in))
 
 
+def kept_rows(rng, logits, keep_one_in):
+    """What down-sampling leaves, drawn directly: among kept rows, the odds are that many times higher."""
+    outcomes = draw(rng, logits, logits + np.log(keep_one_in)).outcomes
+    return Stream(logits, outcomes, expit(logits), np.where(outcomes, 1.0, keep_one_in))
+
+
+def randomly_weighted(rng, stream):
+    return replace(stream, weights=rng.lognormal(0, 1, len(stream.outcomes)))
+
+
 def in_segments(rng, stream, count):
     shares = 1 / np.arange(1, count + 1)
     return replace(stream, segments=1 + rng.choice(count, len(stream.outcomes), p=shares / shares.sum()))
@@ -160,6 +170,9 @@ SOUND: dict[str, Scenario] = {
     "200 segments": lambda rng, rows: in_segments(rng, sound(rng, usual_logits(rng, rows)), 200),
     "10 classes": lambda rng, rows: sound(rng, class_logits(rng, rows)),
     "1 negative in 10 kept": lambda rng, rows: down_sampled(rng, sound(rng, rare_logits(rng, 9 * rows)), 10),
+    "1 in 10 kept, positives common": lambda rng, rows: kept_rows(rng, usual_logits(rng, rows), 10),
+    "1 negative in 100 kept": lambda rng, rows: kept_rows(rng, rng.normal(-4.5, 1.4, rows), 100),
+    "random weights": lambda rng, rows: randomly_weighted(rng, sound(rng, usual_logits(rng, rows))),
     "only positives labelled": lambda rng, rows: only_positives(sound(rng, usual_logits(rng, rows))),
     "30% missing, not at random": lambda rng, rows: mostly_negatives_missing(
         rng, sound(rng, usual_logits(rng, rows))

@@ -1,8 +1,8 @@
 """Prints the tables of docs/statistics.md: false alarms, delays and the loss of what is served.
 
-    python -m benchmarks.alarms [--quick] [--data DIRECTORY]
+    python -m benchmarks.alarms [--quick] [--long] [--data DIRECTORY]
 
-Everything is seeded, at default settings, with seeds that were not used to choose any constant.
+Everything is seeded, at default settings. Choose constants on other seeds than these.
 """
 
 import argparse
@@ -49,6 +49,27 @@ def quiet_rows(kinds, streams):
             start = scenarios.Stream(stream.logits[:PEER_ROWS], stream.outcomes[:PEER_ROWS])
             others = [sum(1 for _ in peers.alarm_rows(peer, start)) for peer in peers.DETECTORS]
         yield name, f"{events / 1e6:.0f}M", alarms, versions, *others
+
+
+def long_quiet_rows(streams=40):
+    """False alarms are too rare for the first table to give their rate. These are further streams."""
+    for name, make in scenarios.SOUND.items():
+        watches = [watched(make(rng, STREAM_ROWS)) for rng in generators(f"long {name}", streams)]
+        events = sum(each.judged for each in watches)
+        alarms = sum(each.status().alarms for each in watches)
+        yield name, f"{events / 1e6:.0f}M", alarms, sum(each.current.version for each in watches)
+
+
+def cluster_loss_rows(streams):
+    """What refits after false alarms cost, against leaving the sound scores alone."""
+    for name, make in scenarios.STRAINED.items():
+        excess = 0.0
+        for rng in generators(name, streams):
+            stream = make(rng, STREAM_ROWS)
+            served = served_by_watch(stream, LABEL_DELAY_ROWS)[1]
+            ours, raw = (peers.log_loss(each, stream.truth) for each in (served, expit(stream.logits)))
+            excess += 1000 * (ours - raw) / streams
+        yield name, f"{excess:.3f}"
 
 
 def delays(stream):
@@ -127,13 +148,19 @@ def file_rows(directory):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--quick", action="store_true", help="fewer seeds and shorter runs")
+    parser.add_argument("--long", action="store_true", help="only false alarms, in 40M events of each kind")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="where the real files are")
     options = parser.parse_args()
+    if options.long:
+        print_table("Sound streams", ["Stream", "Labelled events", "Alarms", "Versions"], long_quiet_rows())
+        return
     streams, seeds = (1, 8) if options.quick else (20, 64)
 
     header = ["Stream", "Events", "Alarms", "Versions", *peers.DETECTORS]
     print_table("Sound streams", header, quiet_rows(scenarios.SOUND, streams))
     print_table("At the limits", header, quiet_rows(scenarios.STRAINED, max(streams // 2, 1)))
+    header = ["Stream", "Added log loss, in thousandths"]
+    print_table("The cost of false alarms", header, cluster_loss_rows(max(streams // 2, 1)))
     columns = ["calibwatch", *peers.DETECTORS, "Oracle"]
     header = ["Change", *columns, "ADWIN / calibwatch", "Incidents"]
     print_table("Delay", header, delay_rows(scenarios.DRIFTS | scenarios.CLASS_DRIFTS, seeds, columns))

@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from calib_core.compiled import compiled
+from calib_core.compiled import compiled_step
 from calib_core.watch.step import BLOCK_ROWS
 
-# A third is held back, for the ways in which real outcomes are not independent draws.
-OVERALL_SHARE, SEGMENTS_SHARE = 0.62, 0.05
+# Half is held back: real outcomes are not independent draws, and a false alarm is the worst fault.
+OVERALL_SHARE, SEGMENTS_SHARE = 0.47, 0.04
 START_UP_ROWS = 20_000
 RATE_MEMORY_BLOCKS = 1024
 
 
-@compiled
+@compiled_step
 def update_budget(step: Any, at: float) -> None:
     """Take the stricter of the budgets by events and by time.
 

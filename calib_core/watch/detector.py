@@ -13,13 +13,12 @@ import msgspec
 import numpy as np
 
 from calib_core.arrays import Floats, Records
-from calib_core.compiled import compiled
+from calib_core.compiled import compiled_step
 from calib_core.watch import directions
 from calib_core.watch.directions import SLACK, TERMS, UP, UP_SQUARE, VARIANCE
 from calib_core.watch.step import record
 
 STAKES = (0.18, 0.36, 0.72)
-STAKE_SHARES = (0.52, 0.40, 0.08)
 LARGEST_GAIN_A_STEP = 6.0
 LONGEST_RUN = 20.0
 CLEAR_BELOW = 0.01
@@ -72,7 +71,8 @@ class Detector(msgspec.Struct):
     def finding(self, group: int) -> Finding:
         """The error that best explains a group's alarm."""
         bets = self.bets[group]
-        strength = bets["run_score"].clip(0) ** 2 / (2 * bets["run_variance"] + 1e-9) + np.log(self.prior)
+        strength = bets["run_score"].clip(0) ** 2 / (2 * bets["run_variance"] + 1e-9)
+        strength += np.log(self.prior.sum(axis=1))
         side, direction = np.unravel_index(np.argmax(strength), strength.shape)
         best = bets[side, direction]
         # Exact when positives are rare, and close otherwise.
@@ -81,14 +81,14 @@ class Detector(msgspec.Struct):
         return Finding(int(direction), int(side), int(best["run_row"]), float(best["run_at"]), error)
 
 
-@compiled
+@compiled_step
 def add_terms(sums: Floats, terms: Floats) -> None:
     for term in range(TERMS):
         for j in range(sums.shape[1]):
             sums[term, j] += terms[term, j]
 
 
-@compiled
+@compiled_step
 def settle_bets(
     group: Any,
     sums: Floats,
@@ -105,7 +105,7 @@ def settle_bets(
     if step.varied_row == 0:
         sums.fill(0.0)
     # Rows that say little, as when positives are rare, get less of the budget.
-    paid = budget_a_row * min(max(sums[VARIANCE, 0] / USUAL_INFORMATION_A_ROW, rows / 5), rows)
+    paid = budget_a_row * min(max(sums[VARIANCE, 0] / USUAL_INFORMATION_A_ROW, rows / 3), rows)
     # Wealth beyond the threshold is not carried over, so that an alarm ends soon after its cause does.
     scale, total = 1 / max(group.wealth, 1.0), 0.0
     for side in range(2):
@@ -117,7 +117,7 @@ def settle_bets(
             for s in range(len(STAKES)):
                 gain = STAKES[s] * (sums[side, j] - fee - STAKES[s] * variance / 2) / dispersion[side, j]
                 gain = min(gain, LARGEST_GAIN_A_STEP)
-                staked = bet.wealth[s] * scale + paid * prior[j] * STAKE_SHARES[s] / 2
+                staked = bet.wealth[s] * scale + paid * prior[j, s] / 2
                 bet.wealth[s] = staked * math.exp(gain)
                 total += bet.wealth[s]
                 if s == 1:

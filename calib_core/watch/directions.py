@@ -28,6 +28,10 @@ TERMS = 6
 BROAD_BINARY, BANDS, BROAD_CLASSES = 5, 7, 2
 MOST_CLASSES_A_SEGMENT = 16
 
+# Parts of the budget for the small, middle and large stake. The tolerance does most to quieten the small
+# one, so it can have most. A band holds few rows, so only a large error shows there.
+LEVEL, SLOPE, DIAGONAL, BAND = (330, 140, 40), (60, 25, 3), (8, 4, 1), (0.5, 3, 3)
+
 LONGEST_LEVER = 2.5
 CERTAIN = 1e-9
 CERTAIN_AND_WRONG_SHARE = 0.25
@@ -43,11 +47,11 @@ def segment_direction_count(width: int) -> int:
 
 
 def prior(width: int, count: int) -> Floats:
-    """How the false-alarm budget is shared among the first ``count`` directions."""
+    """How the false-alarm budget is shared among the first ``count`` directions, and their stakes."""
     if width == 1:
-        shares = np.array([0.58, 0.14, 0.04, 0.04, 0.13] + [0.01] * BANDS)
+        shares = np.array([LEVEL, SLOPE, DIAGONAL, DIAGONAL, SLOPE] + [BAND] * BANDS)
     else:
-        shares = np.array([0.1, 0.45] + [0.45 / width] * width)
+        shares = np.outer([0.1, 0.45] + [0.45 / width] * width, LEVEL)
     leading: Floats = shares[:count] / shares[:count].sum()
     return leading
 
@@ -72,13 +76,19 @@ def describe(width: int, direction: int, side: int) -> tuple[str, str, int | Non
 
 @compiled
 def binary_terms(
-    spread: Any, logits: Floats, served: Floats, outcomes: Ints, weights: Floats, terms: Floats
+    spread: Any,
+    logits: Floats,
+    served: Floats,
+    outcomes: Ints,
+    weights: Floats,
+    neutral: Floats,
+    terms: Floats,
 ) -> None:
     rows = len(outcomes)
     values, information, shape = np.empty(rows), np.empty(rows), np.empty(BROAD_BINARY + BANDS)
     for i in range(rows):
         values[i] = logits[i, 0]
-        information[i] = weights[i] * (served[i, 0] * (1 - served[i, 0]) + 1e-4)
+        information[i] = neutral[i] * (served[i, 0] * (1 - served[i, 0]) + 1e-4)
     update_spread(spread, values, information)
     size = math.sqrt(spread.centre**2 + spread.width**2)
     for i in range(rows):
@@ -92,7 +102,7 @@ def binary_terms(
             shape[BROAD_BINARY + band] = abs(standard - (band - BANDS // 2) / 2) < 0.5
 
         p, weight = served[i, 0], weights[i]
-        variance = weight * p * (1 - p)
+        variance = neutral[i] * p * (1 - p)
         if outcomes[i] >= 0 and abs(outcomes[i] - p) > 1 - CERTAIN:
             weight *= CERTAIN_AND_WRONG_SHARE
         least = weight * ((outcomes[i] == 1) - p)
@@ -107,7 +117,9 @@ def binary_terms(
 
 
 @compiled
-def class_terms(spread: Any, served: Floats, outcomes: Ints, weights: Floats, terms: Floats) -> None:
+def class_terms(
+    spread: Any, served: Floats, outcomes: Ints, weights: Floats, neutral: Floats, terms: Floats
+) -> None:
     rows, width = served.shape
     scales, information, logs = np.empty(rows), np.empty(rows), np.empty(width)
     for i in range(rows):
@@ -126,12 +138,12 @@ def class_terms(spread: Any, served: Floats, outcomes: Ints, weights: Floats, te
             p, j = served[i, k], BROAD_CLASSES + k
             terms[i, UP, j] = weight * ((outcome == k) - p)
             terms[i, DOWN, j] = weight * (p - (outcome == k or outcome < 0))
-            terms[i, VARIANCE, j] = terms[i, SLACK, j] = weights[i] * p * (1 - p)
+            terms[i, VARIANCE, j] = terms[i, SLACK, j] = neutral[i] * p * (1 - p)
         for term in range(TERMS):
             terms[i, term, 0] = terms[i, term, BROAD_CLASSES + top]
         terms[i, UP, 1] = weight * ((lowest if outcome < 0 else logs[outcome]) - mean)
         terms[i, DOWN, 1] = weight * (mean - logs[top if outcome < 0 else outcome])
-        terms[i, VARIANCE, 1] = weights[i] * max(square - mean**2, 0.0)
+        terms[i, VARIANCE, 1] = neutral[i] * max(square - mean**2, 0.0)
         information[i] = terms[i, VARIANCE, 0]
         scales[i] = math.sqrt(terms[i, VARIANCE, 1] / (information[i] + 1e-12))
 

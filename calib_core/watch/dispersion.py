@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from calib_core.arrays import Floats, Records
-from calib_core.compiled import compiled
+from calib_core.compiled import compiled_step
 from calib_core.watch.directions import UP, UP_SQUARE
 from calib_core.watch.step import record
 
@@ -21,12 +21,15 @@ FEWEST_COMPARED = (1, 1, 1, 6)
 LARGEST_SURPRISE = 8.0
 SIGNIFICANT_ERRORS = 3.0
 WARM_UP_BLOCKS = 16
+# Four times the rows show at most four times the dispersion, unless the errors outlast the stretches.
+LASTING_MULTIPLE = 4.0
+NOISE_POWER = 1.35
 
 # One for each side, direction and length of stretch.
 STRETCH = record("score square last_score last_square seen expected ratio error clustered")
 
 
-@compiled
+@compiled_step
 def _end_stretch(stretch: Any, length: int, blocks: int, shorter_ratio: float) -> None:
     """Compare the stretch with the one before it."""
     compared = min(blocks // STRETCH_BLOCKS[length] - 1, 2 * MEMORY_STRETCHES[length])
@@ -45,15 +48,18 @@ def _end_stretch(stretch: Any, length: int, blocks: int, shorter_ratio: float) -
     stretch.score = stretch.square = 0.0
 
 
-@compiled
-def update_dispersion(stretches: Records, blocks: int, sums: Floats, dispersion: Floats) -> float:
+@compiled_step
+def update_dispersion(
+    stretches: Records, blocks: int, sums: Floats, dispersion: Floats
+) -> tuple[float, float]:
     """Add one block's sums and write, for each side and direction, what evidence must be divided by.
 
-    Returns the plain estimate for the first direction, with no margin for its error, for use in fits.
+    Returns the plain estimate for the first direction, with no margin for its error, for use in fits:
+    without the longest stretches, which a real drift disturbs for long, and with them.
     """
     least = 1 + (WARM_UP_BLOCKS / (blocks + 4)) ** 2
     margin = 1 + 2 * WARM_UP_BLOCKS / blocks
-    plain = 1.0
+    plain = longest = 1.0
     for side in range(2):
         first_is_clustered = False
         for j in range(dispersion.shape[1]):
@@ -71,6 +77,12 @@ def update_dispersion(stretches: Records, blocks: int, sums: Floats, dispersion:
             if j == 0:
                 first_is_clustered = clustered
         if side == UP and first_is_clustered:
-            for length in range(len(STRETCH_BLOCKS) - 1):
-                plain = max(plain, stretches[UP, 0, length].ratio)
-    return plain
+            for length in range(len(STRETCH_BLOCKS)):
+                plain, longest = longest, max(longest, stretches[UP, 0, length].ratio)
+    return plain, longest
+
+
+@compiled_step
+def fit_dispersion(plain: float, with_swings: float) -> float:
+    """What the tracker goes by: wary of swings that pass too soon to follow, but not of those that last."""
+    return math.pow(with_swings, NOISE_POWER) if with_swings < LASTING_MULTIPLE * plain else plain

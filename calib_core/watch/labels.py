@@ -4,13 +4,13 @@ import math
 from typing import Any
 
 from calib_core.arrays import Ints
-from calib_core.compiled import compiled
+from calib_core.compiled import compiled_step
 
 # A stretch with no label missing may be luck, and is then biased too, unless it is this long.
 INFORMATION_AFTER_MISSING = 100.0
 
 
-@compiled
+@compiled_step
 def note_labels(step: Any, outcomes: Ints) -> None:
     for i in range(len(outcomes)):
         if step.row + i > 0 and outcomes[i] != step.last_outcome:

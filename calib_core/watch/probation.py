@@ -3,7 +3,7 @@
 from typing import Any
 
 from calib_core.arrays import Floats
-from calib_core.compiled import compiled
+from calib_core.compiled import compiled_step
 
 PROBATION_INFORMATION = 1500.0
 # In nats. A map that is right falls this far behind from the start with probability under exp(-6).
@@ -11,7 +11,7 @@ WORSE_FROM_THE_START = 6.0
 WORSE_LATELY = 12.0
 
 
-@compiled
+@compiled_step
 def ends_probation(step: Any, gains: Floats, weights: Floats, information: float) -> bool:
     gain = 0.0
     for i in range(len(gains)):

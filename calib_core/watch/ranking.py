@@ -7,7 +7,7 @@ ignores the base rate, the scale of the logits and any bias in them: all that a 
 from typing import Any
 
 from calib_core.arrays import Floats, Ints
-from calib_core.compiled import compiled
+from calib_core.compiled import compiled_step
 from calib_core.watch.step import record
 
 OFFSETS = (1, 3, 6, 10, 15)
@@ -20,7 +20,7 @@ THRESHOLD = 8.0
 RANKING = record("information gini claimed best lost run run_at run_information run_gini")
 
 
-@compiled
+@compiled_step
 def update_ranking(
     ranking: Any, step: Any, logits: Floats, outcomes: Ints, dispersion: float, may_raise: bool
 ) -> bool:

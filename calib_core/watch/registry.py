@@ -7,16 +7,19 @@ import msgspec
 from calib_core.calibrators import Calibrator, Identity
 from calib_core.watch.records import Candidate, Decision, Evidence, Source, Version
 
-MOST_VERSIONS, FEWEST_VERSIONS = 256, 8
-MOST_NUMBERS = 50_000
+MOST_VERSIONS, FEWEST_VERSIONS = 10_000, 8
+MOST_NUMBERS = 100_000
 MOST_DECISIONS = 200
 
 
 class Registry(msgspec.Struct):
+    """``versions`` holds version 0 and then an unbroken run up to the current one."""
+
     versions: list[Version]
     decisions: list[Decision] = []
     pinned: bool = False
     awaiting: Candidate | None = None
+    numbers_kept: int = 0
 
     @classmethod
     def start(cls, at: float) -> Self:
@@ -27,7 +30,10 @@ class Registry(msgspec.Struct):
         return self.versions[-1]
 
     def find(self, number: int) -> Version | None:
-        return next((each for each in reversed(self.versions) if each.version == number), None)
+        if number == 0:
+            return self.versions[0]
+        place = len(self.versions) - 1 - (self.current.version - number)
+        return self.versions[place] if 0 < place < len(self.versions) else None
 
     def require(self, number: int) -> Version:
         found = self.find(number)
@@ -60,8 +66,9 @@ class Registry(msgspec.Struct):
         action = {"refit": "promoted", "rollback": "rolled_back"}.get(source, source)
         self.log(at, action, reason, {"version": version.version} | (evidence or {}))
         # The oldest go first, except version 0; large maps leave room for fewer.
-        kept = max(min(MOST_VERSIONS, MOST_NUMBERS // (calibrator.size + 1)), FEWEST_VERSIONS)
-        del self.versions[1 : max(len(self.versions) - kept + 1, 1)]
+        self.numbers_kept += calibrator.size
+        while len(self.versions) > (MOST_VERSIONS if self.numbers_kept <= MOST_NUMBERS else FEWEST_VERSIONS):
+            self.numbers_kept -= self.versions.pop(1).calibrator.size
         return version
 
     def log(self, at: float, action: str, reason: str, evidence: Evidence | None = None) -> None:

@@ -7,7 +7,7 @@ from calib_core.compiled import compiled
 from calib_core.watch.budget import OVERALL_SHARE, update_budget
 from calib_core.watch.detector import add_terms, settle_bets
 from calib_core.watch.directions import TERMS, UP, UP_SQUARE, VARIANCE, binary_terms, class_terms
-from calib_core.watch.dispersion import update_dispersion
+from calib_core.watch.dispersion import fit_dispersion, update_dispersion
 from calib_core.watch.labels import note_labels
 from calib_core.watch.probation import ends_probation
 from calib_core.watch.ranking import update_ranking
@@ -54,17 +54,17 @@ def scan(
     step, overall, spread, tracker = steps[0], groups[0], spreads[0], trackers[0]
     binary, segmented = logits.shape[1] == 1, segments.shape[1] > 0
     terms = np.empty((BLOCK_ROWS, TERMS, len(prior)))
-    dispersion = np.empty((2, len(prior)))
+    dispersion, neutral = np.empty((2, len(prior))), np.empty(BLOCK_ROWS)
     for start in range(first, len(outcomes), BLOCK_ROWS):
         end = start + BLOCK_ROWS
         z, p, y, w = logits[start:end], judged[start:end], outcomes[start:end], weights[start:end]
         update_budget(step, predicted_at[start])
         note_labels(step, y)
-        effective_weights(typical_weights, p, y, given_weights[start:end], w)
+        effective_weights(typical_weights, p, y, given_weights[start:end], w, neutral)
         if binary:
-            binary_terms(spread, z, p, y, w, terms)
+            binary_terms(spread, z, p, y, w, neutral, terms)
         else:
-            class_terms(spread, p, y, w, terms)
+            class_terms(spread, p, y, w, neutral, terms)
 
         if segmented:
             set_aside(step, segment_groups, segments[start:end], w)
@@ -73,7 +73,8 @@ def scan(
                 add_terms(sums[0], terms[i])
         information = (sums[0, VARIANCE, 0] * 2 + sums[0, UP_SQUARE, 0]) / 3
         step.information += information
-        step.dispersion = update_dispersion(stretches, step.row // BLOCK_ROWS + 1, sums[0], dispersion)
+        blocks = step.row // BLOCK_ROWS + 1
+        step.dispersion, with_swings = update_dispersion(stretches, blocks, sums[0], dispersion)
         overall.waiting_rows = BLOCK_ROWS
         budget_a_row = step.budget_a_row * OVERALL_SHARE
         news = settle_bets(overall, sums[0], bets[0], prior, dispersion, step, budget_a_row, 0.0)
@@ -96,6 +97,7 @@ def scan(
             if step.probation_information > 0:
                 news |= ends_probation(step, gains[start:end], w, information)
             if binary:
+                step.fit_dispersion = fit_dispersion(step.dispersion, with_swings)
                 track(tracker, guesses, spread, step, z, served[start:end], y, w)
                 news |= passes_gate(tracker, guesses, step, overall.alarmed > 0)
         else:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from calib_core.arrays import Floats, Ints, Records
-from calib_core.compiled import compiled
+from calib_core.compiled import compiled_step
 from calib_core.watch.budget import SEGMENTS_SHARE
 from calib_core.watch.detector import add_terms, settle_bets
 from calib_core.watch.step import BLOCK_ROWS
@@ -13,7 +13,7 @@ CONVINCING_SHARE = 0.8
 EXCUSED_MULTIPLE = 1.5
 
 
-@compiled
+@compiled_step
 def shared_error(bets: Records) -> float:
     """During an overall alarm, the error that a segment may show without standing out."""
     longest, largest = 1e-9, 0.0
@@ -27,7 +27,7 @@ def shared_error(bets: Records) -> float:
     return EXCUSED_MULTIPLE * largest
 
 
-@compiled
+@compiled_step
 def set_aside(step: Any, groups: Records, segments: Ints, weights: Floats) -> None:
     """Zero the weights of rows in drifting segments, so that the map stays right for the others.
 
@@ -44,7 +44,7 @@ def set_aside(step: Any, groups: Records, segments: Ints, weights: Floats) -> No
     step.flagged_share += (flagged / len(weights) - step.flagged_share) / 8
 
 
-@compiled
+@compiled_step
 def judge_segments(
     step: Any,
     groups: Records,

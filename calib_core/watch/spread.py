@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from calib_core.arrays import Floats
-from calib_core.compiled import compiled
+from calib_core.compiled import compiled_step
 from calib_core.watch.step import record
 
 MEMORY_BLOCKS = 32
@@ -15,14 +15,14 @@ SHRUNKEN = 1e-3
 SPREAD = record("weight centre width")
 
 
-@compiled
+@compiled_step
 def within_reach(spread: Any, value: float) -> float:
     reach = REACH * spread.width
     clipped: float = min(max(value, spread.centre - reach), spread.centre + reach)
     return clipped
 
 
-@compiled
+@compiled_step
 def update_spread(spread: Any, values: Floats, weights: Floats) -> None:
     extent = 0.0
     for value in values:

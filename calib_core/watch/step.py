@@ -37,6 +37,7 @@ STEP = np.dtype(
         ("budget_a_row", "f8"),
         ("information", "f8"),  # about the sum of p(1 - p): rows, counted by how much they can tell
         ("dispersion", "f8"),
+        ("fit_dispersion", "f8"),  # what the tracker goes by
         ("flagged_share", "f8"),  # of recent rows, those in a drifting segment
         # The labels.
         ("last_outcome", "i8"),

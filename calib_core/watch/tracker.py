@@ -10,7 +10,7 @@ import math
 from typing import Any
 
 from calib_core.arrays import Floats, Ints, Records
-from calib_core.compiled import compiled
+from calib_core.compiled import compiled_step
 from calib_core.watch.spread import within_reach
 from calib_core.watch.step import BLOCK_ROWS, record
 
@@ -37,7 +37,7 @@ TRACKER = record(
 )
 
 
-@compiled
+@compiled_step
 def _guess_a_change(tracker: Any, guesses: Records, spread: Any, step: Any, weight: float) -> None:
     """Replace the least likely guess by one that says the regime begins now, somewhere near the offer."""
     new = guesses[0]
@@ -47,14 +47,16 @@ def _guess_a_change(tracker: Any, guesses: Records, spread: Any, step: Any, weig
     new.weight, new.a, new.b, new.row, new.at = weight, tracker.a, tracker.b, step.row, step.at
     # Clustered outcomes tend to wander, not jump: there, steps are smaller and half the guesses forget.
     tracker.guessed += 1
-    new.keep = 1 - BLOCK_ROWS / WANDERING_MEMORY_ROWS if step.dispersion > 2 and tracker.guessed % 2 else 1.0
-    new.bb = step.dispersion**FIT_DISPERSION_POWER / CHANGE_SIZE**2
+    new.keep = (
+        1 - BLOCK_ROWS / WANDERING_MEMORY_ROWS if step.fit_dispersion > 2 and tracker.guessed % 2 else 1.0
+    )
+    new.bb = step.fit_dispersion**FIT_DISPERSION_POWER / CHANGE_SIZE**2
     new.ab = new.bb * spread.centre
     new.aa = new.bb * (spread.centre**2 + spread.width**2)
     tracker.information_unguessed = 0.0
 
 
-@compiled
+@compiled_step
 def _offer(tracker: Any, guesses: Records, spread: Any, step: Any) -> None:
     """Take the mean of the guesses; drop an intercept that is only noise; never reverse the ranking."""
     total = mended = 0.0
@@ -82,7 +84,7 @@ def _offer(tracker: Any, guesses: Records, spread: Any, step: Any) -> None:
     tracker.a, tracker.b = a, b
 
 
-@compiled
+@compiled_step
 def _learn(
     tracker: Any, guesses: Records, pull_a: float, pull_b: float, aa: float, ab: float, bb: float
 ) -> None:
@@ -102,7 +104,7 @@ def _learn(
             guess.weight *= math.exp(min(max(fit, -100.0), 100.0)) * math.sqrt(before / after)
 
 
-@compiled
+@compiled_step
 def track(
     tracker: Any,
     guesses: Records,
@@ -128,12 +130,14 @@ def track(
         pull_a, pull_b = pull_a + w * residual * z, pull_b + w * residual
         aa, ab, bb = aa + curvature * z * z, ab + curvature * z, bb + curvature
         blunders += w * (abs(residual) > 0.9999)
-    trust = step.dispersion**-FIT_DISPERSION_POWER
+    trust = step.fit_dispersion**-FIT_DISPERSION_POWER
     tracker.scored_a, tracker.scored_b, tracker.gain = tracker.a, tracker.b, gain
     tracker.scored_new_regime = tracker.new_regime
     tracker.gap = math.sqrt(gap / (bb + 1e-9))
     tracker.lead_rows = len(outcomes) + (tracker.lead_rows if tracker.lead > 0 else 0)
-    tracker.lead = max(tracker.lead + gain / math.sqrt(step.dispersion), 0.0) if math.isfinite(gain) else 0.0
+    tracker.lead = (
+        max(tracker.lead + gain / math.sqrt(step.fit_dispersion), 0.0) if math.isfinite(gain) else 0.0
+    )
 
     # Where the offer is certain everywhere and still wrong, its curvature says nothing: begin again.
     reach = tracker.a * spread.width + abs(tracker.a * spread.centre + tracker.b) / 2
@@ -155,7 +159,7 @@ def track(
     _offer(tracker, guesses, spread, step)
 
 
-@compiled
+@compiled_step
 def passes_gate(tracker: Any, guesses: Records, step: Any, alarmed: bool) -> bool:
     """The offer just scored has won on later rows, differs enough to matter, and saw both outcomes.
 

@@ -9,7 +9,7 @@ import math
 from typing import Any
 
 from calib_core.arrays import Floats, Ints, Records
-from calib_core.compiled import compiled
+from calib_core.compiled import compiled_step
 from calib_core.watch.step import record
 
 MEMORY_ROWS = 200
@@ -21,7 +21,7 @@ RECENT_ROWS, STALE_MULTIPLE = 64, 100.0
 TYPICAL_WEIGHT = record("rows mean size_biased recent_largest")
 
 
-@compiled
+@compiled_step
 def _begin(typical: Records, weights: Floats) -> None:
     """Start from the geometric mean, which one enormous weight hardly moves."""
     total, count = 0.0, 0
@@ -34,7 +34,7 @@ def _begin(typical: Records, weights: Floats) -> None:
             each.mean = each.size_biased = math.exp(total / count)
 
 
-@compiled
+@compiled_step
 def _learn(own: Any, weight: float) -> None:
     own.rows += 1
     if weight != own.mean or weight != own.size_biased:
@@ -49,30 +49,40 @@ def _learn(own: Any, weight: float) -> None:
         own.recent_largest = 0.0
 
 
-@compiled
-def effective_weights(typical: Records, served: Floats, outcomes: Ints, weights: Floats, out: Floats) -> None:
-    """Write each row's effective weight to ``out``: exactly 1 where all weights are equal."""
+@compiled_step
+def effective_weights(
+    typical: Records, served: Floats, outcomes: Ints, weights: Floats, out: Floats, neutral: Floats
+) -> None:
+    """Write each row's effective weight to ``out``: exactly 1 where all weights are equal.
+
+    ``neutral`` gets a weight with the same mean that does not depend on the outcome. Variances need it:
+    weighed by ``out``, they would shrink just when lightly weighted outcomes happen to come in a run.
+    """
     if typical[0].mean == 0:
         _begin(typical, weights)
     rows, width = served.shape
     for i in range(rows):
         if not weights[i] > 0:
-            out[i] = 0.0
+            out[i] = neutral[i] = 0.0
             continue
         if width == 1:
-            usual = typical[1].size_biased + served[i, 0] * (typical[0].size_biased - typical[1].size_biased)
+            negative, positive = typical[0].size_biased, typical[1].size_biased
+            usual = positive + served[i, 0] * (negative - positive)
+            sampled = usual / negative / positive
         else:
-            total = weighted = 0.0
+            total = weighted = sampled = 0.0
             for k in range(width):
                 share = served[i, k] * (1 - served[i, k]) ** 2 + 1e-30
                 total += share
                 weighted += share * typical[k].size_biased
+                sampled += served[i, k] / typical[k].size_biased
             usual = weighted / total
         if outcomes[i] < 0:
-            out[i] = min(weights[i] / usual, LARGEST_MULTIPLE)
+            out[i] = neutral[i] = min(weights[i] / usual, LARGEST_MULTIPLE)
             continue
         own = typical[outcomes[i]]
         weight = min(weights[i], LARGEST_MULTIPLE * own.size_biased)
         surprise = abs(outcomes[i] - served[i, 0]) if width == 1 else 1 - served[i, outcomes[i]]
         out[i] = min(weight / usual, LARGEST_RESIDUAL / surprise)
+        neutral[i] = out[i] / (own.size_biased * sampled)
         _learn(own, weight)

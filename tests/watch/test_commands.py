@@ -35,6 +35,29 @@ def test_rollbacks_make_new_versions_and_keep_going_back(registered):
     assert registered.version(6) is None
 
 
+def test_ten_thousand_small_versions_are_kept():
+    watch = Watch.start(1, 0.0)
+    for number in range(1, 10_101):
+        watch.register(Platt(1, number), 0.0, "offline")
+    found = [watch.version(number) for number in range(-1, 10_102)]
+    assert [each for each in found if each] == watch.versions
+    assert [each.version for each in watch.versions] == [0, *range(102, 10_101)]
+    assert watch.version(102).calibrator == Platt(1, 102)
+    with pytest.raises(ValueError, match="version 101 is no longer kept"):
+        watch.rollback(1.0, to=101)
+
+
+def test_large_maps_push_out_only_as_many_versions_as_they_need_room_for():
+    watch, large = Watch.start(1000, 0.0), Vector([1] * 1000, [0] * 1000)
+    for _ in range(300):
+        watch.register(Temperature(2), 0.0, "offline")
+    watch.register(large, 0.0, "offline")
+    assert len(watch.versions) == 302
+    for _ in range(60):
+        watch.register(large, 0.0, "offline")
+    assert [each.version for each in watch.versions] == [0, *range(312, 362)]
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [

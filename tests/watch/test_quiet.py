@@ -80,6 +80,16 @@ def test_false_alarms_stay_within_a_small_budget_even_with_no_tolerance():
     assert 0 < watched(steady(1_000_000), **policy).status().alarms <= 100
 
 
+def test_down_sampled_rows_are_judged_like_unweighted_rows_with_the_same_odds():
+    rng = np.random.default_rng(0)
+    kept = scenarios.kept_rows(rng, rng.normal(-4.5, 1.4, 2_000_000), 100)
+    plain = scenarios.Stream(kept.logits + np.log(100), kept.outcomes)
+    policy = {"events_per_false_alarm": 1000, "seconds_per_false_alarm": 0, "refit": "off"}
+    weighted, unweighted = (watched(each, **policy).status().alarms for each in (kept, plain))
+    assert unweighted > 50
+    assert weighted == pytest.approx(unweighted, rel=0.15)
+
+
 def test_the_budget_by_time_makes_a_busy_model_more_careful():
     delays = []
     for seconds_a_row in (3.0, 0.001):

@@ -137,6 +137,18 @@ def test_a_refit_for_a_passing_drift_is_rolled_back():
     assert rolled_back >= 6
 
 
+def test_a_passing_drift_among_clusters_brings_no_flood_of_versions():
+    versions = 0
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        stream = scenarios.clustered(rng, 200_000, 100, 0.5)
+        passing = 1.2 * (np.arange(200_000) // 3000 == 10)
+        watch = watched(scenarios.draw(rng, stream.logits, to_logits(stream.truth) + passing))
+        assert watch.status().promotions >= 1
+        versions += watch.current.version
+    assert versions < 4 * 30
+
+
 def test_a_bad_registered_map_is_rolled_back():
     watch = Watch.start(1, 0.0)
     watch.register(Platt(1, 1), 0.0, "a mistake")
@@ -161,9 +173,8 @@ def test_state_stays_small():
     assert len(encode(watched(scenarios.SOUND["steady"](rng, 100_000)))) < 70_000
     logits = usual_logits(rng, 1_500_000)
     restless = watched(scenarios.draw(rng, logits, logits + np.arange(len(logits)) // 6000 % 2 * 2))
-    assert restless.current.version > 300
-    assert restless.versions[0].version == 0
-    assert len(encode(restless)) < 250_000
+    assert restless.current.version > 100
+    assert len(encode(restless)) < 150_000 + 400 * len(restless.versions)
 
 
 def test_old_incidents_are_dropped():
