@@ -243,7 +243,7 @@ SECTIONS = {
 }
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
-parser.add_argument("--events", type=int, default=4_000_000)
+parser.add_argument("--events", type=int, default=3_000_000)
 parser.add_argument("--ids", type=int, default=20_000_000)
 parser.add_argument("--pathway", metavar="PYTHON", help="a Python that has Pathway, to time it too")
 arguments = parser.parse_args()
