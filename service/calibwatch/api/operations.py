@@ -34,11 +34,12 @@ def operation_routes(worker: Worker, router: Router, settings: Settings) -> APIR
     def metrics() -> Response:
         """Prometheus text. Each model is exported by the one worker that owns it."""
         worker.wait_for_round(SCRAPE_WAIT_SECONDS)
-        gauges = Gauges(time.time())
-        for owned in worker.locked_in_turn():
-            for name, model in owned.state.models.items():
-                gauges.add(name, model, owned.state.policies.of(name))
-        text = b"".join([generate_latest(worker.meters.registry), *gauges.text()])
+        with worker.right_of_way:
+            gauges = Gauges(time.time())
+            for owned in worker.locked_in_turn():
+                for name, model in owned.state.models.items():
+                    gauges.add(name, model, owned.state.policies.of(name))
+            text = b"".join([generate_latest(worker.meters.registry), *gauges.text()])
         return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")
 
     @routes.get("/healthz")

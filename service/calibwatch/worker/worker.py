@@ -50,6 +50,8 @@ class Worker:
         self._broken: dict[int, tuple[str, float]] = {}
         self._warm, self._drained = threading.Event(), threading.Event()
         self._round_done = threading.Condition()
+        self.right_of_way = threading.Lock()
+        """While a scrape holds it the engine waits between partitions, and leaves it the processor."""
         self._wanted = threading.Event()
         self._models_touched, self._is_behind = 0, False
         self._ticked_at = 0.0
@@ -192,6 +194,8 @@ class Worker:
         self._is_behind = any(map(_is_large, arrived.values()))
         failure = None
         for number, owned in self.owned.items():
+            with self.right_of_way:
+                pass
             try:
                 with self._guarding(number):
                     owned.apply(arrived.pop(number, []))
