@@ -14,7 +14,7 @@ from calib_core.sums import COUNT, N_SUMS, WEIGHT, Sampling, bin_means, binned_m
 from calib_core.unbinned import unbinned_measures
 
 Report = dict[str, Any]
-_BRIER_TERMS = (
+BRIER_TERMS = (
     "brier",
     "reliability",
     "resolution",
@@ -74,7 +74,7 @@ def _over_classes(top_label: Report, classes: list[Report], names: Sequence[Hash
     def total(name: str, divisor: int = 1) -> float | None:
         return math.fsum(values(name)) / divisor if values(name) else None
 
-    summed: Report = {name: total(name) for name in _BRIER_TERMS}
+    summed: Report = {name: total(name) for name in BRIER_TERMS}
     of_one_channel = ("log_loss", "certain_and_wrong")
     return {
         **summed,

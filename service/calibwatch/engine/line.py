@@ -52,17 +52,18 @@ class Line:
         self, rows: Columns, changes: Records, clocks: Ints, settings: ModelSettings
     ) -> list[tuple[int, int]]:
         """Show settled rows to the watch. Returns (event, version) for each change of the current map."""
+        logits = logits_of(rows.values, rows.rows["flags"])
         if rows.segments.shape[1]:
             debts = self.head.segment_debts
             if (more := int(rows.segments.max()) + 1 - len(debts)) > 0:
                 debts = self.head.segment_debts = np.append(debts, np.zeros(more))
-            logits = logits_of(rows.values, rows.rows["flags"]).reshape(rows.values.shape)
-            hide_unfair_segments(debts, rows.segments, logits, np.ascontiguousarray(changes["sign"]))
+            signs = np.ascontiguousarray(changes["sign"])
+            hide_unfair_segments(debts, rows.segments, logits.reshape(rows.values.shape), signs)
         if not changes["sign"].all():
             kept = changes["sign"].nonzero()[0]
-            rows, changes = rows.take(kept), changes[kept]
+            rows, changes, logits = rows.take(kept), changes[kept], logits[kept]
         settled = Settled(
-            logits_of(rows.values, rows.rows["flags"]),
+            logits,
             np.ascontiguousarray(changes["outcome"]),
             _weights(rows),
             np.ascontiguousarray(rows.rows["time"]),

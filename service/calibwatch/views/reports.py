@@ -4,6 +4,7 @@ import numpy as np
 
 from calib_core import report_from_cells
 from calib_core.arrays import Floats
+from calib_core.assemble import BRIER_TERMS
 from calib_core.cells import COARSE_EDGES, EDGES
 from calib_core.sums import binned_measures
 from calibwatch.engine.line import Line
@@ -16,8 +17,7 @@ from calibwatch.views.labels import label_view
 from calibwatch.views.plain import View, rfc3339
 
 _COARSE_CELLS = len(COARSE_EDGES) - 1
-BRIER_TERMS = ("brier", "reliability", "resolution", "uncertainty")
-_OVER_TIME = (*BRIER_TERMS, "ece", "log_loss")
+_OVER_TIME = ("brier", "reliability", "resolution", "uncertainty", "ece", "log_loss")
 _PER_SEGMENT = ("brier", "ece", "ece_noise_floor", "base_rate", "mean_score")
 
 
