@@ -1,13 +1,11 @@
 """librdkafka's mock cluster: the real wire protocol on loopback, so other processes can connect to it."""
 
-import select
 import socket
-import socketserver
 import struct
-import threading
-from contextlib import suppress
 
 import pytest
+
+from tests.support.proxy import Proxy, Relay
 
 confluent_kafka = pytest.importorskip("confluent_kafka", reason="needs the kafka extra")
 
@@ -50,47 +48,22 @@ class MockKafka:
         self.close()
 
 
-class ControllerFront(socketserver.ThreadingTCPServer):
-    """A proxy that shows a one-broker mock as a cluster with a controller, which the mock lacks.
+class ControllerFront(Proxy):
+    """Shows a one-broker mock as a cluster with a controller, which the mock lacks.
 
-    It keeps its cluster id when ``mock`` is replaced, so a second mock stands for topics made again.
+    Every front gives the same cluster id, so a second mock stands for topics made again.
     """
 
-    daemon_threads = True
-
     def __init__(self, mock):
-        super().__init__(("127.0.0.1", 0), _Relay)
-        self.mock = mock
-        self.brokers = f"127.0.0.1:{self.server_address[1]}"
+        super().__init__(mock.ports[0], _Rewriter)
+        self.cluster_id = mock.cluster_id.encode()
+        self.brokers = f"127.0.0.1:{self.port}"
 
-    def rewrite(self, reply):
-        name = self.mock.cluster_id.encode()
+
+class _Rewriter(Relay):
+    def read_reply(self, upstream):
+        size, name = upstream.recv(4, socket.MSG_WAITALL), self.server.cluster_id
+        reply = upstream.recv(int.from_bytes(size), socket.MSG_WAITALL)
         reply = reply.replace(name + struct.pack(">i", 0), b"c" * len(name) + struct.pack(">i", 1))
-        behind, front = (struct.pack(">i", port) for port in (self.mock.ports[0], self.server_address[1]))
-        return reply.replace(b"127.0.0.1" + behind, b"127.0.0.1" + front)
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
-
-
-class _Relay(socketserver.BaseRequestHandler):
-    def handle(self):
-        with (
-            suppress(OSError),
-            socket.create_connection(("127.0.0.1", self.server.mock.ports[0])) as upstream,
-        ):
-            while True:
-                if select.select([self.request, upstream], [], [])[0][0] is self.request:
-                    if not (data := self.request.recv(1 << 20)):
-                        return
-                    upstream.sendall(data)
-                elif size := upstream.recv(4, socket.MSG_WAITALL):
-                    reply = upstream.recv(int.from_bytes(size), socket.MSG_WAITALL)
-                    self.request.sendall(size + self.server.rewrite(reply))
-                else:
-                    return
+        behind, front = (struct.pack(">i", port) for port in (self.server.target_port, self.server.port))
+        return size + reply.replace(b"127.0.0.1" + behind, b"127.0.0.1" + front)

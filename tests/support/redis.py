@@ -3,12 +3,8 @@
 All three are context managers, and have a ``url`` for the ``store`` and ``stream_url`` settings.
 """
 
-import select
 import signal
-import socket
-import socketserver
 import subprocess
-import threading
 from contextlib import ExitStack, suppress
 from urllib.parse import quote
 
@@ -18,6 +14,7 @@ from redis.crc import key_slot
 from redis.retry import Retry
 
 from tests.support.programs import free_port, require, wait_until
+from tests.support.proxy import Proxy, Relay
 
 
 class RedisServer:
@@ -177,15 +174,12 @@ def _cluster(server, *arguments):
     return server.client.execute_command("CLUSTER", *arguments)
 
 
-class ReplyDropper(socketserver.ThreadingTCPServer):
+class ReplyDropper(Proxy):
     """A proxy to a plain RedisServer. The server runs a marked request, but its caller never hears."""
 
-    daemon_threads = True
-
     def __init__(self, server):
-        super().__init__(("127.0.0.1", 0), _Relay)
-        self.target_port = server.port
-        self.url = server.url.replace(f":{server.port}", f":{self.server_address[1]}")
+        super().__init__(server.port, _Dropper)
+        self.url = server.url.replace(f":{server.port}", f":{self.port}")
         self.markers = []
         self.dropped = 0
 
@@ -200,30 +194,16 @@ class ReplyDropper(socketserver.ThreadingTCPServer):
                 return True
         return False
 
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
-        return self
 
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
+class _Dropper(Relay):
+    doomed = False
 
+    def read_request(self, client):
+        request = super().read_request(client)
+        self.doomed = self.doomed or self.server.take_marker(request)
+        return request
 
-class _Relay(socketserver.BaseRequestHandler):
-    def handle(self):
-        doomed = False
-        with suppress(OSError), socket.create_connection(("127.0.0.1", self.server.target_port)) as upstream:
-            for side in (self.request, upstream):
-                side.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            while True:
-                sender = select.select([self.request, upstream], [], [])[0][0]
-                if not (data := sender.recv(1 << 20)):
-                    return
-                if sender is self.request:
-                    doomed = doomed or self.server.take_marker(data)
-                    upstream.sendall(data)
-                elif doomed:
-                    self.server.dropped += 1
-                    return
-                else:
-                    self.request.sendall(data)
+    def read_reply(self, upstream):
+        reply = super().read_reply(upstream)
+        self.server.dropped += self.doomed
+        return b"" if self.doomed else reply
