@@ -31,7 +31,7 @@ def reader(kafka):
         yield start
 
 
-def collect(sources, wanted):
+def collect(sources, wanted, settled=lambda: True):
     """Poll until ``wanted`` different messages came; returns each by its origin and position."""
     seen = {}
 
@@ -41,7 +41,7 @@ def collect(sources, wanted):
                 for origin, positions, messages in source.poll(0.05):
                     assert positions == sorted(set(positions))
                     seen.update(zip([(origin, at) for at in positions], messages, strict=True))
-        return len(seen) >= wanted
+        return len(seen) >= wanted and settled()
 
     wait_until(enough, interval=0)
     return seen
@@ -73,13 +73,14 @@ def test_a_rebalance_hands_over_what_was_not_acknowledged(kafka, reader):
     first = reader()
     collect([first], 4)
     first.acknowledge()
+    wait_until(lambda: kafka.committed("events") == 4)
     for partition in range(4):
         kafka.send("events", [b"in hand"], partition)
     in_hand = collect([first], 4)
 
     second = reader()
-    assert collect([first, second], 4) == in_hand
-    assert (first.lag(), second.lag()) == (2, 2)
+    # The group may take more than one round to settle on two partitions each.
+    assert collect([first, second], 4, lambda: (first.lag(), second.lag()) == (2, 2)) == in_hand
     first.acknowledge()
     wait_until(lambda: kafka.committed("events") >= 6)
     assert kafka.committed("events") == 6
