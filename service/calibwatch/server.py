@@ -95,18 +95,23 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def _configure_logs(level: str) -> None:
-    """One JSON object a line on standard error, from this program and its libraries alike."""
+    """One JSON object a line on standard error, from this program and its libraries alike.
+
+    All go through ``logging``, which drops a line that it cannot write: a full disk must not end a thread.
+    """
     steps: list[structlog.typing.Processor] = [
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso"),
         structlog.processors.format_exc_info,
     ]
     structlog.configure(
-        processors=[*steps, structlog.processors.JSONRenderer()],
+        processors=[*steps, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=structlog.stdlib.LoggerFactory(),
     )
     handler = logging.StreamHandler()
     renderer = structlog.processors.JSONRenderer()
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(renderer, foreign_pre_chain=steps))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("calibwatch").setLevel(level.upper())
+    logging.raiseExceptions = False

@@ -1,6 +1,7 @@
 import contextlib
 import resource
 import sqlite3
+from pathlib import Path
 
 import pytest
 
@@ -61,6 +62,14 @@ def test_a_full_disk(service):
     assert_refuses_but_serves(running, calibrator)
     resource.prlimit(running.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
     the_rest(running)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux, for a file that is always full")
+def test_logs_that_cannot_be_written_stop_nothing(tmp_path):
+    with contextlib.closing(Service(tmp_path)) as running:
+        running.launch(log=Path("/dev/full")).wait_until_ready()
+        first_part(running)
+        the_rest(running)
 
 
 def test_a_full_log_answers_429_until_it_is_counted(service):

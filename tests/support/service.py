@@ -25,19 +25,21 @@ class Service:
         self.http = httpx.Client(base_url=self.url, headers=headers, timeout=120, trust_env=False)
         self.process = None
 
-    def launch(self):
+    def launch(self, log=None):
         variables = {f"CALIBWATCH_{name.upper()}": str(value) for name, value in self.settings.items()}
-        with self.log.open("a") as log:
+        with (log or self.log).open("a") as output:
             self.process = subprocess.Popen(
                 [sys.executable, "-m", "calibwatch", "serve", "--config", str(self.config)],
                 env=os.environ | variables,
-                stdout=log,
-                stderr=log,
+                stdout=output,
+                stderr=output,
             )
         return self
 
     def start(self):
-        self.launch()
+        return self.launch().wait_until_ready()
+
+    def wait_until_ready(self):
         wait_until(self.ready, timeout=120)
         return self
 
