@@ -111,6 +111,20 @@ def test_declared_names_that_are_numbers_are_not_taken_for_indexes():
     assert (batch.events["outcome"][:2].tolist(), list(rejections)) == ([0, 2], [2])
 
 
+@pytest.mark.parametrize("way_in", WAYS_IN)
+def test_true_and_false_name_the_classes_of_those_names(way_in):
+    policies = Policies(default=ModelSettings(classes=["True", "False", "unsure"]))
+    events = [{"id": 1, "outcome": label} for label in (True, 1, False, 0, "true", "unsure")]
+    assert check(way_in(events), policies).batch.events["outcome"].tolist() == [0, 1, 1, 0, 0, 2]
+
+
+@pytest.mark.parametrize("way_in", WAYS_IN)
+def test_a_segment_is_named_the_same_whatever_shares_its_batch(way_in):
+    batch, _ = check(way_in([GOOD | {"segments": {"new": value}} for value in (True, 1, 1.0, 0, False)]))
+    names = [batch.names["segments"][place] for place in batch.events["segments"]]
+    assert names == ["new:true", "new:1", "new:1", "new:0", "new:false"]
+
+
 def test_redis_fields_are_read_from_text():
     plain = {"id": "007", "score": "0.25", "outcome": "true", "timestamp": "1588334400"}
     nested = {"model": "k", "scores": "[0.5, 0.5]", "outcome": "1", "segments": '{"a": "b"}', "weight": ""}

@@ -80,7 +80,11 @@ def index(field: str, value: Any) -> int:
 
 
 def outcome(value: Any) -> int | str:
-    return text("outcome", value) if isinstance(value, str) else index("outcome", value)
+    """True and false stay what they are, since a model may have classes of those names."""
+    if isinstance(value, str):
+        return text("outcome", value)
+    value = plain(value)
+    return value if isinstance(value, bool) else index("outcome", value)
 
 
 def instant(value: Any) -> float:

@@ -13,7 +13,7 @@ from calibwatch.intake import batch as layout
 from calibwatch.intake.batch import EVENT, NO_OUTCOME, Batch, factorize, misfit_reason, misfits
 from calibwatch.intake.decode import excerpt
 from calibwatch.intake.keys import set_keys
-from calibwatch.intake.names import class_index, model_name, segment_names, version_name
+from calibwatch.intake.names import TRUTH_WORDS, class_index, model_name, segment_names, version_name
 from calibwatch.intake.schema import MAX_CLASSES, SCORE_FIELDS, Columns
 from calibwatch.settings import Policies
 
@@ -93,7 +93,12 @@ class _Check:
 
     def distinct(self, field: str) -> tuple[Ints, list[Any]]:
         column = self.fields.get(field)
-        return factorize(column) if isinstance(column, list) else (np.zeros(self.size, np.uint32), [column])
+        if not isinstance(column, list):
+            return np.zeros(self.size, np.uint32), [column]
+        places, table = factorize(column)
+        if field == "segments" and any(value in (0, 1) for pairs in table for _, value in pairs):
+            return _distinct_as_written(column)
+        return places, table
 
     def numbers(self, column: list[Any]) -> tuple[Floats, Bools]:
         """A column's numbers, and which of them were given: a NaN was, a null was not."""
@@ -167,13 +172,9 @@ class _Check:
         return widths, values
 
     def read_outcomes(self) -> None:
-        try:
-            places: Ints = np.frombuffer(bytes(self.fields["outcome"]), np.uint8)
-            labels: Iterable[Any] = range(int(places.max(initial=0)) + 1)
-        except (KeyError, TypeError, ValueError):  # not all are small class indexes
-            places, labels = self.distinct("outcome")
         declared = [settings.classes for settings in map(self.rules.policies.of, self.names["model"])]
         by_model, lists = factorize(declared)
+        places, labels = self.distinct_labels(chain.from_iterable(lists))
         outcomes = np.full(self.size, NO_OUTCOME, np.int16)
         for number, classes in enumerate(lists):
             table = np.array([class_index(label, classes) for label in labels], np.int16)
@@ -186,6 +187,15 @@ class _Check:
             f"an event needs an outcome, or one of {', '.join(SCORE_FIELDS)}",
         )
         self.events["outcome"] = outcomes
+
+    def distinct_labels(self, classes: Iterable[str]) -> tuple[Ints, Iterable[Any]]:
+        if "outcome" in self.fields and any(name.lower() in TRUTH_WORDS for name in classes):
+            return _distinct_as_written(self.fields["outcome"])
+        try:
+            indexes = np.frombuffer(bytes(self.fields["outcome"]), np.uint8)
+        except (KeyError, TypeError, ValueError):  # not all are small class indexes
+            return self.distinct("outcome")
+        return indexes, range(int(indexes.max(initial=0)) + 1)
 
     def label_reason(self, index: int, declared: list[tuple[str, ...]]) -> str:
         label, classes = excerpt(self.fields["outcome"][index]), declared[self.events["model"][index]]
@@ -262,6 +272,12 @@ class _Check:
             waits = (places == models.index(name)) & (self.events["width"] > 0)
             reason = full_reason(rules.policies.of(name).max_ids)
             self.reject(waits & (self.flags & layout.HAS_ID > 0), "limit", reason)
+
+
+def _distinct_as_written(column: list[Any]) -> tuple[Ints, list[Any]]:
+    """Slower, but keeps true apart from 1 and false from 0, which Python takes for equal."""
+    places, texts = factorize(list(map(repr, column)))
+    return places, [column[first] for first, _ in layout.first_appearances(places, len(texts))]
 
 
 def _allowed_values(field: str, values: Floats) -> tuple[str, Bools]:
