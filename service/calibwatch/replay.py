@@ -16,7 +16,7 @@ from calibwatch.intake.batch import Batch
 from calibwatch.intake.decode import columns_of
 from calibwatch.intake.schema import FIELD_TYPES
 from calibwatch.intake.validate import EARLIEST_TIME, Rules, validate
-from calibwatch.settings import Policies, Settings
+from calibwatch.settings import Settings
 from calibwatch.views.history import incident_view, version_view
 from calibwatch.views.plain import View
 from calibwatch.views.reports import report_view
@@ -44,9 +44,9 @@ class Replay:
         clock = EARLIEST_TIME
         for rows in table.iter_slices(ROWS_AT_ONCE):
             widths = {name: model.ledger.width for name, model in self._models.items()}
-            # The reader has turned labels into class indexes already.
-            rules = Rules(Policies(), self._settings.max_models, self._settings.max_clock_skew, widths)
-            batch, rejections = validate(columns_of(_fields(rows)), rules, self._now)
+            rules = Rules(self._policies, self._settings.max_models, self._settings.max_clock_skew, widths)
+            columns = columns_of(_fields(rows))._replace(outcomes_are_indexes=True)
+            batch, rejections = validate(columns, rules, self._now)
             reasons = {index: why.reason for index, why in rejections.items()}
             received = batch.events["time"].copy()
             received[list(rejections)] = EARLIEST_TIME  # a rejected row's time must not move the clock

@@ -41,6 +41,13 @@ def test_fit_writes_no_harmful_map(run, save, tmp_path, content, method, cause):
     assert (result.code, cause in result.err, (tmp_path / "map.json").exists()) == (1, True, False)
 
 
+def test_labels_that_are_numbers_are_not_read_twice(run, save, service):
+    live = service('classes = ["1", "2"]')
+    path = save("score,outcome\n0.8,2\n0.3,1\n0.6,2\n")
+    assert "accepted 3 events" in run("send", path, "--url", live.url, "--classes", "1,2").out
+    assert live.get("/v1/models/default/report")["brier"] == pytest.approx(0.29 / 3)
+
+
 def test_a_file_goes_into_the_service_and_its_fitted_map_is_served(run, save, service, tmp_path):
     live = service()
     table = overconfident().with_columns(id=pl.int_range(pl.len()), land=pl.lit("KR"))

@@ -45,8 +45,12 @@ def event_routes(inlet: Inlet, log: Log, settings: Settings) -> APIRouter:
         return await take(request, decode_events, JSON, JSON_LINES)
 
     @routes.post("/batches", status_code=202, openapi_extra=takes(ColumnBatch))
-    async def send_columns(request: Request) -> Response:
+    async def send_columns(request: Request, outcomes_are_indexes: bool = False) -> Response:
         """The same events as columns: the fastest way in."""
-        return await take(request, decode_columns, JSON)
+
+        def decode(body: bytes) -> Columns:
+            return decode_columns(body)._replace(outcomes_are_indexes=outcomes_are_indexes)
+
+        return await take(request, decode, JSON)
 
     return routes

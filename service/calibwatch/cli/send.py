@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from calibwatch.cli.file_options import File, reads_files
@@ -28,7 +29,7 @@ def send(file: File, options: "ReadOptions", url: Url = DEFAULT_URL, token: Toke
         with progress_bar("Sending", wanted=table.height > 100_000) as show:
             for lines, body in batches(table):
                 try:
-                    answer = _post(remote, body)
+                    answer = _post(remote, body, outcomes_are_indexes=bool(options.classes))
                 except CalibwatchError as error:
                     raise CalibwatchError(
                         f"{error} (stopped after {done:,} of {table.height:,} rows; "
@@ -46,12 +47,13 @@ def send(file: File, options: "ReadOptions", url: Url = DEFAULT_URL, token: Toke
     print(f"The service accepted {accepted:,} event{'s' * (accepted > 1)}.")
 
 
-def _post(remote: Remote, body: bytes) -> Any:
+def _post(remote: Remote, body: bytes, **params: bool) -> Any:
     """Every try has the same key, so a batch whose answer was lost counts once."""
     headers = {"Content-Type": "application/json", "Idempotency-Key": uuid.uuid4().hex}
+    post = partial(remote.request, "POST", "/v1/batches", content=body, headers=headers, params=params)
     for pause in RETRY_PAUSES_SECONDS:
         try:
-            return remote.request("POST", "/v1/batches", content=body, headers=headers)
+            return post()
         except (OverloadedError, UnavailableError):
             time.sleep(pause)
-    return remote.request("POST", "/v1/batches", content=body, headers=headers)
+    return post()

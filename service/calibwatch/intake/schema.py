@@ -45,3 +45,5 @@ class Columns(NamedTuple):
     size: int
     fields: dict[str, Any]
     malformed: dict[int, tuple[str, str]]
+    outcomes_are_indexes: bool = False
+    """Even for a model whose declared labels are numbers."""

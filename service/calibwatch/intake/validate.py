@@ -65,7 +65,7 @@ def full_reason(max_ids: int) -> str:
 
 class _Check:
     def __init__(self, columns: Columns, rules: Rules, now: float) -> None:
-        self.size, self.fields, malformed = columns
+        self.size, self.fields, malformed, self.outcomes_are_indexes = columns
         self.rules, self.now = rules, now
         self.events = np.zeros(self.size, EVENT)
         self.flags = np.zeros(self.size, np.uint8)
@@ -172,7 +172,8 @@ class _Check:
         return widths, values
 
     def read_outcomes(self) -> None:
-        declared = [settings.classes for settings in map(self.rules.policies.of, self.names["model"])]
+        models = map(self.rules.policies.of, self.names["model"])
+        declared = [() if self.outcomes_are_indexes else settings.classes for settings in models]
         by_model, lists = factorize(declared)
         places, labels = self.distinct_labels(chain.from_iterable(lists))
         outcomes = np.full(self.size, NO_OUTCOME, np.int16)
