@@ -81,7 +81,10 @@ def check_length(name: str, shape: tuple[int, ...], rows: int) -> None:
 
 
 def is_missing(label: object) -> bool:
-    return label is None or (isinstance(label, float) and label != label)
+    try:
+        return label is None or bool(label != label)
+    except TypeError:  # pandas' NA, which will not say
+        return True
 
 
 def _weights(weights: ArrayLike, rows: int) -> Floats:

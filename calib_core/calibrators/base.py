@@ -108,6 +108,7 @@ def _plain(value: object) -> object:
 
 
 def clip_one(score: float) -> float:
+    score = float(score)  # in 32 bits, the upper bound would be 1
     if EPSILON <= score <= _ALMOST_ONE:
         return score
     if 0 <= score <= 1:

@@ -74,6 +74,8 @@ def test_an_event_is_what_it_was_when_logged(stub, client):
         ({"id": uuid.UUID(int=1)}, {"id": "00000000-0000-0000-0000-000000000001"}),
         ({"outcome": np.True_}, {"outcome": 1}),
         ({"outcome": np.float64(0)}, {"outcome": 0}),
+        ({"outcome": -1}, {"outcome": -1}),
+        ({"timestamp": np.datetime64(1500, "ms").astype("datetime64[ns]")}, {"timestamp": 1.5}),
         ({"segments": {"tier": np.int8(2), "new": True}}, {"segments.tier": "2", "segments.new": "true"}),
         ({"segments": {"country": math.nan, "city": None}}, {"score": 0.5}),
     ],
@@ -105,7 +107,7 @@ def test_a_bad_value_raises_nothing_and_costs_only_its_own_event(stub, client):
         model.log_prediction(**{"id": "bad", "score": 0.5} | bad)
         model.serve(number, 0.5)
         assert client.stats().invalid == 2 * (number + 1), number
-    for outcome in (math.nan, 0.5, -1, None, Unprintable()):
+    for outcome in (math.nan, 0.5, 2**70, None, Unprintable()):
         model.log_outcome("bad", outcome)
     model.log_outcome(None, 1)
     model.log_outcome("bad", 1, timestamp=math.nan)

@@ -237,6 +237,7 @@ def test_the_largest_parameters_do_not_overflow(calibrator):
         *calibrator.apply_logits([-np.inf, 0, np.inf]),
         calibrator.apply_one(0),
         calibrator.apply_one(1),
+        calibrator.apply_one(np.float32(1)),
     ]
     assert 0 < min(served) <= max(served) < 1
 

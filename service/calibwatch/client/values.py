@@ -13,6 +13,7 @@ from uuid import UUID
 import numpy as np
 
 from calib_core.arrays import Floats
+from calib_core.rows import is_missing
 from calib_core.scores import checked_scores
 
 # The service takes no longer id or name, and one huge value would slip past the buffer's bound.
@@ -80,16 +81,22 @@ def index(field: str, value: Any) -> int:
 
 
 def outcome(value: Any) -> int | str:
-    """True and false stay what they are, since a model may have classes of those names."""
+    """True, false and -1 stay what they are, since a model may have classes of those names."""
     if isinstance(value, str):
         return text("outcome", value)
     value = plain(value)
-    return value if isinstance(value, bool) else index("outcome", value)
+    if isinstance(value, int) and abs(value) < 2**31:
+        return value
+    if not (result := number("outcome", value)).is_integer() or abs(result) >= 2**31:
+        raise ValueError(f"outcome must be a whole number or a label, got {result}")
+    return int(result)
 
 
 def instant(value: Any) -> float:
     """Epoch seconds. A time without a zone is UTC, as it is everywhere else in calibwatch."""
-    if isinstance(value, datetime):
+    if isinstance(value, np.datetime64):
+        value = (value - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    elif isinstance(value, datetime):
         return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
     return number("timestamp", value)
 
@@ -99,5 +106,5 @@ def segments(value: Mapping[Any, Any]) -> dict[str, str]:
     return {
         text("a segment's name", name): text("a segment's value", each)
         for name, each in value.items()
-        if each is not None and each == each
+        if type(each) is str or not is_missing(each)
     }
