@@ -30,6 +30,12 @@ class Choice:
     refused: dict[str, str]
     """The methods that could not be chosen, and why."""
 
+    @property
+    def ranking_is_lost(self) -> bool:
+        """The scores fit best if turned round or ignored, so the chosen map does not mend them."""
+        is_mended = (self.calibrator.classes or 1) > 1 or self.calibrator.method == "temperature"
+        return _REVERSES in self.refused.values() and not is_mended
+
 
 def fit(
     method: str,

@@ -10,7 +10,7 @@ import polars as pl
 from calib_core.arrays import Ints
 from calibwatch.engine.model import Model
 from calibwatch.files import Problems, ReadOptions, read_events
-from calibwatch.files.batches import in_time_order
+from calibwatch.files.batches import in_time_order, one_table, with_outcomes_dated
 from calibwatch.files.layout import SEGMENT
 from calibwatch.intake.batch import Batch
 from calibwatch.intake.decode import columns_of
@@ -34,18 +34,19 @@ class Replay:
 
     def run(self, paths: Sequence[Path], options: ReadOptions) -> None:
         """Rows are taken oldest first, each received at its timestamp."""
-        table = in_time_order(
+        chunks = (
             chunk.drop("calibrator_version", strict=False).with_columns(file=number)
             for number, path in enumerate(paths)
             for chunk in read_events(path, options, self._problems)
         )
+        table = in_time_order(with_outcomes_dated(one_table(chunks, self._problems)))
         if "timestamp" in table.columns:
             table = table.with_columns(pl.col("timestamp").forward_fill())
         clock = EARLIEST_TIME
         for rows in table.iter_slices(ROWS_AT_ONCE):
             widths = {name: model.ledger.width for name, model in self._models.items()}
             rules = Rules(self._policies, self._settings.max_models, self._settings.max_clock_skew, widths)
-            columns = columns_of(_fields(rows))._replace(outcomes_are_indexes=True)
+            columns = columns_of(_fields(rows))._replace(indexes_of=())
             batch, rejections = validate(columns, rules, self._now)
             reasons = {index: why.reason for index, why in rejections.items()}
             received = batch.events["time"].copy()

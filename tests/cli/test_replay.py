@@ -108,3 +108,20 @@ def test_model_versions_are_kept_apart_and_names_stay_text_in_a_spreadsheet(tmp_
     assert list(replay(source, "--served-out", tmp_path / "out.csv")[0]) == ["=1+1@a", "=1+1@b"]
     rows = list(csv.reader((tmp_path / "out.csv").read_text().splitlines()))
     assert rows[1:] == [["'=1+1@a", "'@x", "0.2"], ["'=1+1@b", "-5", "0.4"]]
+
+
+def test_an_outcomes_weight_counts_as_it_does_in_a_report(tmp_path):
+    path = tmp_path / "halves.csv"
+    path.write_text("id,score,outcome,weight\na,0.2,,\nb,0.6,,\na,,0,9\nb,,1,1\n")
+    report = json.loads(CliRunner().invoke(app, ["report", "--json", str(path)]).stdout)
+    for found in (report, replay(path)[0]["default"]["raw"]):
+        assert (found["base_rate"], found["brier"]) == pytest.approx((0.1, 0.052))
+
+
+def test_outcomes_without_times_meet_their_predictions_and_repeated_ids_are_noted(tmp_path):
+    scores, outcomes = traffic(0, 200)
+    ids = np.minimum(np.arange(200), 197)
+    predictions = write(tmp_path / "p.csv", id=ids, score=scores, t=START + 86400 * np.arange(200))
+    models, notes = replay(predictions, write(tmp_path / "o.csv", id=ids, outcome=outcomes), "--time", "t")
+    assert models["default"]["raw"]["n"] == 198
+    assert "repeat an id, counted once: 2." in notes

@@ -32,6 +32,7 @@ def test_fit_finds_the_map_and_prefers_the_simplest(run, save):
     ("content", "method", "cause"),
     [
         ("logit,outcome\n" + "2,1\n2,0\n2,0\n2,0\n-2,1\n-2,1\n-2,1\n-2,0\n", "platt", "ranking"),
+        ("score,outcome\n" + "0.9,0\n0.1,1\n" * 40 + "0.9,1\n0.1,0\n" * 9, "auto", "ranking"),
         ("score,outcome\n0.2,1\n0.7,1\n", "auto", "class"),
         ("score,outcome\n0.2,0\n0.7,1\n", "plat", "must be one of"),
     ],
@@ -46,6 +47,8 @@ def test_labels_that_are_numbers_are_not_read_twice(run, save, service):
     path = save("score,outcome\n0.8,2\n0.3,1\n0.6,2\n")
     assert "accepted 3 events" in run("send", path, "--url", live.url, "--classes", "1,2").out
     assert live.get("/v1/models/default/report")["brier"] == pytest.approx(0.29 / 3)
+    swapped = run("send", path, "--url", live.url, "--classes", "2,1")
+    assert (swapped.code, '["1","2"], in that order' in swapped.err) == (1, True)
 
 
 def test_a_file_goes_into_the_service_and_its_fitted_map_is_served(run, save, service, tmp_path):

@@ -1,7 +1,11 @@
 """What cells mean, and what is refused as ambiguous."""
 
+import io
+import uuid
 from datetime import UTC, datetime
 
+import numpy as np
+import polars as pl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -21,7 +25,8 @@ TIMES = {
     "2024-03-25": MIDNIGHT,
     "25.03.2024 12:00": NOON,
     "25/3/24": MIDNIGHT,
-    "25-03-24 12:00:00": NOON,
+    "25-03-2024 12:00:00": NOON,
+    "25-Mar-24": MIDNIGHT,
     "25 Mar 2024": MIDNIGHT,
     "25-Mar-2024 12:00:00": NOON,
     "March 25, 2024": MIDNIGHT,
@@ -40,7 +45,14 @@ def times(read, *cells, **options):
 
 @pytest.mark.parametrize(
     ("cell", "seconds"),
-    [*TIMES.items(), ("3/25/2024 12:00 PM", NOON), ("20240325", MIDNIGHT), ("45376.5", NOON)],
+    [
+        *TIMES.items(),
+        ("3/25/2024 12:00 PM", NOON),
+        ("20240325", MIDNIGHT),
+        ("202403251200", NOON),
+        ("20240325120000", NOON),
+        ("45376.5", NOON),
+    ],
 )
 def test_times(read, cell, seconds):
     assert times(read, cell) == [seconds]
@@ -93,6 +105,15 @@ def test_every_bad_row_is_counted_and_few_are_kept(read):
     [
         ("score\n83\n0.5\n30\n12\n", "--percent", {"percent": True}, {"score": 0.83}),
         ("score\n-2\n0.5\n3\n-1\n", "--logit", {"logit": ("score",)}, {"logit": -2}),
+        ("score,timestamp\n.5,25-03-24\n", "--day-first", {"day_first": True}, {"timestamp": MIDNIGHT}),
+        ("score,timestamp\n.5,noon\n.5,one\n.5,two\n.5,1\n", "--time", {"time": ""}, {"score": 0.5}),
+        ("score,id\n.5,1.23457E+15\n", "--id", {"id": ""}, {"score": 0.5}),
+        (
+            "p0,p1,p2,outcome\n" + ".5,.3,.2,1\n.5,.3,.2,2\n.5,.3,.2,3\n" * 2,
+            "--classes",
+            {"classes": ("1", "2", "3")},
+            {"outcome": 0},
+        ),
         ("score,logit\n0.5,0\n", "--score or --logit", {"score": ("score",)}, {"score": 0.5}),
         ("score,outcome\n.8,Fraud\n.3,ok\n", "--classes", {"classes": ("ok", "fraud")}, {"outcome": 1}),
         (
@@ -110,6 +131,29 @@ def test_a_misunderstood_column_stops_the_file(read, content, option, meant, fir
     result = read(content, **meant)
     assert result.bad == {}
     assert first.items() <= result.rows[0].items()
+
+
+@pytest.mark.parametrize("day", ["20240325", "45376"])
+def test_a_zero_among_dates_costs_only_its_row(read, day):
+    result = read(f"score,timestamp\n0.5,{day}\n0.5,0\n0.5,{day}\n")
+    assert ([row["timestamp"] for row in result.rows], list(result.bad)) == ([MIDNIGHT] * 2, [3])
+
+
+def test_ids_and_labels_as_data_frames_write_them(read):
+    result = read("id,score,outcome\n7.0,0.5,-1.0\nNA,0.5,1.0\n7.5,0.5,1\n", classes=("-1", "1"))
+    assert [(row.get("id"), row["outcome"]) for row in result.rows] == [("7", 0), (None, 1), ("7.5", 1)]
+    assert read("score,outcome\n0.5,1\n", classes=("no", "yes")).rows[0]["outcome"] == 1
+
+
+def test_parquet_uuids_and_narrow_floats_read_as_they_print(read):
+    grid, ids = np.arange(10_001) / 10_000, [uuid.uuid5(uuid.NAMESPACE_OID, str(n)) for n in range(10_001)]
+    for kind, values in (("score", grid), ("scores", np.column_stack([grid, grid[::-1]]))):
+        file = io.BytesIO()
+        pl.DataFrame({"id": [each.bytes for each in ids], kind: values.astype("f4")}).write_parquet(file)
+        rows = read(file.getvalue()).rows
+        assert [(row["id"], row[kind]) for row in rows] == list(
+            zip(map(str, ids), values.tolist(), strict=True)
+        )
 
 
 def test_percentages_land_on_the_same_floats_as_fractions(read):

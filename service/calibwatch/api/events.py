@@ -1,9 +1,10 @@
 """The routes that take events."""
 
 from collections.abc import Callable
+from typing import Annotated
 
 import anyio.to_thread
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from calibwatch.api.bodies import JSON, JSON_LINES, json_response, read_body, takes
 from calibwatch.errors import OverloadedError
@@ -45,11 +46,13 @@ def event_routes(inlet: Inlet, log: Log, settings: Settings) -> APIRouter:
         return await take(request, decode_events, JSON, JSON_LINES)
 
     @routes.post("/batches", status_code=202, openapi_extra=takes(ColumnBatch))
-    async def send_columns(request: Request, outcomes_are_indexes: bool = False) -> Response:
+    async def send_columns(
+        request: Request, indexes_of: Annotated[tuple[str, ...], Query()] = ()
+    ) -> Response:
         """The same events as columns: the fastest way in."""
 
         def decode(body: bytes) -> Columns:
-            return decode_columns(body)._replace(outcomes_are_indexes=outcomes_are_indexes)
+            return decode_columns(body)._replace(indexes_of=indexes_of or None)
 
         return await take(request, decode, JSON)
 

@@ -34,22 +34,25 @@ def fit(
     with Problems() as problems:
         pairs = read_pairs(file, options, problems, only=only)
     notes, rows = pairs.notes(), len(pairs.outcomes)
-    grounds = {}
+    grounds, ranking_is_lost = {}, False
     try:
         if method == "auto":
             choice = calib_core.choose(pairs.outcomes, **pairs.predictions, weights=pairs.weights)
             calibrator, grounds = choice.calibrator, {"held_out_log_loss": choice.held_out_log_loss}
+            ranking_is_lost = choice.ranking_is_lost
             losses = ", ".join(f"{name} {loss:.5g}" for name, loss in choice.held_out_log_loss.items())
             notes.append(f"Log loss on held-out rows: {losses}.")
             notes += [f"Ruled out {name}: {reason}." for name, reason in choice.refused.items()]
-            notes.append(f"Chose {calibrator.method}, the simplest map that is within chance of the best.")
+            notes.append(
+                f"Chose {calibrator.method}, the simplest map that is within chance of the best left."
+            )
         else:
             calibrator = calib_core.fit(method, pairs.outcomes, **pairs.predictions, weights=pairs.weights)
     except ValueError as error:
         raise CalibwatchError(f"cannot fit: {error}") from None
-    if not calibrator.keeps_ranking:
+    if ranking_is_lost or not calibrator.keeps_ranking:
         raise CalibwatchError(
-            f"the best {method} map would reverse or flatten the ranking: in this file higher scores do not "
+            "the best map would reverse or flatten the ranking: in this file higher scores do not "
             "mean more positives. Check which class the scores are for, or retrain the model"
         )
     reason = f"fitted offline on {rows:,} rows of {name_of(Path(file.name))}"

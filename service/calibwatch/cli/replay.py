@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from calibwatch.files import ReadOptions
 
 ALARMS_SHOWN = 5
+FATES_SHOWN = ("pending", "expired", "duplicate", "unlabelled", "sampled_out")
 
 
 @reads_files
@@ -78,6 +79,8 @@ def _summary(name: str, result: dict[str, Any]) -> str:
         lines.append(f"  {'':10}{'raw':>10}{'served':>10}")
         for label, measure in (("log loss", "log_loss"), ("Brier", "brier"), ("ECE", "ece")):
             lines.append(f"  {label:10}{raw[measure]:10.4f}{served[measure]:10.4f}")
+    if others := [f"{count:,} {fate}" for fate in FATES_SHOWN if (count := status["counts"][fate])]:
+        lines.append(f"  Events in no pair: {', '.join(others)}")
     lines += [f"  {alarm['at']}  {alarm['reason']}" for alarm in alarms[:ALARMS_SHOWN]]
     if len(alarms) > ALARMS_SHOWN:
         lines.append(f"  and {len(alarms) - ALARMS_SHOWN} more alarms; --json lists them all")

@@ -1,20 +1,41 @@
-"""A file as the bodies of ``POST /v1/batches``."""
+"""Files as one table in time order, and that table as the bodies of ``POST /v1/batches``."""
 
 from collections.abc import Iterable, Iterator
 
 import polars as pl
 
-from calibwatch.files.layout import SEGMENT
+from calibwatch.files.layout import PREDICTIONS, SEGMENT
+from calibwatch.files.problems import Problems, repeats_note
 
 _BATCH_ROWS = 20_000
 _BATCH_BYTES = 2_000_000
 _SHARED_FIELDS = ("model", "model_version")
+_IS_SCORED = pl.any_horizontal(False, pl.selectors.by_name(PREDICTIONS, require_all=False).is_not_null())
 
 
-def in_time_order(chunks: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    """One table, oldest first: from a file that runs newest first, the service would learn backwards."""
+def one_table(chunks: Iterable[pl.DataFrame], problems: Problems) -> pl.DataFrame:
+    """Also notes the predictions that the join will take for resends."""
     lists = pl.selectors.array().arr.to_list()
     table = pl.concat([pl.DataFrame(), *(chunk.with_columns(lists) for chunk in chunks)], how="diagonal")
+    if "id" in table.columns:
+        names = pl.selectors.by_name("id", *_SHARED_FIELDS, require_all=False)
+        predictions = table.lazy().filter(_IS_SCORED, pl.col("id").is_not_null()).select(names).collect()
+        if repeated := predictions.height - predictions.n_unique():
+            problems.notes.append(repeats_note(repeated))
+    return table
+
+
+def with_outcomes_dated(table: pl.DataFrame) -> pl.DataFrame:
+    """An outcome that has no time gets its prediction's, as if the two shared a row."""
+    if not {"id", "timestamp"} <= {*table.columns} or not table["timestamp"].has_nulls():
+        return table
+    key = [name for name in ("model", "id") if name in table.columns]
+    predicted = pl.when(_IS_SCORED).then("timestamp").min().over(key)
+    return table.with_columns(pl.col("timestamp").fill_null(pl.when(~_IS_SCORED).then(predicted)))
+
+
+def in_time_order(table: pl.DataFrame) -> pl.DataFrame:
+    """Oldest first: from a file that runs newest first, the service would learn backwards."""
     if "timestamp" not in table.columns or table["timestamp"].is_sorted(nulls_last=True):
         return table
     return table.sort("timestamp", nulls_last=True, maintain_order=True)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 import polars as pl
 
 _MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "nat", r"\n", "-"]
+_NO_ID = ["NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>", r"\N"]
+_UUID_IN_HEX = r"^(.{8})(.{4})(.{4})([89ab].{3})(.{12})$"
 _TRUTH = {"true": 1, "t": 1, "yes": 1, "y": 1, "false": 0, "f": 0, "no": 0, "n": 0}
 
 
@@ -17,11 +19,25 @@ def mend(quick: pl.Series, cells: pl.Series, careful: Callable[[pl.Series], pl.S
 
 
 def text(cells: pl.Series) -> pl.Series:
-    """Names and ids. "NA" stays, being also a country; 7.0 from a column of floats is 7."""
+    """Names. "NA" stays, being also a country; 7.0 from a column of floats is 7."""
     if cells.dtype.is_float():
         return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     stripped = cells.cast(pl.String).str.strip_chars()
     return stripped.set(stripped == "", None)
+
+
+def identifier(cells: pl.Series) -> pl.Series:
+    """7.0 is 7, since pandas writes a column that has gaps so. Parquet keeps a UUID as 16 bytes."""
+    if cells.dtype == pl.Binary:
+        digits = cells.bin.encode("hex")
+        spelled = digits.str.replace(_UUID_IN_HEX, "$1-$2-$3-$4-$5").cast(pl.Binary)
+        cells = spelled.zip_with(digits.str.contains(_UUID_IN_HEX), cells)
+    ids = _without_point_zero(text(cells))
+    return ids.set(ids.is_in(_NO_ID), None)
+
+
+def _without_point_zero(texts: pl.Series) -> pl.Series:
+    return texts.str.replace(r"^(-?\d+)\.0$", "$1") if texts.str.ends_with(".0").any() else texts
 
 
 def name(cells: pl.Series) -> pl.Series:
@@ -49,6 +65,8 @@ def number(cells: pl.Series) -> pl.Series:
         digits = _plain(odd).str.replace_many([",", "\u2212"], [".", "-"])
         return digits.str.replace(r"\s*%$", "e-2").cast(pl.Float64, strict=False)
 
+    if cells.dtype == pl.Float32:
+        return cells.to_frame().select(_widened(pl.first())).to_series()
     if cells.dtype.is_numeric():
         return cells.cast(pl.Float64)
     cells = cells.cast(pl.String)
@@ -57,6 +75,12 @@ def number(cells: pl.Series) -> pl.Series:
         values, cells, lambda odd: odd.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     )
     return mend(values, cells, careful)
+
+
+def _widened(narrow: pl.Expr) -> pl.Expr:
+    """0.7 in 32 bits is 0.69999999, which would fall in another bin than it does when saved as text."""
+    wide = narrow.cast(pl.Float64)
+    return pl.when(wide.round(4).cast(pl.Float32) == narrow).then(wide.round(4)).otherwise(wide)
 
 
 def percentage(cells: pl.Series) -> pl.Series:
@@ -90,19 +114,24 @@ def whole_number(cells: pl.Series) -> pl.Series:
 
 
 def class_index(cells: pl.Series, classes: Sequence[str]) -> pl.Series:
-    """A declared label, in any case. An index will do too, unless the labels themselves look like indexes."""
+    """A declared label, in any case. An index will do too, unless a label could be taken for another one."""
     if not classes:
         return whole_number(cells)
     labels = pl.Series(classes)
     indexes = pl.Series(range(len(classes)), dtype=pl.Int32)
     values = text(cells).replace_strict(labels, indexes, default=None)
-    if _plain(labels).is_unique().all():
+    if _label(labels).is_unique().all():
         values = mend(
-            values, cells, lambda odd: _plain(odd).replace_strict(_plain(labels), indexes, default=None)
+            values, cells, lambda odd: _label(odd).replace_strict(_label(labels), indexes, default=None)
         )
-    if whole_number(labels).is_null().all():
+    as_indexes = whole_number(labels)
+    if (as_indexes.eq_missing(indexes) | (as_indexes.is_null() & number(labels).is_null())).all():
         values = mend(values, cells, whole_number)
     return values.set(values >= len(classes), None)
+
+
+def _label(cells: pl.Series) -> pl.Series:
+    return _without_point_zero(_plain(cells))
 
 
 def holds_lists(cells: pl.Series) -> bool:
@@ -117,4 +146,6 @@ def number_lists(cells: pl.Series) -> pl.Series:
     if not cells.dtype.is_nested():
         inner = cells.cast(pl.String).str.extract(r"(?s)^\s*\[(.*)\]\s*$")
         cells = inner.str.extract_all(r"[^,\s]+")
+    elif getattr(cells.dtype, "inner", None) == pl.Float32:
+        return cells.cast(pl.List(pl.Float32)).list.eval(_widened(pl.element()))
     return cells.cast(pl.List(pl.Float64), strict=False)

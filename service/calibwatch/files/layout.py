@@ -109,6 +109,6 @@ def find_layout(header: Sequence[str], options: ReadOptions) -> Layout:
         take(SEGMENT + name, [SEGMENT + name if fold(SEGMENT + name) in places else name], "--by/--segment")
     if options.one_of_several:
         scored = any(name in layout.fields for name in PREDICTIONS)
-        excused = ("--outcome",) if scored else ("--score", "--logit", "--weight", "--by/--segment")
+        excused = ("--outcome",) if scored else ("--score", "--logit", "--time", "--weight", "--by/--segment")
         layout.absent = [(name, option) for name, option in layout.absent if option not in excused]
     return layout

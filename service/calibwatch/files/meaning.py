@@ -28,6 +28,7 @@ class _Rows:
                 self.cells[kind + "s"] = self.cells.pop(kind)
         self.lines = block.cells["line"]
         self.problem = block.cells["problem"]
+        self.is_split_right = self.problem.is_null()
         self.fields: dict[str, pl.Series] = {}
 
     def fault(self, bad: pl.Series, reason: str, *values: pl.Series) -> None:
@@ -50,6 +51,7 @@ class _Rows:
 
     def refuse_if_most(self, bad: pl.Series, among: pl.Series, advice: str) -> None:
         """When a column is misunderstood, the few rows that happen to parse would mislead."""
+        bad = bad & self.is_split_right
         if bad.sum() > among.sum() / 2 and (bad.sum() > 2 or bad.sum() == among.sum()):
             at = bad.arg_true()[0]
             raise CalibwatchError(f"line {self.lines[at]}: {self.problem[at]}, as on most lines; {advice}")
@@ -86,7 +88,10 @@ class Interpreter:
             if name in ("model", "model_version") or name.startswith(SEGMENT):
                 rows.fields[name] = read.name(cells)
             elif name == "id":
-                rows.fields[name] = read.text(cells)
+                ids = rows.fields[name] = read.identifier(cells)
+                rounded = ids.str.contains(r"^\d[.,]\d+E\+\d\d$")
+                rows.fault(rounded, "id {} has been rounded by a spreadsheet", ids)
+                rows.refuse_if_most(rounded, ids.is_not_null(), "export the ids as text, or pass --id ''")
         if "model" in rows.fields or self.options.model_name:
             models = rows.fields.get("model", rows.problem.clear(len(rows.lines)))
             rows.fields["model"] = models.fill_null(self.options.model_name or "default")
@@ -150,12 +155,17 @@ class Interpreter:
         if not self.outcomes_seen:
             bad = read.unreadable(cells, values) | beyond.fill_null(False)
             rows.refuse_if_most(bad, bad | values.is_not_null(), _DECLARE)
-            if bad.any() and values.filter(~bad).drop_nulls().n_unique() == 1:
+            classes = values.filter(~bad).drop_nulls().unique()
+            if len(classes) == 1 or (len(classes) and 0 not in classes):
                 _refuse_lost_class(rows, cells, bad)
 
     def _extras(self, rows: _Rows) -> None:
         if "timestamp" in rows.cells:
-            rows.parse("timestamp", self.times.seconds, "a date, a time or an epoch number")
+            times = rows.parse("timestamp", self.times.seconds, "a date, a time or an epoch number")
+            if not self.scores_seen:
+                bad = read.unreadable(rows.cells["timestamp"][0], times)
+                advice = "write times as 2024-03-25T12:00:00Z, or ignore them with --time ''"
+                rows.refuse_if_most(bad, bad | times.is_not_null(), advice)
         if "weight" in rows.cells:
             mark = _decimal_mark(rows)
             weights = rows.parse("weight", lambda cells: read.amount(cells, mark), "a plain number")
@@ -183,7 +193,7 @@ class Interpreter:
 
 
 def _refuse_lost_class(rows: _Rows, cells: pl.Series, bad: pl.Series) -> None:
-    """Labels such as -1/1 or 1/2 half parse, and would leave a file in which every outcome is 1."""
+    """Labels such as -1/1 or 1/2/3 parse but for one, and would leave a file that lacks a class."""
     if bad.sum() > 1 and cells.filter(bad).n_unique() == 1:
         at = bad.arg_true()[0]
         raise CalibwatchError(f"line {rows.lines[at]}: {rows.problem[at]}; {_DECLARE}")

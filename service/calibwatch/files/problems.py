@@ -17,6 +17,13 @@ def name_of(path: Path) -> str:
     return "standard input" if str(path) == "-" else printable(str(path))
 
 
+def repeats_note(count: int) -> str:
+    return (
+        f"Predictions that repeat an id, counted once: {count:,}. "
+        "If the id column is not one of events, pass --id ''."
+    )
+
+
 class Problems:
     """Counts every bad row, and keeps the line number and cause of the first few.
 
@@ -26,6 +33,7 @@ class Problems:
     def __init__(self) -> None:
         self.count = 0
         self.first: list[tuple[Path, int, str]] = []
+        self.notes: list[str] = []
 
     def __enter__(self) -> "Problems":
         return self
@@ -45,6 +53,8 @@ class Problems:
         self.count += max(0, rows.height - SHOWN)
 
     def print(self) -> None:
+        for note in self.notes:
+            print(printable(note), file=sys.stderr)
         if not self.count:
             return
         print(f"Left out {self.count:,} bad row{'s' * (self.count > 1)}:", file=sys.stderr)

@@ -14,7 +14,8 @@ _SPREADSHEET_EPOCH_DAY = 25569
 _YEAR_LAST = r"^(\d{1,2})([/.-])(\d{1,2})[/.-](\d{4}|\d{2})\b,?(.*)$"
 _USUAL = ("%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S", "%+", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f")
 _CLOCKS = ("", " %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S%.f %#z", " %H:%M %#z")
-_DAYS = ("%Y-%m-%d", "%d %B %Y", "%B %d, %Y", "%d-%B-%Y")
+_DAYS = ("%Y-%m-%d", "%d %B %Y", "%B %d, %Y", "%d-%B-%Y", "%d-%B-%y")
+_PACKED = {"%Y%m%d": 1, "%Y%m%d%H%M": 10**4, "%Y%m%d%H%M%S": 10**6}
 
 
 class TimeReader:
@@ -71,6 +72,11 @@ def _settle_order(dates: pl.DataFrame) -> bool | None:
     if dates.is_empty():
         return None
     day_first, month_first = ((dates[group].cast(pl.Int32, strict=False) > 12).any() for group in "13")
+    if day_first and not month_first and ((dates["2"] == "-") & (dates["4"].str.len_chars() == 2)).all():
+        raise CalibwatchError(
+            f"dates such as {dates['text'][0]!r} could begin with the day or the year; "
+            "pass --day-first, or write the year with four digits"
+        )
     if day_first != month_first:
         return day_first
     if not day_first and (dates["2"] == ".").all():
@@ -93,15 +99,18 @@ def _epoch(times: pl.Series) -> pl.Series:
 
 def _reader_of_numbers(values: pl.Series) -> Callable[[pl.Series], pl.Series]:
     """As epoch seconds, a column all like 45376 or all like 20240325 would lie in 1970."""
-    if values.is_between(*_SPREADSHEET_DAYS).all():
-        return lambda days: ((days - _SPREADSHEET_EPOCH_DAY) * 86400).round(3)
-    if values.is_between(19000101, 21001231).all() and not _packed_dates(values).has_nulls():
-        return _packed_dates
+    values = values.filter(values != 0)  # a blank that was filled in says nothing of the others
+    if len(values) and values.is_between(*_SPREADSHEET_DAYS).all():
+        return lambda days: ((days - _SPREADSHEET_EPOCH_DAY) * 86400).round(3).set(days == 0, None)
+    for pattern, scale in _PACKED.items():
+        likely = values.filter(values.is_between(19000101 * scale, 21010000 * scale))
+        if _packed(likely, pattern).count() > 0.9 * len(values):
+            return partial(_packed, pattern=pattern)
     return _epoch_numbers
 
 
-def _packed_dates(values: pl.Series) -> pl.Series:
-    return _parse(values.cast(pl.String), "%Y%m%d.0")
+def _packed(values: pl.Series, pattern: str) -> pl.Series:
+    return _parse(values.cast(pl.String), f"{pattern}.0")
 
 
 def _epoch_numbers(values: pl.Series) -> pl.Series:

@@ -45,5 +45,5 @@ class Columns(NamedTuple):
     size: int
     fields: dict[str, Any]
     malformed: dict[int, tuple[str, str]]
-    outcomes_are_indexes: bool = False
-    """Even for a model whose declared labels are numbers."""
+    indexes_of: tuple[str, ...] | None = None
+    """Set if the sender has turned labels into class indexes: to those labels, as far as it names them."""

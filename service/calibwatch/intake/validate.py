@@ -65,7 +65,7 @@ def full_reason(max_ids: int) -> str:
 
 class _Check:
     def __init__(self, columns: Columns, rules: Rules, now: float) -> None:
-        self.size, self.fields, malformed, self.outcomes_are_indexes = columns
+        self.size, self.fields, malformed, self.indexes_of = columns
         self.rules, self.now = rules, now
         self.events = np.zeros(self.size, EVENT)
         self.flags = np.zeros(self.size, np.uint8)
@@ -172,8 +172,10 @@ class _Check:
         return widths, values
 
     def read_outcomes(self) -> None:
-        models = map(self.rules.policies.of, self.names["model"])
-        declared = [() if self.outcomes_are_indexes else settings.classes for settings in models]
+        declared = [settings.classes for settings in map(self.rules.policies.of, self.names["model"])]
+        if self.indexes_of is not None:
+            self.check_class_order(self.indexes_of, declared)
+            declared = [()] * len(declared)
         by_model, lists = factorize(declared)
         places, labels = self.distinct_labels(chain.from_iterable(lists))
         outcomes = np.full(self.size, NO_OUTCOME, np.int16)
@@ -188,6 +190,12 @@ class _Check:
             f"an event needs an outcome, or one of {', '.join(SCORE_FIELDS)}",
         )
         self.events["outcome"] = outcomes
+
+    def check_class_order(self, sent: tuple[str, ...], declared: list[tuple[str, ...]]) -> None:
+        for place, classes in enumerate(declared):
+            if any(label in classes and classes.index(label) != index for index, label in enumerate(sent)):
+                reason = f"the model's classes are {excerpt(classes)}, in that order, not {excerpt(sent)}"
+                self.reject(self.events["model"] == place, "outcome", reason)
 
     def distinct_labels(self, classes: Iterable[str]) -> tuple[Ints, Iterable[Any]]:
         if "outcome" in self.fields and any(name.lower() in TRUTH_WORDS for name in classes):

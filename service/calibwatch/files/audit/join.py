@@ -13,11 +13,14 @@ UNLABELLED = -1
 Array = NDArray[Any]
 
 
-def join(keys: Array, times: Floats, scored: Array, outcomes: Array, models: Array) -> tuple[Array, Array]:
-    """Give every row of an id the id's latest outcome, in place. The file's order breaks ties in time.
+def join(
+    keys: Array, times: Floats, scored: Array, outcomes: Array, weights: Floats | None, models: Array
+) -> tuple[Array, Array]:
+    """Give every row of an id its latest outcome, and any weight that its first outcome has, in place.
 
-    Returns which predictions are the first of their id and model version, and which rows are outcomes
-    of no prediction. ``models`` has an entry for each prediction, the others for each row.
+    The file's order breaks ties in time. Returns which predictions are the first of their id and model
+    version, and which rows are outcomes of no prediction. ``models`` has an entry for each prediction, the
+    others for each row.
     """
     ordered = np.sort(keys[keys != NO_ID])
     if (ordered[1:] != ordered[:-1]).all():
@@ -36,6 +39,11 @@ def join(keys: Array, times: Floats, scored: Array, outcomes: Array, models: Arr
     outcome_of_id = np.full(ids[-1] + 1, UNLABELLED, outcomes.dtype)
     outcome_of_id[ids[latest]] = outcomes[rows[latest]]
     outcomes[rows] = outcome_of_id[ids]
+    if weights is not None:
+        firsts = labelled[np.diff(ids[labelled], prepend=-1) != 0]
+        weight_of_id = np.ones(ids[-1] + 1)
+        weight_of_id[ids[firsts]] = np.where(scored[rows[firsts]], 1, weights[rows[firsts]])
+        weights[rows] = np.where(weight_of_id[ids] == 1, weights[rows], weight_of_id[ids])
 
     predicted = scored[rows]
     orphans = np.zeros(len(scored), bool)

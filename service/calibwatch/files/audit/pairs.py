@@ -14,7 +14,7 @@ from calibwatch.errors import CalibwatchError
 from calibwatch.files.audit.join import NO_ID, UNLABELLED, Array, join
 from calibwatch.files.layout import PREDICTIONS, SEGMENT, fold
 from calibwatch.files.options import ReadOptions
-from calibwatch.files.problems import Problems, name_of, printable
+from calibwatch.files.problems import Problems, name_of, printable, repeats_note
 from calibwatch.files.reader import read_events
 
 MAX_SEGMENTS = 1000
@@ -51,10 +51,7 @@ class Pairs:
         if self.unlabelled.any():
             notes.append(f"Predictions with no outcome, left out: {self.unlabelled.sum():,}.")
         if self.repeated:
-            notes.append(
-                f"Predictions that repeat an id, counted once: {self.repeated:,}. "
-                "If the id column is not one of events, pass --id ''."
-            )
+            notes.append(repeats_note(self.repeated))
         if len(self.models) > 1:
             notes.append(f"The overall figures pool {len(self.models)} models; each segment holds one.")
         return notes
@@ -121,17 +118,17 @@ class _Table:
         )
         for series in columns:
             self.parts[series.name].append(series.to_numpy(writable=True))
+        weights = chunk.with_columns(weight=field("weight", 1, pl.Float64))["weight"].to_numpy(writable=True)
+        self.parts["weight"].append(np.broadcast_to(1.0, len(weights)) if (weights == 1).all() else weights)
         scored = chunk.filter("scored")
         if kind and scored.height:
-            self._add_predictions(scored.with_columns(weight=field("weight", 1, pl.Float64)), kind)
+            self._add_predictions(scored, kind)
 
     def _add_predictions(self, scored: pl.DataFrame, kind: str) -> None:
         values = scored[kind].to_numpy()
         self.values += values.tobytes()
         self.stretches.append((kind.removesuffix("s"), len(values)))
         self.shapes.add(values.shape[1:])
-        weights = scored["weight"].to_numpy(writable=True)
-        self.parts["weight"].append(np.broadcast_to(1.0, len(weights)) if (weights == 1).all() else weights)
         models = _numbered(scored["name"], self.models)
         self.parts["model"].append(models.to_numpy(writable=True))
         if self.segment_column:
@@ -162,7 +159,8 @@ class _Table:
     def pairs(self, path: Path, problems: Problems) -> Pairs:
         scored, outcomes, models = self._take("scored"), self._take("outcome"), self._take("model")
         lines = self._take("line")
-        first, orphans = join(self._take("key"), self._take("time"), scored, outcomes, models)
+        weights = None if all((part == 1).all() for part in self.parts["weight"]) else self._take("weight")
+        first, orphans = join(self._take("key"), self._take("time"), scored, outcomes, weights, models)
         if not self.only:
             _add_problems(problems, path, lines[orphans], "it has no score, and no prediction has its id")
         classes = max((2, *min(self.shapes)))
@@ -173,12 +171,11 @@ class _Table:
         used = first & ~beyond & ~unlabelled
         if not used.any():
             raise CalibwatchError("no prediction has an outcome; name the column of outcomes with --outcome")
-        weights = self._take("weight")[used]
         segments = self._take("segment") if self.segment_column else np.broadcast_to(0, len(used))
         return Pairs(
             outcomes=outcomes[used],
             predictions=self._predictions(used),
-            weights=None if (weights == 1).all() else weights,
+            weights=None if weights is None else weights[scored][used],
             segments=segments[used] if self.segment_column else None,
             segment_names=list(self.segments),
             models=list(self.models),
