@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
 from scipy.special import expit, logit, softmax
 
 from calib_core.scores import to_logits
-from calib_core.watch import MISSING, Settled, Watch, WatchPolicy
+from calib_core.watch import MISSING, ON_TIME, Settled, Watch, WatchPolicy
 
 # Slow enough that the budget of one false alarm in a million events is the one that applies.
 SECONDS_A_ROW = 3.0
@@ -34,7 +35,8 @@ class Stream:
         at = (start + np.arange(rows)) * self.seconds_a_row
         weights = np.ones(rows) if self.weights is None else self.weights[part]
         segments = np.zeros((rows, 0)) if self.segments is None else self.segments[part, None]
-        return Settled(self.logits[part], self.outcomes[part], weights, at, at, segments.astype("u2"))
+        timing = np.full(rows, ON_TIME)
+        return Settled(self.logits[part], self.outcomes[part], weights, at, at, segments.astype("u2"), timing)
 
     def row_at(self, at):
         return round(at / self.seconds_a_row)
@@ -109,6 +111,22 @@ def kept_rows(rng, logits, keep_one_in):
     return Stream(logits, outcomes, expit(logits), np.where(outcomes, 1.0, keep_one_in))
 
 
+def sampled_by(rng, rows, weight_of, shift=0.0):
+    """Each row of the population is kept with probability 1 / ``weight_of(logit, outcome)``."""
+    logits, outcomes = np.tile(np.linspace(-14, 10, 4001), 2), np.repeat([0, 1], 4001).astype("i2")
+    weights, truth = weight_of(logits, outcomes).astype(float), expit(logits + shift)
+    shares = np.exp(-((logits + 2) ** 2) / 8) * np.where(outcomes, truth, 1 - truth) / weights
+    kept = rng.choice(len(logits), rows, p=shares / shares.sum())
+    return Stream(logits[kept], outcomes[kept], truth[kept], weights[kept])
+
+
+SAMPLINGS = {
+    "1 high score in 100 kept": lambda z, y: np.where(z > 0, 100, 1),
+    "1 low score in 100 kept": lambda z, y: np.where(z < -1, 100, 1),
+    "1 easy negative in 200 kept": lambda z, y: np.where((z < -2) & (y == 0), 200, 1),
+}
+
+
 def randomly_weighted(rng, stream):
     return replace(stream, weights=rng.lognormal(0, 1, len(stream.outcomes)))
 
@@ -172,6 +190,7 @@ SOUND: dict[str, Scenario] = {
     "1 negative in 10 kept": lambda rng, rows: down_sampled(rng, sound(rng, rare_logits(rng, 9 * rows)), 10),
     "1 in 10 kept, positives common": lambda rng, rows: kept_rows(rng, usual_logits(rng, rows), 10),
     "1 negative in 100 kept": lambda rng, rows: kept_rows(rng, rng.normal(-4.5, 1.4, rows), 100),
+    **{name: partial(sampled_by, weight_of=weight_of) for name, weight_of in SAMPLINGS.items()},
     "random weights": lambda rng, rows: randomly_weighted(rng, sound(rng, usual_logits(rng, rows))),
     "only positives labelled": lambda rng, rows: only_positives(sound(rng, usual_logits(rng, rows))),
     "30% missing, not at random": lambda rng, rows: mostly_negatives_missing(

@@ -8,7 +8,10 @@ When that has news, `incidents` records it and `mender` decides what becomes of 
 """
 
 from calib_core.watch.records import (
+    LATE,
     MISSING,
+    ON_TIME,
+    OVERTAKEN,
     Decision,
     Incident,
     Settled,
@@ -20,7 +23,10 @@ from calib_core.watch.score_watch import ScoreWatch
 from calib_core.watch.watch import Watch
 
 __all__ = [
+    "LATE",
     "MISSING",
+    "ON_TIME",
+    "OVERTAKEN",
     "Decision",
     "Incident",
     "ScoreWatch",

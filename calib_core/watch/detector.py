@@ -25,7 +25,7 @@ CLEAR_BELOW = 0.01
 INFORMATION_TO_CLEAR = 200.0
 USUAL_INFORMATION_A_ROW = 0.15
 
-GROUP = record("waiting_rows wealth alarmed calm_information")
+GROUP = record("waiting_rows wealth alarmed calm_information seen_at")
 # The run is a CUSUM at the middle stake: where it last left zero is where the change began.
 BET = np.dtype([("wealth", "f8", len(STAKES)), *record("run run_row run_at run_score run_variance").descr])
 
@@ -104,8 +104,9 @@ def settle_bets(
     # A line that has shown one outcome only is a feed that leaves the others out.
     if step.varied_row == 0:
         sums.fill(0.0)
-    # Rows that say little, as when positives are rare, get less of the budget.
+    # Rows that say little, as when positives are rare, get less of the budget, and those left out none.
     paid = budget_a_row * min(max(sums[VARIANCE, 0] / USUAL_INFORMATION_A_ROW, rows / 3), rows)
+    paid *= sums[VARIANCE, 0] > 0
     # Wealth beyond the threshold is not carried over, so that an alarm ends soon after its cause does.
     scale, total = 1 / max(group.wealth, 1.0), 0.0
     for side in range(2):

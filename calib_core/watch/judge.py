@@ -32,6 +32,7 @@ class Chunk(NamedTuple):
     given_weights: Floats
     predicted_at: Floats
     segments: Ints
+    timing: Ints
     weights: Floats
 
 

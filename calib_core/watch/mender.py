@@ -184,7 +184,7 @@ class Mender(msgspec.Struct):
             step["review_row"] = NEVER
             return
         tracker_is_at_work = by_tracker and (row - step["refitted_row"] < capacity or self.registry.awaiting)
-        if self.may_act(policy) and not tracker_is_at_work:
+        if self.may_act(policy) and not tracker_is_at_work and not step["is_overtaken"]:
             try:
                 self._propose(self.refit_now(policy), at, policy)
             except RefusedError as refusal:

@@ -11,6 +11,7 @@ from calib_core.calibrators import Calibrator
 BINARY_METHODS = ("temperature", "platt", "beta", "isotonic")
 CLASS_METHODS = ("temperature", "vector", "one_vs_rest", "matrix")
 MISSING = -1
+ON_TIME, LATE, OVERTAKEN = 1, 2, 3
 
 Evidence = dict[str, Any]
 Source = Literal["initial", "refit", "registered", "rollback"]
@@ -46,6 +47,9 @@ class Settled(msgspec.Struct, frozen=True):
 
     An outcome of ``MISSING`` says that labels are absent in numbers that cannot be ignored.
     ``segments`` has one column for each dimension, holding numbers from 1, or 0 for none.
+
+    ``timing`` is ``LATE`` for a row that came well after its contemporaries, perhaps because of its outcome,
+    and ``OVERTAKEN`` for one that was predicted before an operator chose the current map.
     """
 
     logits: Floats
@@ -54,11 +58,13 @@ class Settled(msgspec.Struct, frozen=True):
     predicted_at: Floats
     settled_at: Floats
     segments: Ints
+    timing: Ints
 
     @classmethod
     def empty(cls, width: int) -> "Settled":
         logits = np.zeros(0 if width == 1 else (0, width))
-        return cls(logits, np.zeros(0, "i2"), np.zeros(0), np.zeros(0), np.zeros(0), np.zeros((0, 0), "u2"))
+        none = np.zeros(0)
+        return cls(logits, np.zeros(0, "i2"), none, none, none, np.zeros((0, 0), "u2"), np.zeros(0, "i1"))
 
     def followed_by(self, later: "Settled") -> "Settled":
         """Both in fresh C-ordered arrays of fixed types, so that the loop is compiled once."""
@@ -74,6 +80,7 @@ class Settled(msgspec.Struct, frozen=True):
             np.concatenate((self.predicted_at, later.predicted_at)),
             np.concatenate((self.settled_at, later.settled_at)),
             segments,
+            np.concatenate((self.timing, later.timing), dtype="i1"),
         )
 
     def copy_from(self, row: int) -> "Settled":
@@ -128,6 +135,8 @@ class WatchStatus(msgspec.Struct, frozen=True):
     evidence: float
     judged: int
     missing_labels_matter: bool
+    after_backfill: bool
+    one_class: bool
     pinned: bool
     awaiting_approval: Evidence | None
     refit_not_helping: bool

@@ -8,7 +8,7 @@ from calib_core.watch.budget import OVERALL_SHARE, update_budget
 from calib_core.watch.detector import add_terms, settle_bets
 from calib_core.watch.directions import TERMS, UP, UP_SQUARE, VARIANCE, binary_terms, class_terms
 from calib_core.watch.dispersion import fit_dispersion, update_dispersion
-from calib_core.watch.labels import note_labels
+from calib_core.watch.labels import note_labels, note_overtaken
 from calib_core.watch.probation import ends_probation
 from calib_core.watch.ranking import update_ranking
 from calib_core.watch.segments import judge_segments, set_aside, shared_error
@@ -28,6 +28,7 @@ def scan(
     given_weights: Floats,
     predicted_at: Floats,
     segments: Ints,
+    timing: Ints,
     weights: Floats,
     steps: Records,
     typical_weights: Records,
@@ -59,8 +60,9 @@ def scan(
         end = start + BLOCK_ROWS
         z, p, y, w = logits[start:end], judged[start:end], outcomes[start:end], weights[start:end]
         update_budget(step, predicted_at[start])
-        note_labels(step, y)
+        note_labels(step, y, timing[start:end])
         effective_weights(typical_weights, p, y, given_weights[start:end], w, neutral)
+        note_overtaken(step, timing[start:end], overall.alarmed > 0, w, neutral)
         if binary:
             binary_terms(spread, z, p, y, w, neutral, terms)
         else:
@@ -91,7 +93,7 @@ def scan(
                 shared_error(bets[0]) if overall.alarmed else 0.0,
             )
 
-        if step.labels_are_fair and step.varied_row > 0:
+        if step.labels_are_fair and step.varied_row > 0 and not step.is_overtaken:
             drifted = overall.alarmed > 0 or step.refitted_row > 0
             news |= update_ranking(rankings[0], step, z, y, dispersion[UP, 1], drifted)
             if step.probation_information > 0:

@@ -31,6 +31,7 @@ class ScoreWatch(msgspec.Struct, dict=True):
 
     width: int
     recent: Records
+    recent_weights: Records
     sampled: Records
     summaries: list[tuple[float, float]] = []
     rows: int = 0
@@ -40,13 +41,15 @@ class ScoreWatch(msgspec.Struct, dict=True):
     @classmethod
     def start(cls, width: int) -> Self:
         empty = np.zeros(0 if width == 1 else (0, width), "f4")
-        return cls(width, empty, empty)
+        return cls(width, empty, np.zeros(0, "f4"), empty)
 
-    def observe(self, logits: Floats, predicted_at: Floats) -> None:
+    def observe(self, logits: Floats, predicted_at: Floats, weights: Floats | float = 1.0) -> None:
         """Take in every prediction, labelled or not."""
         block, stride = (BINARY_BLOCK, BINARY_STRIDE) if self.width == 1 else (CLASS_BLOCK, CLASS_STRIDE)
         kept = max(min(RECENT_ROWS, RECENT_SCORES // self.width), block)
         self.recent = _joined(self.recent, logits[-kept:])[-kept:]
+        weights = np.broadcast_to(weights, len(logits))[-kept:]
+        self.recent_weights = np.concatenate((self.recent_weights, weights), dtype="f4")[-kept:]
         first, earlier = -self.rows % stride, len(self.sampled)
         self.rows += len(logits)
         self.sampled = _joined(self.sampled, logits[first::stride])
@@ -62,7 +65,8 @@ class ScoreWatch(msgspec.Struct, dict=True):
         if not len(self.recent):
             return None
         served = calibrator.apply_logits(self.recent)
-        return float((served * (1 - served)).sum() / len(served))
+        weights = self.recent_weights.astype(np.float64)
+        return float((weights @ (served * (1 - served))).sum() / weights.sum())
 
     def _summarise(self, rows: Records, block: int) -> list[tuple[float, float]]:
         """Level and spread; or confidence and the mix of top classes. Scaled to noise of about 1."""

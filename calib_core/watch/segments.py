@@ -11,6 +11,8 @@ from calib_core.watch.step import BLOCK_ROWS
 MOST_SET_ASIDE = 0.6
 CONVINCING_SHARE = 0.8
 EXCUSED_MULTIPLE = 1.5
+GONE_AFTER_SECONDS = 7 * 86400
+SWEEP_ROWS = 32 * BLOCK_ROWS
 
 
 @compiled_step
@@ -45,6 +47,22 @@ def set_aside(step: Any, groups: Records, segments: Ints, weights: Floats) -> No
 
 
 @compiled_step
+def _clear_gone(step: Any, groups: Records, bets: Records) -> bool:
+    """A segment that gets no more traffic could never work off its alarm."""
+    cleared = False
+    for number in range(len(groups)):
+        group = groups[number]
+        if group.alarmed and step.latest_at - group.seen_at > GONE_AFTER_SECONDS:
+            group.alarmed, group.wealth, cleared = 0, 0.0, True
+            for side in range(2):
+                for bet in bets[number, side]:
+                    bet.run = 0.0
+                    for stake in range(len(bet.wealth)):
+                        bet.wealth[stake] = 0.0
+    return cleared
+
+
+@compiled_step
 def judge_segments(
     step: Any,
     groups: Records,
@@ -66,6 +84,7 @@ def judge_segments(
             group = groups[number]
             add_terms(sums[number], terms[i])
             group.waiting_rows += 1
+            group.seen_at = step.latest_at
             if group.waiting_rows >= BLOCK_ROWS:
                 dimensions = 0
                 for other in range(segments.shape[1]):
@@ -75,4 +94,6 @@ def judge_segments(
                 flips |= settle_bets(
                     group, sums[number], bets[number], prior, dispersion, step, budget_a_row, excused
                 )
+    if step.row % SWEEP_ROWS == 0:
+        flips |= _clear_gone(step, groups, bets)
     return flips

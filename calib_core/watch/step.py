@@ -43,8 +43,10 @@ STEP = np.dtype(
         ("last_outcome", "i8"),
         ("varied_row", "i8"),  # the last row whose outcome differed from the one before; 0 if none has
         ("missing_row", "i8"),
+        ("missing_was_late", "i8"),  # that row had a label, but came too late to be trusted
         ("fair_at_information", "f8"),
         ("labels_are_fair", "i8"),
+        ("is_overtaken", "i8"),  # the latest block had rows from before an operator's choice of map
         # The current map against the one before it.
         ("probation_information", "f8"),  # how much of the probation is left
         ("probation_total", "f8"),

@@ -11,7 +11,16 @@ from calib_core.watch.history import History
 from calib_core.watch.incidents import Incidents
 from calib_core.watch.judge import Chunk, Judge
 from calib_core.watch.mender import Mender
-from calib_core.watch.records import Decision, Incident, Settled, Version, WatchPolicy, WatchStatus
+from calib_core.watch.records import (
+    LATE,
+    MISSING,
+    Decision,
+    Incident,
+    Settled,
+    Version,
+    WatchPolicy,
+    WatchStatus,
+)
 from calib_core.watch.refit import RefusedError, row_gains
 from calib_core.watch.registry import Registry
 from calib_core.watch.step import BLOCK_ROWS
@@ -74,6 +83,8 @@ class Watch(msgspec.Struct):
             evidence=judge.evidence,
             judged=self.judged,
             missing_labels_matter=not judge.step["labels_are_fair"],
+            after_backfill=bool(judge.step["missing_was_late"] and not judge.step["labels_are_fair"]),
+            one_class=bool(judge.step["row"] and not judge.step["varied_row"]),
             pinned=mender.registry.pinned,
             awaiting_approval=awaiting.to_dict() if awaiting else None,
             refit_not_helping=mender.not_helping,
@@ -172,6 +183,9 @@ class Watch(msgspec.Struct):
 
     def _chunk(self, rows: Settled, part: slice) -> Chunk:
         logits, outcomes = rows.logits[part].clip(-LOGIT_LIMIT, LOGIT_LIMIT), rows.outcomes[part]
+        # Late rows from before this map may be of a past regime, or be the slow outcomes of this one.
+        is_doubtful = (rows.timing[part] == LATE) & (rows.predicted_at[part] < self.current.at)
+        outcomes = np.where(is_doubtful, MISSING, outcomes)
         served = self.current.calibrator.apply_logits(logits)
         reference = self.mender.reference
         judged = served if reference is None else reference.calibrator.apply_logits(logits)
@@ -187,6 +201,7 @@ class Watch(msgspec.Struct):
             rows.weights[part],
             rows.predicted_at[part],
             rows.segments[part],
+            rows.timing[part],
             weights,
         )
 

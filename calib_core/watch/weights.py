@@ -3,6 +3,10 @@
 A row that stands for a hundred dropped negatives is still one draw. Dividing by the weight that
 such a row typically has leaves every weighted residual with mean zero, and gives it the variance
 that an unweighted row would have.
+
+A weight is taken as its outcome's level times a factor that has nothing to do with the outcome, such as
+sampling by score. That factor's spread, and the cap on it, are the same for all outcomes: a cap that cut
+more from one of them would look like drift.
 """
 
 import math
@@ -12,13 +16,14 @@ from calib_core.arrays import Floats, Ints, Records
 from calib_core.compiled import compiled_step
 from calib_core.watch.step import record
 
-MEMORY_ROWS = 200
-LARGEST_MULTIPLE = 10.0
+MEMORY_ROWS = 1000
+LARGEST_MULTIPLE = 100.0
 LARGEST_RESIDUAL = 30.0
-RECENT_ROWS, STALE_MULTIPLE = 64, 100.0
+FAR_MULTIPLE, FAR_ROWS = 10.0, 64
+STALE_ROWS = 10_000
 
-# One for each outcome, since sampling often depends on it.
-TYPICAL_WEIGHT = record("rows mean size_biased recent_largest")
+# One for each outcome. The level is the weights' geometric mean, and a factor is a weight over the level.
+TYPICAL_WEIGHT = record("rows level mean size_biased rows_since_heavy far_run")
 
 
 @compiled_step
@@ -31,22 +36,36 @@ def _begin(typical: Records, weights: Floats) -> None:
             count += 1
     if count:
         for each in typical:
-            each.mean = each.size_biased = math.exp(total / count)
+            each.level, each.mean, each.size_biased = math.exp(total / count), 1.0, 1.0
 
 
 @compiled_step
-def _learn(own: Any, weight: float) -> None:
+def _learn(own: Any, weight: float, factor: float) -> None:
     own.rows += 1
-    if weight != own.mean or weight != own.size_biased:
+    if factor != 1 or own.size_biased != 1:
         step = 1 / (min(own.rows, MEMORY_ROWS) + 1)
-        own.mean += step * (weight - own.mean)
-        own.size_biased += step * (weight / own.mean) * (weight - own.size_biased)
-    # After a burst of enormous weights, or a change of unit, an average would take too long to come down.
-    own.recent_largest = max(own.recent_largest, weight)
-    if int(own.rows) % RECENT_ROWS == 0:
-        if own.size_biased > STALE_MULTIPLE * own.recent_largest:
-            own.mean = own.size_biased = STALE_MULTIPLE * own.recent_largest
-        own.recent_largest = 0.0
+        own.level *= math.pow(factor, step)
+        own.mean += step * (factor - own.mean)
+        own.size_biased += step * (factor / own.mean) * (factor - own.size_biased)
+    if 2 * factor > own.size_biased:
+        own.rows_since_heavy = 0
+    # After a change of unit or of sampling, an average would take too long to follow.
+    side = int(factor > FAR_MULTIPLE) - int(factor < 1 / FAR_MULTIPLE)
+    own.far_run = own.far_run + side if own.far_run * side > 0 else side
+    if abs(own.far_run) == FAR_ROWS:
+        own.rows, own.level, own.mean, own.size_biased = 0, weight, 1.0, 1.0
+
+
+@compiled_step
+def _spread(typical: Records) -> float:
+    """The widest of the outcomes', once a burst of heavy weights that has not come back is forgotten."""
+    widest = 0.0
+    for each in typical:
+        each.rows_since_heavy += 1
+        if each.rows_since_heavy == STALE_ROWS:
+            each.mean = each.size_biased = 1.0
+        widest = max(widest, each.size_biased)
+    return widest
 
 
 @compiled_step
@@ -58,15 +77,16 @@ def effective_weights(
     ``neutral`` gets a weight with the same mean that does not depend on the outcome. Variances need it:
     weighed by ``out``, they would shrink just when lightly weighted outcomes happen to come in a run.
     """
-    if typical[0].mean == 0:
+    if typical[0].level == 0:
         _begin(typical, weights)
     rows, width = served.shape
     for i in range(rows):
         if not weights[i] > 0:
             out[i] = neutral[i] = 0.0
             continue
+        spread = _spread(typical)
         if width == 1:
-            negative, positive = typical[0].size_biased, typical[1].size_biased
+            negative, positive = typical[0].level, typical[1].level
             usual = positive + served[i, 0] * (negative - positive)
             sampled = usual / negative / positive
         else:
@@ -74,15 +94,15 @@ def effective_weights(
             for k in range(width):
                 share = served[i, k] * (1 - served[i, k]) ** 2 + 1e-30
                 total += share
-                weighted += share * typical[k].size_biased
-                sampled += served[i, k] / typical[k].size_biased
+                weighted += share * typical[k].level
+                sampled += served[i, k] / typical[k].level
             usual = weighted / total
         if outcomes[i] < 0:
-            out[i] = neutral[i] = min(weights[i] / usual, LARGEST_MULTIPLE)
+            out[i] = neutral[i] = min(weights[i] / usual / spread, LARGEST_MULTIPLE)
             continue
         own = typical[outcomes[i]]
-        weight = min(weights[i], LARGEST_MULTIPLE * own.size_biased)
+        factor = min(weights[i] / own.level, LARGEST_MULTIPLE * spread)
         surprise = abs(outcomes[i] - served[i, 0]) if width == 1 else 1 - served[i, outcomes[i]]
-        out[i] = min(weight / usual, LARGEST_RESIDUAL / surprise)
-        neutral[i] = out[i] / (own.size_biased * sampled)
-        _learn(own, weight)
+        out[i] = min(factor / spread * own.level / usual, LARGEST_RESIDUAL / surprise)
+        neutral[i] = out[i] / (own.level * sampled)
+        _learn(own, weights[i], factor)

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -81,6 +83,60 @@ def test_a_backfill_is_counted_but_does_not_change_todays_map(days):
         engine.send_columns(score=scores, outcome=outcomes, timestamp=np.full(5000, time))
     assert (engine.report()["n"], engine.watch().current.version) == (10_000, 0)
     assert engine.counts()["backfilled"] > 4950
+    assert engine.status()["waiting_for"] == ("backfill" if days == 3 else None)
+
+
+@pytest.mark.parametrize("days", [20, 400])
+def test_a_backfill_mixed_with_a_young_models_traffic_does_not_change_its_map(days):
+    engine, is_old = Engine(), (np.arange(10_000) > 100) & (np.arange(10_000) % 3 > 0)
+    scores, outcomes = traffic(0, 10_000, shift=1.0 * is_old)
+    engine.send_columns(score=scores, outcome=outcomes, timestamp=START - days * DAY * is_old)
+    assert_untouched(engine)
+
+
+@pytest.mark.parametrize(("shift", "prompt_share"), [(0, 0), (0, 0.5), (0.8, 0.5), (-0.8, 0.5)])
+def test_joined_positives_that_come_days_after_their_dates_are_not_dropped(shift, prompt_share):
+    engine, days = Engine(), np.arange(60_000) // 1000
+    scores, outcomes = traffic(0, 60_000, shift=shift * (days > 20), mean=-3)
+    is_slow = (outcomes == 1) & (np.random.default_rng(1).random(60_000) >= prompt_share)
+    for day in range(3, 60):
+        for rows in ((days == day) & ~is_slow, (days == day - 3) & is_slow):
+            times = START + np.flatnonzero(rows) * DAY / 1000
+            engine.send_columns(
+                START + (day + 1) * DAY, score=scores[rows], outcome=outcomes[rows], timestamp=times
+            )
+    assert len(engine.watch().incidents) == bool(shift)
+    served = engine.watch().current.calibrator.apply_logits([-2.0])[0]
+    assert np.log(served / (1 - served)) == pytest.approx(-2 + shift, abs=0.2)
+
+
+@pytest.mark.parametrize("unbiased", [False, True])
+def test_an_operators_map_is_not_overruled_by_predictions_from_before_it(unbiased):
+    engine, (scores, outcomes) = Engine(labels_are_unbiased=unbiased), traffic(0, 20_000)
+    engine.send_columns(id=np.arange(20_000), score=scores)
+    engine.command("register", calibrator={"method": "platt", "params": {"a": 1, "b": 0.7}})
+    engine.restart()
+    engine.send_columns(id=np.arange(20_000), outcome=outcomes)
+    assert (engine.watch().incidents, engine.watch().current.version) == ([], 1)
+    engine.send_columns(score=scores, outcome=outcomes)
+    assert engine.watch().versions[2].source == "rollback"
+
+
+def test_predictions_from_before_an_operators_map_can_end_the_alarm_that_it_mends():
+    engine, (scores, outcomes) = Engine(refit="off"), traffic(0, 20_000, shift=0.7)
+    engine.send_columns(id=np.arange(20_000), score=scores)
+    engine.send_columns(id=np.arange(5000), outcome=outcomes[:5000])
+    assert engine.status()["alarm"]
+    engine.command("register", calibrator={"method": "platt", "params": {"a": 1, "b": 0.7}})
+    engine.send_columns(id=np.arange(5000, 20_000), outcome=outcomes[5000:])
+    assert not engine.status()["alarm"]
+
+
+def test_each_model_version_needs_labels_of_two_classes():
+    engine, (scores, outcomes) = Engine(), traffic(0, 2000)
+    engine.send_columns(model_version="a", score=scores, outcome=outcomes)
+    engine.send_columns(model_version="b", score=scores, outcome=np.ones(2000, int))
+    assert [engine.status(version=each)["waiting_for"] for each in "ab"] == [None, "one_class"]
 
 
 def test_labels_are_stalled_only_after_a_silence_far_longer_than_usual():
@@ -177,6 +233,27 @@ def test_a_weight_may_come_with_the_outcome(order):
         engine.send(events)
         engine.restart()
     assert engine.report()["base_rate"] == 0.2
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+def test_an_outcomes_weight_reaches_every_version_that_scored_its_id(order):
+    engine, versions = Engine(), [{"model_version": name, "score": 0.5} for name in "ab"]
+    events = [*(each | {"id": 1} for each in versions), {"id": 1, "outcome": 0, "weight": 9}]
+    engine.send([events[place] for place in order] + [each | {"outcome": 1} for each in versions])
+    assert [engine.report(version=name)["base_rate"] for name in "ab"] == [0.1, 0.1]
+
+
+def test_the_expected_brier_score_is_weighted_like_the_real_one():
+    engine, (scores, outcomes) = Engine(), traffic(0, 10_000, mean=-3)
+    kept = (outcomes == 1) | (np.arange(10_000) % 10 == 0)
+    engine.send_columns(score=scores[kept], outcome=outcomes[kept], weight=10 - 9 * outcomes[kept])
+    assert engine.report()["expected_brier"] == pytest.approx(engine.report()["brier"], rel=0.1)
+
+
+def test_an_undated_pair_that_comes_again_does_not_undo_its_dated_correction():
+    engine, pair = Engine(), {"id": 1, "score": 0.8, "outcome": 0}
+    engine.send([pair, {"id": 1, "outcome": 1, "timestamp": START + 5}, pair], at=START + 9)
+    assert (engine.report()["base_rate"], engine.counts()["duplicate"]) == (1, 1)
 
 
 def test_late_positives_of_one_small_segment_do_not_alarm_there():

@@ -66,6 +66,7 @@ WAYS_IN = [as_array, as_lines, as_columns, as_messages]
         ({"outcome": -1}, "not 0, 1"),
         ({"outcome": 10**30}, "not 0, 1"),
         ({"outcome": "fraud"}, "classes = "),
+        ({"model": "named", "score": None, "scores": [0.5, 0.3, 0.2]}, "declares 2 classes"),
         ({"outcome": "Fraud", "model": "named"}, 'not among the model\'s classes ["ok","fraud"]'),
         ({"outcome": None, "id": None}, "needs an id"),
         ({"outcome": None, "score": None}, "needs an outcome"),

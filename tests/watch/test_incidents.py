@@ -165,3 +165,11 @@ def test_what_no_refit_can_mend_asks_for_retraining(scores, slope, direction):
 @pytest.mark.parametrize("change", [lambda z: 0.4 * z, lambda z: z + 2.5])
 def test_what_a_refit_can_mend_does_not(change):
     assert [each.kind for each in watched(changed(change, changed_rows=200_000)).incidents] == ["drift"]
+
+
+def test_a_drifting_segment_that_gets_no_more_traffic_clears_after_a_week():
+    rng, rows = np.random.default_rng(0), np.arange(240_000)
+    segments, logits = 1 + ((rows < 20_000) & (rows % 5 == 0)), scenarios.usual_logits(rng, len(rows))
+    stream = replace(scenarios.draw(rng, logits, logits + 1.0 * (segments == 2)), segments=segments)
+    (incident,) = (each for each in watched(stream, refit="off").incidents if each.segment == 2)
+    assert incident.cleared_at == pytest.approx(20_000 * stream.seconds_a_row + 7 * 86400, abs=4000)

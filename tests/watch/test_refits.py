@@ -149,6 +149,13 @@ def test_a_passing_drift_among_clusters_brings_no_flood_of_versions():
     assert versions < 4 * 30
 
 
+@pytest.mark.parametrize("weight_of", scenarios.SAMPLINGS.values())
+def test_a_drift_is_mended_when_sampling_depends_on_the_score(weight_of):
+    stream = scenarios.sampled_by(np.random.default_rng(0), 150_000, weight_of, shift=0.7)
+    served = watched(stream).current.calibrator.apply_logits([-2.7, -0.7])
+    assert to_logits(served) == pytest.approx([-2, 0], abs=0.2)
+
+
 def test_a_bad_registered_map_is_rolled_back():
     watch = Watch.start(1, 0.0)
     watch.register(Platt(1, 1), 0.0, "a mistake")

@@ -27,7 +27,15 @@ def wild_rows(rng, width):
     at = rng.choice([0, -1e10, 1e9, 1e12], rows)
     segments = rng.integers(0, 4, (rows, rng.integers(3))).astype("u2")
     chosen_weights = weights[rng.choice(4, p=[0.7, 0.1, 0.1, 0.1])]
-    return Settled(logits, outcomes[rng.integers(5)].astype("i2"), chosen_weights, at, at, segments)
+    return Settled(
+        logits,
+        outcomes[rng.integers(5)].astype("i2"),
+        chosen_weights,
+        at,
+        at,
+        segments,
+        rng.choice([1, 1, 1, 2, 3], len(at)) if rng.random() < 0.3 else np.ones(len(at), "i1"),
+    )
 
 
 @pytest.mark.parametrize("width", [1, 3])

@@ -176,6 +176,8 @@ def _apply(served: Served, body: bytes) -> bytes:
         raise CalibwatchError("give exactly one of score, logit, scores, logits")
     (field, values), calibrator = given[0], calibrator_of(served.body)
     try:
+        if field.endswith("s") and len(set(map(len, values))) > 1:
+            raise ValueError("the rows differ in length")
         array = np.array(values, np.float64, ndmin=1)
         if array.size and served.width not in (0, array.shape[1] if array.ndim == 2 else 1):
             raise ValueError(f"this model has {served.width} value(s) per event")

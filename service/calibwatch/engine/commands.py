@@ -36,6 +36,7 @@ def run(command: Command, model: Model, settings: ModelSettings) -> str:
         if command.action == "register":
             return _register(command, from_dict(command.calibrator), model, at)
         version, line = find_line(command.model, model, command.model_version)
+        before = line.watch.current
         match command.action:
             case "refit":
                 line.watch.refit(at, watch_policy(settings))
@@ -51,6 +52,8 @@ def run(command: Command, model: Model, settings: ModelSettings) -> str:
                 model.close_line(version)
     except ValueError as error:
         raise ConflictError(str(error)) from None
+    if line.watch.current is not before and line.watch.current.source == "rollback":
+        model.ledger.overtake(line.number)
     return version
 
 
@@ -72,4 +75,5 @@ def _register(command: Command, calibrator: Calibrator, model: Model, at: float)
         model.set_width(calibrator.classes)
     line = model.lines.get(version) or model.open_line(version, at)
     line.watch.register(calibrator, at, command.reason or "registered by an operator")
+    model.ledger.overtake(line.number)
     return version

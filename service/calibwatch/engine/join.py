@@ -13,7 +13,15 @@ from calib_core.arrays import Floats, Records
 from calib_core.compiled import compiled, compiled_step
 from calibwatch.engine import habits, settle
 from calibwatch.engine import index as slots
-from calibwatch.engine.layout import BY_MISSING_LABEL, CORRECTED, GONE, NO_LINE, NO_ROOM, NOT_PLACED
+from calibwatch.engine.layout import (
+    BY_MISSING_LABEL,
+    CORRECTED,
+    GONE,
+    NO_LINE,
+    NO_ROOM,
+    NOT_PLACED,
+    OUTCOMES_WEIGHT,
+)
 from calibwatch.intake.batch import HAS_ID, NEVER_LABELLED, NO_OUTCOME, REJECTED, TIME_STATED
 
 
@@ -205,7 +213,8 @@ def _start_row(book: _Book, place: int, event: Any, number: int) -> None:
     row.key_high, row.key_low, row.time = event.key_high, event.key_low, event.time
     row.received, row.version = habits.uptime(book.state) & 0xFFFFFFFF, event.calibrator_version
     row.pair_lag, row.outcome_lag, row.position = 0, 0, 0
-    row.outcome, row.line, row.flags = event.outcome, number, event.flags
+    row.outcome, row.line = event.outcome, number
+    row.flags = event.flags | OUTCOMES_WEIGHT * (event.width == 0 and event.weight != 1)
     if len(book.weights):
         book.weights[place] = event.weight
 
@@ -250,6 +259,7 @@ def _label(book: _Book, place: int, event: Any) -> None:
     elif is_first:
         if event.width == 0 and event.weight != 1:
             book.weights[place] = event.weight
+            row.flags |= OUTCOMES_WEIGHT
         _count(book, place)
         state.longest_delay = max(state.longest_delay, habits.age_of(state, row))
         if not row.flags & NEVER_LABELLED:
@@ -275,8 +285,9 @@ def _adopt_label(book: _Book, place: int, labelled: int) -> None:
     if fits:
         row.outcome, row.outcome_lag = other.outcome, _lag(row, math.floor(other.time) + other.outcome_lag)
         row.flags = (row.flags & ~TIME_STATED) | (other.flags & (TIME_STATED | CORRECTED))
-        if other.line == NO_LINE and len(book.weights) and book.weights[labelled] != 1:
+        if other.flags & OUTCOMES_WEIGHT:
             book.weights[place] = book.weights[labelled]
+            row.flags |= OUTCOMES_WEIGHT
 
 
 @compiled_step
@@ -310,7 +321,10 @@ def _is_stale(row: Any, event: Any) -> bool:
     """An outcome dated before the one in hand is a resend that has been overtaken.
 
     An undated first outcome has only its time of receipt, which says nothing against a dated correction.
+    Nor does a whole pair that comes again undated.
     """
+    if event.width and not event.flags & TIME_STATED:
+        return bool(row.flags & CORRECTED and row.flags & TIME_STATED)
     comparable = (
         row.outcome != NO_OUTCOME and row.flags & (TIME_STATED | CORRECTED) and event.flags & TIME_STATED
     )

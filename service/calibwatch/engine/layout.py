@@ -20,7 +20,7 @@ ROW = np.dtype(
 )
 NO_LINE = 255  # an outcome that came before its prediction
 UNKNOWN_VERSION = -2
-CORRECTED, GONE = 64, 128  # flags, beside those that the row keeps from its event
+OUTCOMES_WEIGHT, CORRECTED, GONE = 32, 64, 128  # flags, beside those that the row keeps from its event
 
 FATES = ("counted", "pending", "expired", "duplicate", "rejected", "unlabelled", "sampled_out")
 DELAY_BINS = 128  # four to a doubling, from one second up
@@ -46,9 +46,9 @@ LINE = np.dtype(
     [
         (name, "<i8")
         for name in (
-            *("cursor", "skip_before", "last_labelled", "scan_credit"),
+            *("cursor", "skip_before", "overtaken_before", "last_labelled", "scan_credit"),
             *("pairs", "waiting", "lost", "unsettled", "labels_held", "blocked_by"),
-            *("era_rows", "old_rows", "backfilled"),
+            *("era_rows", "old_debt", "backfilled"),
         )
     ]
     + [("era", "<f8"), ("era_next", "<f8")]
@@ -67,6 +67,7 @@ CALL = np.dtype(
     + [("sample_rate", "<f8")]
 )
 
-# What the join reports: a row to add to the windows (sign -1: to take out), or to judge (0: to leave out).
+# What the join reports. For the windows, the sign is 1 to add the row and -1 to take it out. For the watch,
+# it is the row's timing, or 0 to leave it out.
 CHANGE = np.dtype([("row", "<i4"), ("event", "<i4"), ("outcome", "<i2"), ("sign", "i1"), ("line", "u1")])
 NOT_PLACED, NO_ROOM = -1, -2

@@ -17,7 +17,7 @@ from calibwatch.settings import ModelSettings
 SCORE_BYTES_PER_MODEL = 2 << 30
 BLOCK_BYTES = 4 << 20
 OPEN_BLOCK_BYTES = 64 << 10
-_PLACES_IN_LINE = ("cursor", "skip_before", "last_labelled")
+_PLACES_IN_LINE = ("cursor", "skip_before", "overtaken_before", "last_labelled")
 
 
 class Columns(msgspec.Struct):
@@ -107,6 +107,10 @@ class Ledger:
         if number == len(self.head.lines):
             self.head.lines = np.append(self.head.lines, np.zeros(1, LINE))
         self.head.lines["era"][number] = -np.inf
+
+    def overtake(self, number: int) -> None:
+        """An operator has chosen a map for this line, later than every row in hand."""
+        self.head.lines["overtaken_before"][number] = self.state["tail"]
 
     def close_line(self, number: int) -> None:
         """Forget a model version's ids. Those that still waited count as expired."""

@@ -69,6 +69,7 @@ class Line:
             np.ascontiguousarray(rows.rows["time"]),
             clocks[changes["event"]].astype(np.float64),
             rows.segments,
+            changes["sign"],
         )
         promotions = self.watch.observe(settled, watch_policy(settings))
         return [(int(changes["event"][row]), version) for row, version in promotions]

@@ -129,7 +129,8 @@ class Model:
                 rows["version"][places] = versions[events] = stamps
                 ledger.state["unknown_versions"] += np.count_nonzero(stamps == UNKNOWN_VERSION)
                 logits = logits_of(ledger.columns.values.take(places, 0), rows["flags"][places])
-                line.scores.observe(logits, rows["time"][places])
+                weights = ledger.columns.weights
+                line.scores.observe(logits, rows["time"][places], weights[places] if len(weights) else 1.0)
             for changes in self._parts(joined.counted, line):
                 total = int(ledger.head.lines["pairs"][line.number])
                 pairs = ledger.columns.take(changes["row"])

@@ -9,18 +9,23 @@ whose label is missing or may yet be corrected. It gets past a missing label in 
 * it reaches the horizon, and is released as missing, or as 0 where missing means negative.
 """
 
+import math
 from typing import Any
 
 from calib_core.arrays import Floats, Records
 from calib_core.compiled import compiled_step
+from calib_core.watch import LATE, ON_TIME, OVERTAKEN
 from calibwatch.engine import habits, layout
 from calibwatch.engine.habits import NEGLIGIBLE, age_of, patience
 from calibwatch.engine.layout import GONE
 from calibwatch.intake.batch import NEVER_LABELLED, NO_OUTCOME
 
 LONGEST_COHORT = 1 << 19
-ERA_ROWS = 256
-BACKFILL_ROWS, BACKFILL_SECONDS = 16, 86400
+FIRST_ERA_ROWS, ERA_ROWS = 16, 256
+BACKFILL_SECONDS = 86400
+# One old row in this many is a straggler, and so are the first 16 of a run.
+ROWS_A_STRAGGLER = 32
+MOST_DEBT = 16 * ROWS_A_STRAGGLER
 
 
 @compiled_step
@@ -31,22 +36,35 @@ def describe(change: Any, call: Any, place: int, row: Any, sign: int) -> None:
 
 @compiled_step
 def emit(call: Any, line: Any, place: int, row: Any, settled: Records) -> None:
-    """Pass a row on to be judged, unless it is a backfill, which says nothing about today's map.
+    """Pass a row on to be judged, with its timing.
 
-    A backfill is a run of rows from before the line's present; one late row among others is none. The present
-    is the earliest timestamp among recent rows, so that no single wild one can move it.
+    A row is late if it is from before the line's present, and more than a straggler among the others. It is
+    left out only where its outcome cannot be why it is late.
     """
     line.labels_held = 0
-    line.old_rows = line.old_rows + 1 if row.time < line.era - BACKFILL_SECONDS else 0
-    if line.old_rows > BACKFILL_ROWS or row.time < line.era - max(call.horizon, BACKFILL_SECONDS):
-        line.backfilled += 1
+    is_old = row.time < line.era - BACKFILL_SECONDS
+    line.old_debt = (
+        min(line.old_debt + ROWS_A_STRAGGLER, 2 * MOST_DEBT) if is_old else max(line.old_debt - 1, 0)
+    )
+    is_history = row.time < line.era - max(call.horizon, BACKFILL_SECONDS)
+    is_late = is_history or (is_old and line.old_debt > MOST_DEBT)
+    line.backfilled += is_late
+    if is_history or (is_late and call.labels_are_unbiased):
         return
-    line.era_next = min(line.era_next, row.time) if line.era_rows else row.time
-    line.era_rows += 1
-    if line.era_rows == ERA_ROWS:
-        line.era, line.era_rows = max(line.era, line.era_next), 0
-    describe(settled[call.n_settled], call, place, row, 1)
+    if not is_late:
+        _follow_present(line, row.time)
+    timing = OVERTAKEN if place < line.overtaken_before else LATE if is_late else ON_TIME
+    describe(settled[call.n_settled], call, place, row, timing)
     call.n_settled += 1
+
+
+@compiled_step
+def _follow_present(line: Any, time: float) -> None:
+    """The present is the earliest timestamp among recent rows, so that no single wild one can move it."""
+    line.era_next = min(line.era_next, time) if line.era_rows else time
+    line.era_rows += 1
+    if line.era_rows == (ERA_ROWS if line.era > -math.inf else FIRST_ERA_ROWS):
+        line.era, line.era_rows = max(line.era, line.era_next), 0
 
 
 @compiled_step

@@ -141,5 +141,5 @@ def misfits(events: Records, model_width: int | Ints) -> Bools:
 def misfit_reason(event: Any, model_width: int) -> str:
     expected = "one score" if model_width == 1 else f"{model_width} scores"
     if event["width"] not in (0, model_width):
-        return f"this model has {expected} per event, not {event['width']}; another shape needs another name"
+        return f"this model has {expected} per event, not {event['width']}; use another name, or delete it"
     return f"outcome {event['outcome']} is not a class of this model (0 to {max(model_width, 2) - 1})"

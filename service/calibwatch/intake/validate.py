@@ -260,6 +260,16 @@ class _Check:
         ]
         self.events["calibrator_version"] = np.array(table, np.int32).take(places)
 
+    def check_class_count(self, declared: list[int]) -> None:
+        """A stray event must not fix a new model's shape against its declared classes."""
+        if any(declared):
+            counts, widths = np.array(declared).take(self.events["model"]), self.events["width"]
+            self.reject(
+                (counts > 0) & (widths > 0) & (np.maximum(widths, 2) != counts),
+                "shape",
+                lambda i: f"this model declares {counts[i]} classes, and the event has {widths[i]} score(s)",
+            )
+
     def check_against_models(self) -> None:
         """What the engine would refuse later, as far as this worker knows, so that the sender hears of it."""
         models, places, rules = self.names["model"], self.events["model"], self.rules
@@ -268,6 +278,7 @@ class _Check:
             self.reject(np.isin(places, excess), "limit", f"already at max_models={rules.max_models}")
             for place in excess:
                 models[place] = ""
+        self.check_class_count([len(rules.policies.of(name).classes) for name in models])
         widths = np.array([rules.widths.get(name, 0) for name in models], np.int64)
         if not widths.all():
             usable = self.events["width"] > 0

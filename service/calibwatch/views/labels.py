@@ -52,11 +52,16 @@ _AWAITING_HORIZON = Waiting(
 _FEED_WAS_DOWN = Waiting(
     "labels_missing", "Labels stopped for a while, so a missing one from that time is not taken as negative."
 )
+_BACKFILL = Waiting(
+    "backfill", "Pairs from before the current map have just come, so refits wait for more recent ones."
+)
 _STALLED = Waiting("labels_stalled", "Predictions go on, but labels have stopped for far longer than usual.")
 
 
 def waiting_for(model: Model, line: Line, settings: ModelSettings, now: float) -> Waiting | None:
     progress, status = model.ledger.head.lines[line.number], line.watch.status()
+    if status.after_backfill:
+        return _BACKFILL
     if status.missing_labels_matter:
         return _FEED_WAS_DOWN if settings.missing_means_negative else _LABELS_MISSING
     if not progress["pairs"]:
@@ -64,7 +69,7 @@ def waiting_for(model: Model, line: Line, settings: ModelSettings, now: float) -
     if labels_stalled(model, progress, now):
         return _STALLED
     if not progress["blocked_by"] or progress["labels_held"] < min(status.judged, LABELS_HELD_TO_SAY_SO):
-        return None if model.ledger.state["varied"] else _BLOCKED[layout.BY_ONE_CLASS]
+        return _BLOCKED[layout.BY_ONE_CLASS] if status.one_class or not model.ledger.state["varied"] else None
     if settings.missing_means_negative and progress["blocked_by"] != layout.BY_MATURITY:
         return _AWAITING_HORIZON
     return _BLOCKED[progress["blocked_by"]]

@@ -9,6 +9,8 @@ from calibwatch.views.history import incident_view
 from calibwatch.views.labels import NO_LABELS, Waiting, label_view, waiting_for
 from calibwatch.views.plain import View, rfc3339, with_dates
 
+FEW_PAIRS = 500
+
 
 def counts_view(model: Model) -> View:
     """Every event received has exactly one of the fates."""
@@ -38,7 +40,9 @@ def status_view(name: str, model: Model, version: str, settings: ModelSettings, 
     elif waiting:
         verdict, reason = "waiting", waiting.reason
     else:
-        verdict, reason = "valid", f"Version {line.watch.current.version} shows no drift past the tolerance."
+        verdict, reason = "valid", f"Version {line.watch.current.version} shows no drift past the tolerance"
+        if status.judged < FEW_PAIRS:
+            reason += f", but {status.judged} judged pairs are too few to show much"
     drifting_segments = [model.segments.name(number) for number in status.drifting_segments]
     if verdict == "valid" and drifting_segments:
         reason = f"The map holds overall, but not in {', '.join(drifting_segments)}."
