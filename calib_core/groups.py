@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.optimize import isotonic_regression
+import scipy
 
 from calib_core.arrays import Floats, Ints
 from calib_core.rows import Rows
@@ -58,11 +58,11 @@ class Groups:
         parts = []
         for chunk in chunks(len(self)):
             weight = self.weight[chunk]
-            pooled = isotonic_regression(self.positives[chunk] / weight, weights=weight)
+            pooled = scipy.optimize.isotonic_regression(self.positives[chunk] / weight, weights=weight)
             starts = pooled.blocks[:-1]
             parts.append((starts + chunk.start, pooled.weights, pooled.x[starts]))
         starts, weight, rate = (np.concatenate(column) for column in zip(*parts, strict=True))
-        pooled = isotonic_regression(rate, weights=weight)
+        pooled = scipy.optimize.isotonic_regression(rate, weights=weight)
         return starts[pooled.blocks[:-1]], pooled.weights, pooled.x[pooled.blocks[:-1]].clip(0, 1)
 
 

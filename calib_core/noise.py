@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from calib_core.arrays import Floats
 from calib_core.scores import EPSILON, clipped
@@ -26,7 +26,7 @@ def expected_gap(score: Floats, size: Floats) -> Floats:
     chance = clipped(np.minimum(score, 1 - score))
     above = np.floor(trials * chance) + 1
     rest = trials - above + 1
-    log_ways = special.gammaln(trials) - special.gammaln(above) - special.gammaln(rest)
+    log_ways = scipy.special.gammaln(trials) - scipy.special.gammaln(above) - scipy.special.gammaln(rest)
     gap: Floats = 2 * np.exp(log_ways + above * np.log(chance) + rest * np.log1p(-chance))
     gap *= np.sqrt(trials / np.maximum(size, 1))
     return gap
@@ -45,7 +45,7 @@ def debiased_ece(share: Floats, gap: Floats, chance_gap: Floats) -> Floats:
     for _ in range(2):
         factor = np.sqrt(np.maximum(squared, 1e-12))
         scaled = np.minimum(factor[..., None] * ratio, 6.0)
-        signal = np.vecdot(weighted_gap, special.erf(scaled))
+        signal = np.vecdot(weighted_gap, scipy.special.erf(scaled))
         excess = factor * signal + np.vecdot(weighted_chance, np.exp(-scaled * scaled)) - observed
         squared = np.clip(squared - 2 * factor * excess / np.maximum(signal, _TINY), 0, 1)
     return np.where(observed > floor, np.sqrt(squared) * observed, 0.0)
@@ -57,7 +57,7 @@ def mce_lower_bound(counts: Counts, score: Floats) -> Floats:
     Paulson's cube-root formula stands in for the beta quantile, which is too slow for a scrape.
     """
     occupied = counts.hits + counts.misses > 0
-    deviate = -special.ndtri((1 - CONFIDENCE) / 2 / np.maximum(occupied.sum(axis=-1, keepdims=True), 1))
+    deviate = -scipy.special.ndtri((1 - CONFIDENCE) / 2 / np.maximum(occupied.sum(axis=-1, keepdims=True), 1))
     too_low = counts.hits * counts.odds_factor * (1 - score) > counts.misses * score
     hits = np.maximum(np.where(too_low, counts.hits, counts.misses), 0.2)
     misses = np.where(too_low, counts.misses, counts.hits) + 1
@@ -74,7 +74,7 @@ def rate_interval(counts: Counts) -> tuple[Floats, Floats]:
     """The Clopper-Pearson interval, which keeps its coverage for rare events and bins of a few rows."""
 
     def least_odds(hits: Floats, misses: Floats) -> Floats:
-        least = special.betaincinv(np.maximum(hits, 1e-6), misses + 1, (1 - CONFIDENCE) / 2)
+        least = scipy.special.betaincinv(np.maximum(hits, 1e-6), misses + 1, (1 - CONFIDENCE) / 2)
         return np.where(hits > 1e-6, least / np.maximum(1 - least, EPSILON), 0.0)
 
     for_it = least_odds(counts.hits, counts.misses) * counts.odds_factor

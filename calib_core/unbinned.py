@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy
 
 from calib_core.arrays import Floats
 from calib_core.cells import equal_mass_starts
@@ -37,7 +37,7 @@ def unbinned_measures(groups: Groups, sums: Floats) -> dict[str, Any]:
     uncertainty = base_rate * (1 - base_rate)
     discrimination = share @ (rate - base_rate) ** 2
     brier = means[P_SQ] - 2 * means[PY] + means[Y]
-    refinement = min(share @ (special.entr(rate) + special.entr(1 - rate)), means[LOSS])
+    refinement = min(share @ (scipy.special.entr(rate) + scipy.special.entr(1 - rate)), means[LOSS])
     slope, intercept = _slope_and_intercept(groups)
     return {
         "auc": _auc(groups),
@@ -102,8 +102,8 @@ def _hosmer_lemeshow(groups: Groups, sampling: Sampling, mean_row_weight: float)
     return {
         "statistic": statistic,
         "groups": count,
-        "p_value": float(special.chdtrc(count, statistic)),
-        "p_value_in_sample": float(special.chdtrc(count - 2, statistic)) if count > 2 else None,
+        "p_value": float(scipy.special.chdtrc(count, statistic)),
+        "p_value_in_sample": float(scipy.special.chdtrc(count - 2, statistic)) if count > 2 else None,
     }
 
 
@@ -118,4 +118,4 @@ def _spiegelhalter(groups: Groups, sampling: Sampling, totals: Floats) -> dict[s
     if variance <= EPSILON * groups.weight_sq.max():
         return {"statistic": None, "p_value": None}
     statistic = float((totals[Y] - totals[P] - 2 * (totals[PY] - totals[P_SQ])) / np.sqrt(variance))
-    return {"statistic": statistic, "p_value": float(2 * special.ndtr(-abs(statistic)))}
+    return {"statistic": statistic, "p_value": float(2 * scipy.special.ndtr(-abs(statistic)))}

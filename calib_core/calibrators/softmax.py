@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from calib_core.arrays import Floats
 from calib_core.calibrators.sample import Sample
@@ -45,7 +45,7 @@ def fit_softmax(sample: Sample, *, full: bool) -> tuple[Floats, Floats]:
         loss, gradient = _evaluate(problem, coefficients(point))
         return loss, np.einsum("kij,ki->kj", whitening, gradient).ravel()
 
-    found = minimize(
+    found = scipy.optimize.minimize(
         objective,
         np.zeros(prior.size),
         jac=True,

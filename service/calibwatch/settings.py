@@ -149,7 +149,7 @@ class Settings(BaseSettings, ModelSettings):
     kafka: KafkaSettings | None = None
 
     max_body_mb: float = Field(16, gt=0)
-    max_backlog_mb: float = Field(256, gt=0)
+    max_backlog_mb: float = Field(128, gt=0)
     max_models: int = Field(2000, ge=1)
     max_clock_skew: Seconds = 300
 

@@ -1,5 +1,6 @@
 """Records and state as bytes: MessagePack decoded against declared types, inside a checksummed envelope."""
 
+import math
 from functools import cache, partial
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.lib.format import descr_to_dtype
 
 from calib_core.calibrators import Calibrator, from_dict
+from calibwatch.engine.packing import pack, unpack
 from calibwatch.errors import DamagedStateError
 from calibwatch.store.framing import seal, unseal
 
@@ -26,8 +28,7 @@ def decode(data: bytes, kind: Any, *, writable: bool = True) -> Any:
 
 def _to_plain(value: object) -> object:
     if isinstance(value, np.ndarray):
-        flat = np.ascontiguousarray(value).reshape(-1)
-        return _describe(value.dtype), value.shape, flat.view(np.uint8).data
+        return _describe(value.dtype), value.shape, *pack(np.ascontiguousarray(value).reshape(-1))
     if isinstance(value, Calibrator):
         return value.to_dict()
     if isinstance(value, np.generic):
@@ -38,8 +39,10 @@ def _to_plain(value: object) -> object:
 def _from_plain(writable: bool, kind: Any, plain: Any) -> object:
     if kind is Calibrator:
         return from_dict(plain)
-    description, shape, data = plain
-    return np.frombuffer(bytearray(data) if writable else data, _dtype(description)).reshape(shape)
+    description, shape, *parts = plain
+    return np.frombuffer(unpack(parts, math.prod(shape), writable=writable), _dtype(description)).reshape(
+        shape
+    )
 
 
 @cache

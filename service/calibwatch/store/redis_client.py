@@ -12,8 +12,8 @@ from itertools import count
 from typing import Any
 from urllib.parse import urlsplit
 
-import hiredis
 import redis
+from redis.connection import PythonRespSerializer
 from redis.crc import key_slot
 
 from calibwatch.errors import CalibwatchError, UnavailableError
@@ -25,6 +25,9 @@ TIMEOUT_SECONDS = 3.0
 _REPLICA_WAIT_MS = 2000
 _PIECE_BYTES = 1 << 20
 _SLOWEST_BYTES_PER_SECOND = 20e6
+# Unlike hiredis's, this packer passes large values on without copying them.
+_ENCODER = redis.ConnectionPool(encoding_errors="surrogateescape").get_encoder()
+_PACKER = PythonRespSerializer(1 << 16, _ENCODER.encode)
 
 # Names the server's line of writes. It changes whenever some may have been lost: on a restart or promotion.
 LUA_HISTORY = """
@@ -161,6 +164,7 @@ def _connection_options(url: str, as_text: bool) -> dict[str, Any]:
         "socket_read_size": _PIECE_BYTES // 4,
         "decode_responses": as_text,
         "encoding_errors": "surrogateescape",
+        "command_packer": _PACKER,
     }
     # The parser's messages quote the URL, and with an unescaped "/" it takes a password for the address.
     with suppress(ValueError, TypeError, redis.RedisError):
@@ -177,9 +181,11 @@ def _connection_options(url: str, as_text: bool) -> dict[str, Any]:
 
 def _send(connection: Any, batch: list[Any]) -> int:
     """Send in pieces, because the socket's timeout covers the whole of one send."""
-    data = memoryview(b"".join(map(hiredis.pack_command, batch)))
-    connection.send_packed_command([data[at : at + _PIECE_BYTES] for at in range(0, len(data), _PIECE_BYTES)])
-    return len(data)
+    parts = [memoryview(part) for part in connection.pack_commands(batch)]
+    connection.send_packed_command(
+        [part[at : at + _PIECE_BYTES] for part in parts for at in range(0, len(part), _PIECE_BYTES)]
+    )
+    return sum(map(len, parts))
 
 
 def _receive(connection: Any, replies: int, deadline: float) -> list[Any]:

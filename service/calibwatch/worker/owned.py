@@ -23,7 +23,7 @@ from calibwatch.settings import Policies
 from calibwatch.store.base import Entry, FencedError, Lease, Store
 from calibwatch.worker.published import Published, publish, published_key
 
-CHECKPOINT_BYTES = 16 << 20
+CHECKPOINT_BYTES = 8 << 20
 
 
 class Owned:

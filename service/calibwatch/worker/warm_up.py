@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from calibwatch.engine.codec import decode, encode
 from calibwatch.engine.model import Model
+from calibwatch.intake.batch import Batch
 from calibwatch.intake.decode import columns_of
 from calibwatch.intake.validate import Rules, validate
 from calibwatch.settings import Policies
@@ -15,6 +17,6 @@ def warm_up() -> None:
     scores = np.linspace(0.01, 0.99, _EVENTS)[np.arange(_EVENTS) * 617 % _EVENTS]
     columns = {"id": list(range(_EVENTS)), "score": scores.tolist(), "outcome": [0, 1] * (_EVENTS // 2)}
     batch, _ = validate(columns_of(columns), Rules(policies, 1, 0, {}), 1)
-    model.take(batch, np.ones(_EVENTS), policies.default)
+    model.take(decode(encode(batch), Batch), np.ones(_EVENTS), policies.default)
     for line in model.lines.values():
         line.windows.bins(line.windows.by_time.buckets, policies.default.bins)

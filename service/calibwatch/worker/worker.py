@@ -19,7 +19,7 @@ from calibwatch.worker.meters import Meters
 from calibwatch.worker.owned import Owned
 from calibwatch.worker.warm_up import warm_up
 
-READ_BYTES = 4 << 20
+READ_BYTES = 2 << 20
 POLL_SECONDS = 0.05
 REST_SECONDS_PER_MODEL, LONGEST_REST_SECONDS = 0.001, 1
 RETRY_SECONDS = 0.5
