@@ -98,6 +98,7 @@ def settle_bets(
     step: Any,
     budget_a_row: float,
     excused_error: float,
+    may_raise: bool,
 ) -> bool:
     """Play the rows added since the last step, and say whether the alarm went on or off."""
     rows = group.waiting_rows
@@ -133,7 +134,7 @@ def settle_bets(
     group.calm_information = group.calm_information + information if calm else 0.0
     group.waiting_rows, group.wealth = 0, total
     sums.fill(0.0)
-    flips = group.calm_information >= INFORMATION_TO_CLEAR if group.alarmed else total >= 1
+    flips = group.calm_information >= INFORMATION_TO_CLEAR if group.alarmed else total >= 1 and may_raise
     if flips:
         group.alarmed = 1 - group.alarmed
     return bool(flips)

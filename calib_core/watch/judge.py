@@ -12,7 +12,7 @@ from calib_core.watch.detector import Detector
 from calib_core.watch.dispersion import STRETCH, STRETCH_BLOCKS
 from calib_core.watch.ranking import RANKING
 from calib_core.watch.records import WatchPolicy
-from calib_core.watch.scan import scan
+from calib_core.watch.scan import WHOLE, scan
 from calib_core.watch.spread import SPREAD
 from calib_core.watch.step import NEVER, STEP
 from calib_core.watch.tracker import GUESS, GUESSES, TRACKER
@@ -63,6 +63,7 @@ class Judge(msgspec.Struct):
             Detector.start(width, count),
             Detector.start(width, directions.segment_direction_count(width)),
         )
+        judge.overall.make_room(WHOLE + 1)
         judge.step["review_row"] = NEVER
         judge.step["dispersion"] = judge.tracker["a"] = 1.0
         judge.step["labels_are_fair"] = True

@@ -5,10 +5,13 @@ from typing import Any
 
 from calib_core.arrays import Floats, Ints
 from calib_core.compiled import compiled_step
+from calib_core.scores import EPSILON_LOGIT
 from calib_core.watch.records import LATE, OVERTAKEN
 
 # A stretch with no label missing may be luck, and is then biased too, unless it is this long.
 INFORMATION_AFTER_MISSING = 100.0
+MISSES_MEMORY_ROWS = 8192
+MISSES_THAT_RECUR, MISSES_FORGOTTEN = 2.5, 0.5
 
 
 @compiled_step
@@ -34,3 +37,19 @@ def note_overtaken(step: Any, timing: Ints, alarmed: bool, weights: Floats, neut
             step.is_overtaken = True
             if not alarmed:
                 weights[i] = neutral[i] = 0.0
+
+
+@compiled_step
+def note_certain_misses(step: Any, logits: Floats, outcomes: Ints) -> None:
+    """Votes and stated confidences pile up at exactly 0 or 1, far out on the logit, and can be wrong."""
+    step.certain_misses *= 1 - len(outcomes) / MISSES_MEMORY_ROWS
+    misses = certain = 0
+    for i in range(len(outcomes)):
+        if abs(abs(logits[i, 0]) - EPSILON_LOGIT) < 1e-6:
+            certain += 1
+            misses += outcomes[i] == (logits[i, 0] < 0)
+    if certain < len(outcomes):  # a straight line does fit scores that are all 0 or 1
+        step.certain_misses += misses
+    step.certainty_fails = step.certain_misses > (
+        MISSES_FORGOTTEN if step.certainty_fails else MISSES_THAT_RECUR
+    )

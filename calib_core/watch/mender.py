@@ -4,7 +4,7 @@ import math
 
 import msgspec
 
-from calib_core.calibrators import Platt, Temperature
+from calib_core.calibrators import Identity, Platt, Temperature
 from calib_core.watch.history import History, capacity_rows
 from calib_core.watch.judge import Judge
 from calib_core.watch.probation import PROBATION_INFORMATION
@@ -99,7 +99,10 @@ class Mender(msgspec.Struct):
             raise RefusedError("too many labels are missing for the labelled rows to be a fair sample")
         window = self.history.since(self.changed_row)
         current = self.registry.current.calibrator
-        return refit(window, current, policy.methods_for(self.width), float(step["dispersion"]))
+        methods, outliers_count = policy.methods_for(self.width), bool(step["certainty_fails"])
+        if outliers_count and not policy.methods:
+            methods += ("isotonic",)
+        return refit(window, current, methods, float(step["dispersion"]), outliers_count=outliers_count)
 
     def promote(
         self, candidate: Candidate, at: float, occasion: str, reference: Version | None = None
@@ -130,6 +133,9 @@ class Mender(msgspec.Struct):
         """An open alarm keeps its evidence, which the new map has to work off."""
         judge, step = self.judge, self.judge.step
         self.reference = reference
+        step["map_is_curved"] = not isinstance(
+            self.registry.current.calibrator, Identity | Temperature | Platt
+        )
         if reference is None:
             judge.overall.forget()
         judge.tracker["lead"] = step["probation_total"] = step["probation_run"] = step["fit_error"] = 0.0
@@ -137,6 +143,9 @@ class Mender(msgspec.Struct):
         step["refitted_row"] = step["mended_row"] = step["offer_row"] = self.refusals_in_a_row = 0
 
     def _tracker_suffices(self, policy: WatchPolicy) -> bool:
+        step = self.judge.step
+        if step["map_is_curved"] or step["certainty_fails"]:
+            return False
         return self.width == 1 and set(policy.methods_for(1)) <= {"temperature", "platt"}
 
     def _offer(self) -> Candidate:
@@ -196,4 +205,4 @@ class Mender(msgspec.Struct):
         self.registry.log(at, "rejected", str(refusal), refusal.evidence)
         self.rejections += 1
         self.refusals_in_a_row += 1
-        self.refusals_since_alarm += 1
+        self.refusals_since_alarm += int(self.judge.step["labels_are_fair"])

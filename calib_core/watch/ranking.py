@@ -21,11 +21,22 @@ RANKING = record("information gini claimed best lost run run_at run_information 
 
 
 @compiled_step
+def _is_sorted(logits: Floats) -> bool:
+    rises = falls = False
+    for i in range(1, len(logits)):
+        rises |= logits[i, 0] > logits[i - 1, 0]
+        falls |= logits[i, 0] < logits[i - 1, 0]
+    return rises != falls
+
+
+@compiled_step
 def update_ranking(
     ranking: Any, step: Any, logits: Floats, outcomes: Ints, dispersion: float, may_raise: bool
 ) -> bool:
     """Add one block, and say whether the signal went on or off."""
     rows, width = logits.shape
+    if _is_sorted(logits):  # neighbours are then near ties, whatever the model is worth
+        return False
     pairs = agreeing = claimed = 0.0
     for offset in OFFSETS:
         for i in range(rows):

@@ -8,13 +8,17 @@ from calib_core.watch.budget import OVERALL_SHARE, update_budget
 from calib_core.watch.detector import add_terms, settle_bets
 from calib_core.watch.directions import TERMS, UP, UP_SQUARE, VARIANCE, binary_terms, class_terms
 from calib_core.watch.dispersion import fit_dispersion, update_dispersion
-from calib_core.watch.labels import note_labels, note_overtaken
+from calib_core.watch.labels import note_certain_misses, note_labels, note_overtaken
 from calib_core.watch.probation import ends_probation
 from calib_core.watch.ranking import update_ranking
-from calib_core.watch.segments import judge_segments, set_aside, shared_error
+from calib_core.watch.segments import FEW_FLAGGED, judge_segments, set_aside, shared_error
 from calib_core.watch.step import BLOCK_ROWS
 from calib_core.watch.tracker import passes_gate, track
 from calib_core.watch.weights import effective_weights
+
+# The overall test's group 0 leaves out drifting segments. This one has all rows, and must agree to an alarm:
+# on a model that is right overall, the rest of the traffic makes up for a segment that is wrong.
+WHOLE = 1
 
 
 @compiled
@@ -52,7 +56,7 @@ def scan(
     ``gains`` is each row's log-likelihood ratio of the current map to the one before it, while it is
     on probation. ``weights`` receives the weight with which each row may be learned from.
     """
-    step, overall, spread, tracker = steps[0], groups[0], spreads[0], trackers[0]
+    step, overall, whole, spread, tracker = steps[0], groups[0], groups[WHOLE], spreads[0], trackers[0]
     binary, segmented = logits.shape[1] == 1, segments.shape[1] > 0
     terms = np.empty((BLOCK_ROWS, TERMS, len(prior)))
     dispersion, neutral = np.empty((2, len(prior))), np.empty(BLOCK_ROWS)
@@ -64,6 +68,7 @@ def scan(
         effective_weights(typical_weights, p, y, given_weights[start:end], w, neutral)
         note_overtaken(step, timing[start:end], overall.alarmed > 0, w, neutral)
         if binary:
+            note_certain_misses(step, z, y)
             binary_terms(spread, z, p, y, w, neutral, terms)
         else:
             class_terms(spread, p, y, w, neutral, terms)
@@ -73,13 +78,19 @@ def scan(
         for i in range(BLOCK_ROWS):
             if w[i] > 0:
                 add_terms(sums[0], terms[i])
+            elif segmented:
+                add_terms(sums[WHOLE], terms[i])
         information = (sums[0, VARIANCE, 0] * 2 + sums[0, UP_SQUARE, 0]) / 3
         step.information += information
         blocks = step.row // BLOCK_ROWS + 1
         step.dispersion, with_swings = update_dispersion(stretches, blocks, sums[0], dispersion)
-        overall.waiting_rows = BLOCK_ROWS
+        overall.waiting_rows = whole.waiting_rows = BLOCK_ROWS
         budget_a_row = step.budget_a_row * OVERALL_SHARE
-        news = settle_bets(overall, sums[0], bets[0], prior, dispersion, step, budget_a_row, 0.0)
+        if segmented:
+            add_terms(sums[WHOLE], sums[0])
+            settle_bets(whole, sums[WHOLE], bets[WHOLE], prior, dispersion, step, budget_a_row, 0.0, True)
+        may_raise = step.flagged_share < FEW_FLAGGED or whole.alarmed > 0
+        news = settle_bets(overall, sums[0], bets[0], prior, dispersion, step, budget_a_row, 0.0, may_raise)
         if segmented:
             news |= judge_segments(
                 step,

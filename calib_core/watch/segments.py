@@ -8,7 +8,7 @@ from calib_core.watch.budget import SEGMENTS_SHARE
 from calib_core.watch.detector import add_terms, settle_bets
 from calib_core.watch.step import BLOCK_ROWS
 
-MOST_SET_ASIDE = 0.6
+FEW_FLAGGED, MOST_SET_ASIDE = 0.001, 0.6
 CONVINCING_SHARE = 0.8
 EXCUSED_MULTIPLE = 1.5
 GONE_AFTER_SECONDS = 7 * 86400
@@ -92,7 +92,7 @@ def judge_segments(
                 budget_a_row = step.budget_a_row * SEGMENTS_SHARE / dimensions
                 excused = 0.0 if group.alarmed else excused_error
                 flips |= settle_bets(
-                    group, sums[number], bets[number], prior, dispersion, step, budget_a_row, excused
+                    group, sums[number], bets[number], prior, dispersion, step, budget_a_row, excused, True
                 )
     if step.row % SWEEP_ROWS == 0:
         flips |= _clear_gone(step, groups, bets)

@@ -23,6 +23,7 @@ STEP = np.dtype(
         ("may_shift", "i8"),  # the tracker may offer a Platt map
         ("may_offer", "i8"),
         # What has been decided.
+        ("map_is_curved", "i8"),  # the current map has a shape that the tracker's cannot take
         ("offer_row", "i8"),  # no offer before this row
         ("review_row", "i8"),  # return to Python at this row
         ("refitted_row", "i8"),  # where the current map was promoted; 0 if it is no refit
@@ -46,6 +47,8 @@ STEP = np.dtype(
         ("missing_was_late", "i8"),  # that row had a label, but came too late to be trusted
         ("fair_at_information", "f8"),
         ("labels_are_fair", "i8"),
+        ("certain_misses", "f8"),  # of late, scores of exactly 0 or 1 that were wrong
+        ("certainty_fails", "i8"),  # they recur, so no straight line on the logit will fit
         ("is_overtaken", "i8"),  # the latest block had rows from before an operator's choice of map
         # The current map against the one before it.
         ("probation_information", "f8"),  # how much of the probation is left

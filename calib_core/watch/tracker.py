@@ -163,12 +163,14 @@ def track(
 def passes_gate(tracker: Any, guesses: Records, step: Any, alarmed: bool) -> bool:
     """The offer just scored has won on later rows, differs enough to matter, and saw both outcomes.
 
-    Without an alarm, only a line whose last drift was refitted lately is followed.
+    Without an alarm, only a line whose last drift was refitted lately is followed. A small lead will do only
+    while the offer can take the right shape; otherwise it would get there by luck.
     """
     tracker.early = tracker.scored_new_regime and not alarmed
     fitted_rows = step.row - guesses[int(tracker.leader)].row
     tracker.ready = (
         step.may_offer
+        and not (step.map_is_curved or step.certainty_fails)
         and step.row >= step.offer_row
         and (alarmed or step.information < step.restless_until_information)
         and tracker.lead >= (EARLY_LEAD if tracker.early else PROMOTION_LEAD)

@@ -180,7 +180,9 @@ def test_downtime_does_not_turn_queued_clicks_into_zeros():
     assert_untouched(engine)
 
 
-@pytest.mark.parametrize("outage", [range(60, 100), range(60, 70), range(45)])
+@pytest.mark.parametrize(
+    "outage", [range(60, 100), range(60, 70), range(45), {*range(20, 60), *range(100, 140)}]
+)
 def test_clicks_lost_in_an_outage_of_their_feed_are_not_taken_for_drift(outage):
     engine = Engine(missing_means_negative=True, horizon="30m")
     clicks(engine, range(200), lambda minute: minute not in outage)

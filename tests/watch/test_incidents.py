@@ -173,3 +173,21 @@ def test_a_drifting_segment_that_gets_no_more_traffic_clears_after_a_week():
     stream = replace(scenarios.draw(rng, logits, logits + 1.0 * (segments == 2)), segments=segments)
     (incident,) = (each for each in watched(stream, refit="off").incidents if each.segment == 2)
     assert incident.cleared_at == pytest.approx(20_000 * stream.seconds_a_row + 7 * 86400, abs=4000)
+
+
+@pytest.mark.parametrize(("share", "shifts"), [(0.2, (0.6, -0.155)), (0.5, (0.3, -0.3))])
+def test_segments_that_cancel_out_are_flagged_and_the_map_is_left_alone(share, shifts):
+    rng = np.random.default_rng(0)
+    first, logits = rng.random(100_000) < share, scenarios.usual_logits(rng, 100_000)
+    watch = watched(
+        replace(scenarios.draw(rng, logits, logits + np.where(first, *shifts)), segments=2 - first)
+    )
+    assert ({each.kind for each in watch.incidents}, watch.current.version) == ({"segment"}, 0)
+
+
+def test_batches_sorted_by_score_are_no_reason_to_retrain():
+    rng = np.random.default_rng(0)
+    logits = scenarios.usual_logits(rng, (20, 3000))
+    logits[1::2].sort(axis=1)
+    watch = watched(scenarios.draw(rng, logits.ravel(), logits.ravel() + 0.4))
+    assert {each.kind for each in watch.incidents} == {"drift"}

@@ -8,8 +8,8 @@ import pytest
 from benchmarks import alarm_peers as peers
 from benchmarks import alarm_scenarios as scenarios
 from benchmarks.alarm_scenarios import changing, usual_logits, watched
-from calib_core.calibrators import Identity, Platt
-from calib_core.scores import to_logits
+from calib_core.calibrators import Beta, Identity, Platt, fit
+from calib_core.scores import to_logits, to_probabilities
 from calib_core.watch import Watch, WatchPolicy
 from calibwatch.engine.codec import encode
 
@@ -154,6 +154,43 @@ def test_a_drift_is_mended_when_sampling_depends_on_the_score(weight_of):
     stream = scenarios.sampled_by(np.random.default_rng(0), 150_000, weight_of, shift=0.7)
     served = watched(stream).current.calibrator.apply_logits([-2.7, -0.7])
     assert to_logits(served) == pytest.approx([-2, 0], abs=0.2)
+
+
+def excess_loss(served, truth):
+    return peers.log_loss(served, truth) - peers.log_loss(truth, truth)
+
+
+@pytest.mark.parametrize("method", ["isotonic", "beta"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_curved_map_keeps_its_shape_through_a_shift(method, seed):
+    rng = np.random.default_rng(seed)
+    logits = rng.normal(0, 5, 60_000)
+    curved = to_logits(
+        0.05 + 0.85 * to_probabilities(logits)
+        if method == "isotonic"
+        else Beta(1, 0.2, 0).apply_logits(logits)
+    )
+    registered = fit(method, scenarios.draw(rng, logits, curved).outcomes, logits=logits)
+    watch, stream = Watch.start(1, 0.0), scenarios.draw(rng, logits, curved + 0.4)
+    watch.register(registered, 0.0, "offline")
+    watch.observe(stream.settled(), WatchPolicy())
+    assert {each.calibrator.method for each in watch.versions[1:]} == {method}
+    assert watch.current.version <= 4
+    losses = [excess_loss(each.calibrator.apply_logits(logits), stream.truth) for each in watch.versions]
+    assert losses[-1] < losses[1] / 3
+
+
+@pytest.mark.parametrize("methods", [(), ("temperature", "platt")])
+@pytest.mark.parametrize("certain_share", [0.03, 0.15])
+def test_scores_of_exactly_one_that_keep_missing_are_not_served_as_certain(certain_share, methods):
+    rng = np.random.default_rng(0)
+    stated = np.where(rng.random(100_000) < certain_share, 4, rng.integers(0, 4, 100_000))
+    logits, truth = to_logits([0.7, 0.8, 0.9, 0.95, 1]), np.array([0.45, 0.6, 0.75, 0.85, 0.92])
+    watch = watched(scenarios.draw(rng, logits[stated], to_logits(truth)[stated]), methods=methods)
+    served = watch.current.calibrator.apply_logits(logits)
+    assert watch.current.version < 15
+    assert served[-1] < 0.999
+    assert methods or served == pytest.approx(truth, abs=0.06)
 
 
 def test_a_bad_registered_map_is_rolled_back():

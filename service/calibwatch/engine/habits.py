@@ -51,6 +51,7 @@ def note_arrival(state: Any, call: Any, event: Any) -> None:
     if event.outcome != NO_OUTCOME:
         if state.outcomes == 0:
             state.labelled_since = state.faded_at = now
+        usual = _usual_silence(state, call)
         if _is_outage(state, call):
             if state.outage_to < now - call.horizon:
                 state.outage_from = state.silent_from - state.longest_delay
@@ -58,16 +59,22 @@ def note_arrival(state: Any, call: Any, event: Any) -> None:
         if state.outcomes or state.is_silent:  # the longest gap fades by a day every two months
             gap = state.clock - state.last_outcome_at if state.outcomes else now - state.silent_from
             state.longest_gap = max(gap, state.longest_gap - gap / 60)
+            # Outages widen what is usual only step by step, or one would hide the next.
+            state.usual_gap = max(min(gap, usual), state.usual_gap - gap / 60)
         state.is_silent, state.last_outcome_at = 0, state.clock
         state.outcomes += 1
 
 
 @compiled_step
-def _is_outage(state: Any, call: Any) -> bool:
+def _usual_silence(state: Any, call: Any) -> float:
     """The first label may take as long as any label can."""
-    usual = max(3 * state.longest_gap, NEGLIGIBLE * call.horizon, SHORTEST_OUTAGE_SECONDS)
-    usual = usual if state.outcomes else call.horizon
-    return bool(state.is_silent and state.silent_to - state.silent_from > usual)
+    usual = max(3 * state.usual_gap, NEGLIGIBLE * call.horizon, SHORTEST_OUTAGE_SECONDS)
+    return float(usual if state.outcomes else call.horizon)
+
+
+@compiled_step
+def _is_outage(state: Any, call: Any) -> bool:
+    return bool(state.is_silent and state.silent_to - state.silent_from > _usual_silence(state, call))
 
 
 @compiled_step

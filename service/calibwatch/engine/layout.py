@@ -37,7 +37,8 @@ STATE = np.dtype(
             *("is_silent", "silent_from", "silent_to", "outage_from", "outage_to"),
         )
     ]
-    + [(name, "<f8") for name in ("longest_gap", "recent_zeros", "recent_others", "recent_corrections")]
+    + [(name, "<f8") for name in ("longest_gap", "usual_gap")]
+    + [(name, "<f8") for name in ("recent_zeros", "recent_others", "recent_corrections")]
     + [("correction_delays", "<f8", (DELAY_BINS,))]
 )
 
