@@ -14,7 +14,8 @@ WORSE_LATELY = 12.0
 @compiled_step
 def ends_probation(step: Any, gains: Floats, weights: Floats, information: float) -> bool:
     gain = 0.0
-    for i in range(len(gains)):
+    # A map that is certain too often wins between its misses, so no short run can tell against its successor.
+    for i in range(0 if step.certainty_fails else len(gains)):
         gain += weights[i] * gains[i] / step.dispersion
     step.probation_total += gain
     step.probation_run = max(step.probation_run - gain, 0.0)
