@@ -108,3 +108,11 @@ def test_a_redis_that_would_evict_is_refused_without_showing_its_password(tmp_pa
         message = refusal(tmp_path, store=server.url)
     assert "allkeys-lru" in message
     assert "hunter2" not in message
+
+
+def test_a_source_that_is_down_shows_in_the_metrics(service, tmp_path):
+    with RedisServer(tmp_path) as server:
+        running = service(stream_url=server.url)
+        wait_until(lambda: 'source_lag_messages{source="redis"}' in running.http.get("/metrics").text)
+    wait_until(lambda: 'source_lag_messages{source="redis"}' not in running.http.get("/metrics").text)
+    assert 'source_errors_total{source="redis"} 0.0' not in running.http.get("/metrics").text

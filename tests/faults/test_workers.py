@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.faults import MODELS, asking, assert_same_as_undisturbed, bodies, deliver
+from tests.support.faults import MODELS, asking, assert_same_as_undisturbed, bodies, deliver, insist
 from tests.support.kafka import MockKafka
 from tests.support.programs import wait_until
 from tests.support.redis import RedisCluster, RedisServer
@@ -18,6 +18,15 @@ from tests.support.redis import RedisCluster, RedisServer
 def shares(workers):
     pattern = r"^calibwatch_owned_partitions (\d+)"
     return sorted(int(re.search(pattern, each.http.get("/metrics").text, re.M)[1]) for each in workers)
+
+
+def listed(worker):
+    return [status["model"] for status in asking(worker)("/v1/models")["models"]]
+
+
+def exported(workers):
+    text = "".join(worker.http.get("/metrics").text for worker in workers)
+    return sorted(re.findall(r'^calibwatch_drift_alarm\{model="(\w)"', text, re.M))
 
 
 @pytest.mark.timeout(400)
@@ -53,13 +62,40 @@ def test_kill_one_pause_one_add_one_and_fail_over_a_primary(service, tmp_path):
         wait_until(lambda: shares(workers) == [5, 5, 6])
         for worker in workers:
             assert_same_as_undisturbed(asking(worker), sent)
-            assert [status["model"] for status in worker.get("/v1/models")["models"]] == list(MODELS)
-        exported = "".join(worker.http.get("/metrics").text for worker in workers)
-        assert sorted(re.findall(r'^calibwatch_drift_alarm\{model="(\w)"', exported, re.M)) == list(MODELS)
-        versions = [
-            worker.http.post("/v1/models/a/pin", json={"version": 0}).json()["version"] for worker in workers
-        ]
-        assert {worker.get("/v1/models/a/calibrator")["version"] for worker in workers} == {versions[-1]}
+            wait_until(lambda worker=worker: listed(worker) == list(MODELS))
+        wait_until(lambda: exported(workers) == list(MODELS))
+        pins = [insist([worker], "POST", "/v1/models/a/pin", json={"version": 0}) for worker in workers]
+        versions = {asking(worker)("/v1/models/a/calibrator")["version"] for worker in workers}
+        assert versions == {pins[-1]["version"]}
+
+
+def test_two_workers_agree_on_orders_deletions_and_the_last_maps(service, tmp_path):
+    def accepts(prefix):
+        events = [{"model": prefix + name, "score": 0.5, "outcome": 1} for name in MODELS]
+        return workers[0].http.post("/v1/events", json=events).json().get("accepted") == len(MODELS)
+
+    paths = [f"/v1/models/{name}" for name in MODELS]
+    with RedisServer(tmp_path) as server:
+        workers = [service(store=server.url, max_models=len(MODELS)) for _ in range(2)]
+        wait_until(lambda: shares(workers) == [8, 8])
+        assert accepts("")
+        for path in paths:
+            for b in (1, 5):
+                insist(
+                    workers, "PUT", f"{path}/calibrator", json={"method": "platt", "params": {"a": 1, "b": b}}
+                )
+            assert [asking(each)(f"{path}/calibrator")["version"] for each in workers] == [2, 2]
+            for worker in workers:
+                answer = insist([worker], "POST", f"{path}/rollback", headers={"Idempotency-Key": "once"})
+                assert answer["version"] == 3
+        server.kill()
+        assert {each.get(f"{path}/calibrator")["version"] for each in workers for path in paths} == {3}
+
+        server.start()
+        wait_until(lambda: all(each.ready() for each in workers) and shares(workers) == [8, 8])
+        for path in paths:
+            insist(workers, "DELETE", path, headers={"Idempotency-Key": "once"})
+        wait_until(lambda: accepts("new "))
 
 
 def test_moving_from_sqlite_to_redis_keeps_history_pending_predictions_and_versions(service, tmp_path):
@@ -88,7 +124,8 @@ def test_kafka_topics_join_and_a_redelivery_counts_once_even_without_ids(service
             wait_until(lambda group=group: kafka.committed("predictions", group) == 500)
             counts = running.get("/v1/models/default")["counts"]
             assert (counts["received"], counts["pairs"], counts["duplicate"]) == (1500, 1000, 0)
-            assert len(running.get("/v1/dead-letters")["dead_letters"]) == 1
+            letters = wait_until(lambda running=running: running.get("/v1/dead-letters")["dead_letters"])
+            assert len(letters) == 1
             lag = 'calibwatch_source_lag_messages{source="kafka"} 0.0'
             wait_until(lambda running=running, lag=lag: lag in running.http.get("/metrics").text)
             assert running.stop() == 0

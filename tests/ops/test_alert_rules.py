@@ -47,6 +47,7 @@ def around(minute, *alerts):
 ALARM, JUDGED = of("drift_alarm"), of("judged_pairs_total")
 REJECTED = f'{MODEL}, fate="rejected"'
 RECEIVED = {of("events_received_total", MODEL): "0+1000x100"}
+STORE_UP, SOURCE_ERRORS = {worker("store_up"): "1x60"}, of("source_errors_total", 'source="redis"')
 TAKEN_IN = {of("ingested_events_total", 'source="http"'): "0+1000x100"}
 UNREADABLE = of("rejected_events_total", 'reason="json"')
 MISSING = f'{LINE}, cause="labels_missing", setting="missing_means_negative"'
@@ -159,6 +160,10 @@ STORIES = {
     "the topic piles up": Story(
         "Backlog", {of("source_lag_messages", 'source="kafka"'): "0+50000x60"}, {40: ["Backlog"]}
     ),
+    "a source cannot be read": Story(
+        "SourceFailing", STORE_UP | {SOURCE_ERRORS: "0+120x60"}, {10: [], 20: ["SourceFailing"]}
+    ),
+    "a source fails once": Story("SourceFailing", STORE_UP | {SOURCE_ERRORS: "0x5 3x60"}, {22: [], 40: []}),
     "bursts drain": Story("Backlog", {worker("backlog_bytes"): "0 200000000x6 " * 8}, {30: [], 55: []}),
     "the store is down": Story(
         "NotReady",

@@ -112,6 +112,9 @@ def test_trimming_waits_for_other_groups(server, reader):
     assert [fields[b"json"] for _, fields in server.client.xrange(STREAM)] == [b"b", b"c", b"d", b"e"]
     assert source.lag() == 0
 
+    server.client.xack(STREAM, "archive", taken[1][0], taken[3][0])
+    assert (source.lag(), server.client.xlen(STREAM)) == (0, 1)
+
 
 def test_a_stream_made_again_with_the_same_ids_is_a_new_origin(server, reader):
     server.client.xadd(STREAM, {"json": b"old"}, id="5-1")

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from xxhash import xxh3_128_digest
 
 from calib_core.calibrators import from_dict
 from calib_core.cells import Binning
@@ -63,6 +64,12 @@ def model_routes(router: Router, settings: Settings) -> APIRouter:
     async def ask(query: Question | Order) -> Response:
         return json_response(await run_in_threadpool(router.ask, query))
 
+    async def carry_out(order: Order, request: Request) -> Response:
+        """The same order with the same ``Idempotency-Key`` is carried out once."""
+        if key := request.headers.get("idempotency-key"):
+            order.key = xxh3_128_digest(msgspec.json.encode(msgspec.structs.replace(order, key=key.encode())))
+        return await ask(order)
+
     async def current(subject: Subject) -> Served:
         published = router.published_here(subject[0])
         if published is None:
@@ -116,7 +123,7 @@ def model_routes(router: Router, settings: Settings) -> APIRouter:
             checked = await run_in_threadpool(from_dict, {"method": new.method, "params": new.params})
         except ValueError as error:
             raise CalibwatchError(str(error)) from None
-        return await ask(Order("register", *subject, calibrator=checked.to_dict(), reason=new.reason))
+        return await carry_out(Order("register", *subject, None, checked.to_dict(), new.reason), request)
 
     @routes.post("/models/{model}/apply", openapi_extra=takes(Scores))
     async def apply(subject: Named, request: Request) -> Response:
@@ -125,9 +132,9 @@ def model_routes(router: Router, settings: Settings) -> APIRouter:
         return json_response(await run_in_threadpool(_apply, await current(subject), body))
 
     @routes.delete("/models/{model}")
-    async def delete(subject: Named) -> Response:
+    async def delete(subject: Named, request: Request) -> Response:
         """Forget the model and all its history, or with `model_version` that version alone."""
-        return await ask(Order("delete", *subject))
+        return await carry_out(Order("delete", *subject), request)
 
     def asking(about: About) -> Route:
         async def route(subject: Named) -> Response:
@@ -138,7 +145,7 @@ def model_routes(router: Router, settings: Settings) -> APIRouter:
     def ordering(action: Action) -> Route:
         async def route(subject: Named, request: Request) -> Response:
             target: Target = parse(await read_body(request, settings.max_body_bytes), Target)
-            return await ask(Order(action, *subject, target.version))
+            return await carry_out(Order(action, *subject, target.version), request)
 
         return route
 

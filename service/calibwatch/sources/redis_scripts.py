@@ -35,6 +35,19 @@ local function finished_id(group)
     local before = oldest ~= '0-1' and redis.call('XREVRANGE', stream, '(' .. oldest, '-', 'COUNT', 1)[1]
     return before and before[1] or '0-0'
 end
+local function trim()
+    local last
+    for _, each in ipairs(list('GROUPS')) do
+        local finished = finished_id(each)
+        if not last or sortable(finished) < sortable(last) then last = finished end
+    end
+    if last == fields(redis.call('XINFO', 'STREAM', stream))['last-generated-id'] then
+        redis.call('XTRIM', stream, 'MAXLEN', 0)
+    else
+        local kept = redis.call('XRANGE', stream, '(' .. last, '+', 'COUNT', 1)[1]
+        redis.call('XTRIM', stream, 'MINID', kept and kept[1] or last)
+    end
+end
 """
 
 # Returns the server's history, the stream's incarnation, the last acknowledged id, and the stream's length.
@@ -73,21 +86,14 @@ elseif group.lag and group['last-delivered-id'] == ARGV[3] then
     read = about['entries-added'] - math.min(group.lag, about.length) + ARGV[5]
 end
 redis.call('XGROUP', 'SETID', stream, name, last, 'ENTRIESREAD', read)
-
-for _, each in ipairs(list('GROUPS')) do
-    local finished = finished_id(each)
-    if sortable(finished) < sortable(last) then last = finished end
-end
-if last == about['last-generated-id'] then
-    redis.call('XTRIM', stream, 'MAXLEN', 0)
-else
-    local kept = redis.call('XRANGE', stream, '(' .. last, '+', 'COUNT', 1)[1]
-    redis.call('XTRIM', stream, 'MINID', kept and kept[1] or last)
-end
+trim()
 """
 
+# It trims too: another group may be the last to finish, and a full server gets no entry to acknowledge.
 LAG = f"""{_PRELUDE}
-local group, length = own_group(), redis.call('XLEN', stream)
+local group = own_group()
+if group and redis.call('XLEN', stream) > 0 then trim() end
+local length = redis.call('XLEN', stream)
 if not group or length == 0 then return length end
 local first = redis.call('XRANGE', stream, '-', '+', 'COUNT', 1)[1][1]
 if sortable(first) > sortable(group['last-delivered-id']) then return length end

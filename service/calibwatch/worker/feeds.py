@@ -43,22 +43,25 @@ class _Feed:
         self._unstored: list[Delivery] = []
         self._lag_at = 0.0
         worker.meters.ingested.labels(source.name)
+        self._errors = worker.meters.source_errors.labels(source.name)
 
     def run(self, stop: threading.Event) -> None:
-        last_error = None
+        failing = False
         while not stop.is_set():
             try:
                 self._step(stop)
-                last_error = None
+                failing = False
             except OverloadedError:
                 stop.wait(POLL_SECONDS / 5)
             except Exception as error:
-                if str(error) != last_error:
+                self._errors.inc()
+                self._worker.meters.source_lag.remove(self._source.name)
+                if not failing:
                     is_fault = not isinstance(error, UnavailableError)
                     logger.error(
                         "source failed", source=self._source.name, error=str(error), exc_info=is_fault
                     )
-                last_error = str(error)
+                failing = True
                 stop.wait(RETRY_SECONDS)
         self._source.close()
 

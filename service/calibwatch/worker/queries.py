@@ -48,6 +48,12 @@ class Survey(msgspec.Struct, tag=True):
     about: Literal["models", "dead_letters"]
 
 
+class LastPublished(msgspec.Struct, tag=True):
+    """For when the store is down: a model's calibrators, from the worker that held it last."""
+
+    model: str
+
+
 def answer(worker: Worker, owned: Owned, question: Question) -> bytes:
     with contextlib.suppress(UnavailableError):  # without its store, a worker answers with what it has
         worker.catch_up(owned)
@@ -86,8 +92,12 @@ def _view(owned: Owned, question: Question) -> View:
 
 def carry_out(worker: Worker, owned: Owned, order: Order) -> bytes:
     """Orders go through the log like events, so a restart decides them the same way."""
-    worker.log.append([(owned.number, Command(time.time(), **msgspec.structs.asdict(order)))])
-    worker.catch_up(owned)
+    try:
+        worker.log.append([(owned.number, Command(time.time(), **msgspec.structs.asdict(order)))])
+        worker.catch_up(owned)
+    except UnavailableError as error:
+        advice = "the command may yet be carried out, so see the versions before you repeat it"
+        raise UnavailableError(f"{error}; {advice}") from None
     result = owned.state.results.get(order.key)
     if isinstance(result, CalibwatchError):
         raise result

@@ -14,13 +14,13 @@ from calibwatch.settings import Settings
 from calibwatch.store.base import FencedError
 from calibwatch.worker import queries
 from calibwatch.worker.published import Published, published_key
-from calibwatch.worker.queries import Order, Question, Survey
+from calibwatch.worker.queries import LastPublished, Order, Question, Survey
 from calibwatch.worker.worker import Worker
 
 PEER_PATH = "/internal/ask"
 HANDOVER_SECONDS = 4
 PEER_TIMEOUT = httpx.Timeout(10, connect=1)
-Query = Question | Order | Survey
+Query = Question | Order | Survey | LastPublished
 
 
 class NotHereError(UnavailableError):
@@ -33,7 +33,6 @@ class Router:
         token = settings.admin_token
         headers = {"Authorization": f"Bearer {token.get_secret_value()}"} if token else {}
         self._peers = httpx.Client(headers=headers, timeout=PEER_TIMEOUT, trust_env=False)
-        self._last_read: dict[str, Published] = {}
 
     def close(self) -> None:
         self._peers.close()
@@ -54,7 +53,10 @@ class Router:
         if isinstance(query, Survey):
             return queries.survey(self._worker, query)
         with contextlib.suppress(FencedError):
-            if owned := self._worker.owner_of(query.model):
+            if isinstance(query, LastPublished):
+                if owned := self._worker.owned.get(partition_of(query.model, self._worker.log.partitions)):
+                    return msgspec.json.encode(owned.published.get(query.model, {}))
+            elif owned := self._worker.owner_of(query.model):
                 if isinstance(query, Order):
                     return queries.carry_out(self._worker, owned, query)
                 return queries.answer(self._worker, owned, query)
@@ -62,15 +64,14 @@ class Router:
 
     def survey(self, asked: Survey) -> tuple[list[Any], bool]:
         """Every worker's items, and whether every partition was heard from."""
-        leases, shares = self._worker.leases, [self.ask_here(asked)]
-        for name, url in leases.workers.items():
+        shares = [self.ask_here(asked)]
+        for url in self._peer_urls():
             with contextlib.suppress(UnavailableError):
-                shares += [self._ask_peer(url, asked)] if name != leases.name else []
+                shares.append(self._ask_peer(url, asked))
         decoded = [msgspec.json.decode(share) for share in shares]
         covered = {number for share in decoded for number in share["partitions"]}
-        return [item for share in decoded for item in share["items"]], len(
-            covered
-        ) == self._worker.log.partitions
+        items = [item for share in decoded for item in share["items"]]
+        return items, len(covered) == self._worker.log.partitions
 
     def published_here(self, model: str) -> Published | None:
         """Without waiting for anything; None if the store must be asked."""
@@ -78,22 +79,23 @@ class Router:
         return owned.published.get(model, {}) if owned else None
 
     def published_in_store(self, model: str) -> Published:
-        """While the store is down, the last that this worker knew."""
+        """While the store is down, what the model's last owner holds. No other worker's copy is sure."""
         worker = self._worker
-        partition = partition_of(model, worker.log.partitions)
-        try:
-            data = next(worker.store.get(partition, [published_key(model)]))
-        except UnavailableError:
-            owned = worker.owned.get(partition)
-            last = (owned and owned.published.get(model)) or self._last_read.get(model)
-            if last is None:
-                raise
-            return last
-        if data is None:
-            self._last_read.pop(model, None)
-            return {}
-        self._last_read[model] = decode(data, Published)
-        return self._last_read[model]
+        if not worker.is_cut_off():
+            with contextlib.suppress(UnavailableError):
+                partition = partition_of(model, worker.log.partitions)
+                data = next(worker.store.get(partition, [published_key(model)]))
+                return decode(data, Published) if data else {}
+        query = LastPublished(model)
+        for url in (None, *self._peer_urls()):
+            with contextlib.suppress(NotHereError):
+                answer = self._ask_peer(url, query) if url else self.ask_here(query)
+                return msgspec.json.decode(answer, type=Published)
+        raise UnavailableError(f"the store is down, and no worker in reach holds model {model!r}")
+
+    def _peer_urls(self) -> list[str]:
+        leases = self._worker.leases
+        return [url for name, url in leases.workers.items() if name != leases.name]
 
     def _owner_url(self, model: str) -> str:
         leases = self._worker.leases
@@ -114,8 +116,10 @@ class Router:
             detail = response.json()["detail"]
         except (httpx.HTTPError, ValueError, KeyError):
             raise NotHereError(f"no answer from the worker at {url}; check its advertise_url") from None
-        error = (
-            NotHereError(detail) if response.status_code == NotHereError.status else CalibwatchError(detail)
-        )
+        if response.status_code in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN):
+            raise NotHereError(f"the worker at {url} has another admin_token than this one")
+        if response.status_code == NotHereError.status:
+            raise NotHereError(detail)
+        error = CalibwatchError(detail)
         error.status = response.status_code
         raise error

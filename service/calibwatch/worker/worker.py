@@ -4,7 +4,7 @@ import contextlib
 import socket
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
 
 import structlog
@@ -17,6 +17,7 @@ from calibwatch.worker.leases import Leases
 from calibwatch.worker.log import Log
 from calibwatch.worker.meters import Meters
 from calibwatch.worker.owned import Owned
+from calibwatch.worker.published import published_key
 from calibwatch.worker.warm_up import warm_up
 
 READ_BYTES = 2 << 20
@@ -83,6 +84,9 @@ class Worker:
     def store_error(self) -> str | None:
         return self.log.write_error or next(iter(self._errors.copy().values()), None)
 
+    def is_cut_off(self) -> bool:
+        return "leases" in self._errors
+
     def answerable(self) -> list[Owned]:
         return [owned for owned in self.owned.values() if self._may_answer(owned)]
 
@@ -108,7 +112,7 @@ class Worker:
 
     def _may_answer(self, owned: Owned) -> bool:
         """A lone worker goes on answering while its store is down, since nobody can have taken over."""
-        alone = len(self.leases.workers) == 1 and "leases" in self._errors
+        alone = len(self.leases.workers) == 1 and self.is_cut_off()
         return owned.caught_up and not owned.failure and (alone or self.leases.is_sure_of(owned.lease))
 
     def expect(self, widths: Mapping[str, int]) -> None:
@@ -162,9 +166,10 @@ class Worker:
                     # A model costs as much for one event as for hundreds, so many models earn a longer rest.
                     rest = min(self._models_touched * REST_SECONDS_PER_MODEL, LONGEST_REST_SECONDS)
                     self._wanted.wait(max(rest, started + POLL_SECONDS - time.monotonic()))
-            for owned in [] if self.refusal else self.owned.values():
-                with self._guarding(owned.number), contextlib.suppress(UnavailableError):
-                    self._checkpoint(owned)
+            with contextlib.suppress(UnavailableError):  # the log holds all that these would save
+                for owned in [] if self.refusal else self.owned.values():
+                    with self._guarding(owned.number):
+                        self._checkpoint(owned)
         finally:
             self.stopping.set()
             self._drained.set()
@@ -208,6 +213,8 @@ class Worker:
             self.started = self.refusal is None
         if time.monotonic() - self._ticked_at > TICK_SECONDS:
             self._tick()
+            if len(self.widths) >= self._settings.max_models:
+                self._forget_deleted_models()
 
     def _maintain(self, owned: Owned) -> None:
         crowded = sum(self.log.sizes) > self.log.max_bytes / 2
@@ -231,6 +238,18 @@ class Worker:
                     due.append(number)
         if due or self.log.write_error:
             self.log.append([(number, Tick(now)) for number in due or [0]])
+
+    def _forget_deleted_models(self) -> None:
+        """Those of other workers, which would otherwise count against ``max_models`` here for good."""
+        by_partition = defaultdict(list)
+        for name in list(self.widths):
+            by_partition[partition_of(name, self.log.partitions)].append(name)
+        for number in by_partition.keys() - self.owned.keys():
+            names = by_partition[number]
+            found = self.store.get(number, list(map(published_key, names)))
+            for name, published in zip(names, found, strict=True):
+                if published is None:
+                    self.widths.pop(name, None)
 
     def _follow_leases(self) -> None:
         held = self.leases.held

@@ -152,6 +152,17 @@ groups:
           summary: Events arrive faster than they are counted, so alarms and refits are late.
           runbook: docs/alerts.md#calibwatchbacklog
 
+      - alert: CalibwatchSourceFailing
+        expr: |
+          sum by (job, namespace, source) (increase(calibwatch_source_errors_total[5m])) > 0
+          and on (job, namespace) max by (job, namespace) (calibwatch_store_up) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: A Redis stream or Kafka cannot be read, so its events go uncounted.
+          runbook: docs/alerts.md#calibwatchsourcefailing
+
       - alert: CalibwatchNotReady
         expr: max by (job, namespace) (avg_over_time(calibwatch_ready[5m])) < 0.5
         for: 10m
