@@ -33,7 +33,7 @@ churn = client.model("churn", version="naive-bayes-1")
 
 @asynccontextmanager
 async def lifespan(app):
-    churn.wait_for_calibrator(timeout_seconds=5)
+    churn.wait_for_calibrator(timeout_seconds=15)
     yield
     client.close()  # uvicorn ends by a signal, so Python's exit handlers would not get to flush.
 

@@ -24,7 +24,7 @@ def halves(path, late=500):
 
 @pytest.mark.parametrize("way", ["http", "redis"])
 def test_elec2_alarms_refits_and_serves_a_new_version(shared_data, service, tmp_path, way):
-    with RedisServer(tmp_path, appendfsync="everysec") as server:
+    with RedisServer(tmp_path) as server:
         running = service(**({"store": server.url} if way == "redis" else {}))
         with Prometheus(tmp_path, [running.url]) as prometheus:
             for events in halves(shared_data / "elec2_hgb.csv.gz"):
@@ -39,12 +39,12 @@ def test_elec2_alarms_refits_and_serves_a_new_version(shared_data, service, tmp_
 
             expected = json.loads((shared_data / "expected.json").read_text())["elec2_hgb.csv.gz"]["overall"]
             for family, measure in (("brier_score", "brier"), ("ece", "ece_10"), ("mce", "mce_10")):
-                (value,) = prometheus.values(f'calibwatch_{family}{{window="all",view="raw"}}')
+                value = prometheus.value(f'calibwatch_{family}{{window="all",view="raw"}}')
                 assert value == pytest.approx(expected[measure], abs=1e-9)
-            assert prometheus.values("calibwatch_alarms_total")[0] >= 1
-            assert prometheus.values('calibwatch_log_loss{window="all",view="served"}')[0] < 0.65
+            assert prometheus.value("calibwatch_alarms_total") >= 1
+            assert prometheus.value('calibwatch_log_loss{window="all",view="served"}') < 0.65
             version = running.get("/v1/models/elec2/calibrator")["version"]
-            assert prometheus.values("calibwatch_calibrator_version") == [version] != [0]
+            assert prometheus.value("calibwatch_calibrator_version") == version != 0
         before = running.get("/v1/models/elec2")
         assert running.stop() == 0
         assert running.start().get("/v1/models/elec2") == before

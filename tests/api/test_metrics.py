@@ -37,7 +37,8 @@ def test_gauges_say_what_the_report_says(live, model, classes):
 def test_hostile_names_stay_text_and_promtool_agrees(live):
     name = 'a"} 1 \\n{x="é'
     live.send({"model": name, "model_version": name, "score": 1, "outcome": 0, "segments": {"s": name}})
-    assert scrape(live, model=name, model_version=name, segment=f"s:{name}")["calibwatch_segment_pairs"] == 1
+    gauges = wait_until(lambda: scrape(live, model=name, model_version=name, segment=f"s:{name}"))
+    assert gauges["calibwatch_segment_pairs"] == 1
     text = live.http.get("/metrics").content
     checked = subprocess.run([require("promtool"), "check", "metrics"], input=text, capture_output=True)
     assert (checked.returncode, checked.stderr) == (0, b"")
@@ -56,7 +57,7 @@ def test_a_quiet_windows_series_go_away(live):
 
 def test_a_metric_says_why_drift_cannot_be_judged(live, model):
     live.send({"model": model, "id": 1, "score": 0.5})
-    assert scrape(live, model=model, cause="no_labels") == {"calibwatch_cannot_judge": 1}
+    assert wait_until(lambda: scrape(live, model=model, cause="no_labels")) == {"calibwatch_cannot_judge": 1}
 
 
 def test_the_manual_lists_every_metric(live):

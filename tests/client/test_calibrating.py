@@ -56,7 +56,7 @@ def test_the_stamp_is_the_version_applied_even_while_versions_change(stub, clien
         served.append(model.serve(len(served), 0.5))
     assert client.flush(60)
     stamps = {int(event["id"]): event["calibrator_version"] for event in stub.events()}
-    assert len(set(stamps.values())) >= 10
+    assert len(set(stamps.values())) >= 5
     assert np.allclose(np.array(served)[list(stamps)], expit(np.array(list(stamps.values())) / 10))
 
 

@@ -142,7 +142,7 @@ def test_every_dashboard_query_has_data_and_a_mended_drift_notifies_nobody(stack
         wait_until(all_have_data, interval=0.5)
     assert not empty
     in_rules = set(re.findall(r"calibwatch_\w+", ALERT_RULES.read_text()))
-    assert {name for name in in_rules if not stack.prometheus.query(name)} == set()
+    assert {name for name in in_rules if not stack.prometheus.query(f"last_over_time({name}[5m])")} == set()
     assert worker.get("/v1/models/fraud")["calibrator_version"] > 0
     assert not stack.prometheus.query('max_over_time(ALERTS{model="fraud"}[5m])')
 
@@ -178,7 +178,7 @@ def test_the_page_holds_and_nothing_counts_twice_when_the_owner_dies(stack):
     labels = drift_while_pinned(stack, "moving")
     alarm = 'calibwatch_drift_alarm{model="moving"}'
     alert = 'ALERTS_FOR_STATE{alertname="CalibwatchMapInvalid", model="moving"}'
-    ((before, _),) = stack.prometheus.query(alarm)
+    ((before, _),) = stack.prometheus.awaited(alarm)
     active_since = stack.prometheus.values(alert)
     (owner,) = (worker for worker in stack.workers if worker.url.endswith(before["instance"]))
     owner.stop(signal.SIGKILL)
@@ -187,5 +187,5 @@ def test_the_page_holds_and_nothing_counts_twice_when_the_owner_dies(stack):
     assert wait_until(lambda: stack.prometheus.values(taken_over)) == [1]
     assert stack.prometheus.values(alert) == active_since != []
     assert ("page", "resolved", labels) not in stack.heard
-    assert stack.prometheus.values('calibwatch_events_received_total{model="moving"}') == [9000]
+    assert stack.prometheus.value('calibwatch_events_received_total{model="moving"}') == 9000
     wait_until(lambda: any(each["alertname"] == "CalibwatchWorkerDown" for _, _, each in stack.heard))

@@ -37,6 +37,7 @@ def test_from_an_empty_service_to_a_drifting_model(service, page):
     page.goto(live.url)
     assert "/v1/events" in page.inner_text("main")
     assert page.get_attribute("meta[http-equiv=refresh]", "content").isdigit()
+    page.goto("about:blank")  # or the page's own refresh could interrupt a later step
 
     send(live, "calm", 3000)
     send(live, "drifting", 8000, shift=1)
@@ -48,7 +49,7 @@ def test_from_an_empty_service_to_a_drifting_model(service, page):
     wait_until(lambda: len(live.get("/v1/models")["models"]) == 7)
     wait_until(lambda: live.get("/v1/models/drifting")["alarm"])
 
-    page.reload()
+    page.goto(live.url)
     links = [link.get_attribute("href") for link in page.locator("tbody a").all()]
     page.click("tbody a")
     assert page.inner_text("h1") == "drifting"

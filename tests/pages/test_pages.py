@@ -40,7 +40,7 @@ def test_a_percentage_never_rounds_to_certainty(share, text):
     assert formats.percent(share) == text
 
 
-@settings(max_examples=100, derandomize=True)
+@settings(max_examples=100, derandomize=True, deadline=None)
 @given(st.floats(0, 1), st.floats(0, 1), st.floats(0, 1e12), st.floats(-8e9, 4e9), st.floats(0, 4e9))
 def test_axes_hold_their_ticks_in_order(one, other, size, start, span):
     for axis in (

@@ -47,6 +47,18 @@ def collect(sources, wanted, settled=lambda: True):
     return seen
 
 
+def acknowledge_until(source, is_committed):
+    """A commit that the group refuses is repeated by the next poll."""
+
+    def done():
+        with suppress(UnavailableError):
+            source.poll(0.05)
+            source.acknowledge()
+        return is_committed()
+
+    wait_until(done)
+
+
 def test_offsets_are_committed_only_on_acknowledgement(kafka, reader):
     values = [b"%d" % number for number in range(3000)]
     kafka.send("predictions", values[:2000])
@@ -62,9 +74,8 @@ def test_offsets_are_committed_only_on_acknowledgement(kafka, reader):
 
     second = reader(topics=topics)
     assert collect([second], 3001) == seen
-    second.acknowledge()
+    acknowledge_until(second, lambda: list(map(kafka.committed, topics)) == [2000, 1001])
     assert second.lag() == 0
-    wait_until(lambda: (kafka.committed("predictions"), kafka.committed("outcomes")) == (2000, 1001))
 
 
 def test_a_rebalance_hands_over_what_was_not_acknowledged(kafka, reader):
@@ -72,8 +83,7 @@ def test_a_rebalance_hands_over_what_was_not_acknowledged(kafka, reader):
         kafka.send("events", [b"stored"], partition)
     first = reader()
     collect([first], 4)
-    first.acknowledge()
-    wait_until(lambda: kafka.committed("events") == 4)
+    acknowledge_until(first, lambda: kafka.committed("events") == 4)
     for partition in range(4):
         kafka.send("events", [b"in hand"], partition)
     in_hand = collect([first], 4)
@@ -81,8 +91,7 @@ def test_a_rebalance_hands_over_what_was_not_acknowledged(kafka, reader):
     second = reader()
     # The group may take more than one round to settle on two partitions each.
     assert collect([first, second], 4, lambda: (first.lag(), second.lag()) == (2, 2)) == in_hand
-    first.acknowledge()
-    wait_until(lambda: kafka.committed("events") >= 6)
+    acknowledge_until(first, lambda: kafka.committed("events") >= 6)
     assert kafka.committed("events") == 6
 
 

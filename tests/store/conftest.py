@@ -9,7 +9,7 @@ from tests.support.redis import RedisCluster, RedisServer
 
 @pytest.fixture(scope="package")
 def shared_redis(tmp_path_factory):
-    with RedisServer(tmp_path_factory.mktemp("redis"), appendfsync="no") as server:
+    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
         yield server
 
 

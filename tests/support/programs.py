@@ -4,6 +4,8 @@ import os
 import shutil
 import socket
 import time
+from contextlib import suppress
+from itertools import cycle
 
 import pytest
 
@@ -18,6 +20,8 @@ HOW_TO_GET = {
     "helm": "micromamba install -c conda-forge kubernetes-helm",
     "docker-compose": "micromamba install -c conda-forge docker-compose",
 }
+_FIRST_PORT = 11_000 + 1000 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw20").removeprefix("gw"))
+_PORTS = cycle(range(_FIRST_PORT, _FIRST_PORT + 1000))
 
 
 def require(program):
@@ -30,9 +34,11 @@ def require(program):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Each process counts through ports of its own, below those that the system hands out."""
+    while True:
+        with suppress(OSError), socket.socket() as probe:
+            probe.bind(("127.0.0.1", port := next(_PORTS)))
+            return port
 
 
 def wait_until(condition, timeout=60, interval=0.05):

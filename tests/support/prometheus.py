@@ -68,7 +68,7 @@ class Prometheus(_Server):
         self.flags = [
             f"--config.file={self.write('prometheus.yml', config)}",
             "--storage.tsdb.path=data",
-            "--rules.alert.resend-delay=1s",
+            "--rules.alert.resend-delay=30s",
         ]
 
     def query(self, expression):
@@ -76,6 +76,14 @@ class Prometheus(_Server):
         answer = self.http.post("/api/v1/query", data={"query": expression}).json()
         assert answer["status"] == "success", f"{expression}: {answer}"
         return [(sample["metric"], float(sample["value"][1])) for sample in answer["data"]["result"]]
+
+    def awaited(self, expression):
+        """The samples, once there are some: one slow scrape makes every series stale for a moment."""
+        return wait_until(lambda: self.query(expression))
+
+    def value(self, expression):
+        ((_, value),) = self.awaited(expression)
+        return value
 
     def values(self, expression):
         return [value for _, value in self.query(expression)]

@@ -18,14 +18,14 @@ from tests.support.proxy import Proxy, Relay
 
 
 class RedisServer:
-    """``config`` overrides redis.conf settings, with _ for -. By default every write is synced to the AOF."""
+    """``config`` overrides redis.conf settings, with _ for -. By default writes outlive the process."""
 
     def __init__(self, folder, *, password=None, tls=False, **config):
         self.port = free_port()
         self.folder = folder / f"redis-{self.port}"
         self.folder.mkdir(parents=True)
         self.config = {"port": self.port, "bind": "127.0.0.1", "save": "", "logfile": "redis.log"}
-        self.config |= {"appendonly": "yes", "appendfsync": "always", "repl_diskless_sync_delay": 0} | config
+        self.config |= {"appendonly": "yes", "appendfsync": "no", "repl_diskless_sync_delay": 0} | config
         credentials = ":" + quote(password, safe="") + "@" if password else ""
         self.url = f"redis://{credentials}127.0.0.1:{self.port}"
         if password:
@@ -98,7 +98,7 @@ class RedisCluster:
     """Three primaries, each with a replica unless ``replicas`` is false."""
 
     def __init__(self, folder, *, replicas=True, **config):
-        config = {"cluster_enabled": "yes", "cluster_node_timeout": 1500, "appendfsync": "everysec"} | config
+        config = {"cluster_enabled": "yes", "cluster_node_timeout": 15_000} | config
         config = {"cluster_replica_validity_factor": 0, "repl_ping_replica_period": 1} | config
         self.servers = [
             RedisServer(folder, cluster_port=free_port(), **config) for _ in range(6 if replicas else 3)
@@ -156,9 +156,17 @@ class RedisCluster:
         """Kill a primary and wait until the cluster has promoted its replica. Returns the dead server."""
         primary = primary or self.primaries()[0]
         primary.kill()
+        self._set_node_timeout(1500)
         wait_until(lambda: len(self.primaries()) == 3)
+        self._set_node_timeout(primary.config["cluster_node_timeout"])
         self.wait_until_healthy()
         return primary
+
+    def _set_node_timeout(self, milliseconds):
+        """Short only while a failover is awaited, so that a slow machine causes no other."""
+        for server in self.servers:
+            if server.running:
+                server.client.config_set("cluster-node-timeout", milliseconds)
 
     def close(self):
         self._running.close()
