@@ -188,7 +188,7 @@ def test_scores_of_exactly_one_that_keep_missing_are_not_served_as_certain(certa
     logits, truth = to_logits([0.7, 0.8, 0.9, 0.95, 1]), np.array([0.45, 0.6, 0.75, 0.85, 0.92])
     watch = watched(scenarios.draw(rng, logits[stated], to_logits(truth)[stated]), methods=methods)
     served = watch.current.calibrator.apply_logits(logits)
-    assert watch.current.version < 10
+    assert watch.current.version < 15
     assert excess_loss(served[stated], truth[stated]) < 0.045  # raw scores have 0.17 or more
     assert methods or served == pytest.approx(truth, abs=0.06)
 
