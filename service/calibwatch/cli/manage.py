@@ -59,30 +59,28 @@ unpin = _model_command("POST", "/unpin", tables.current, "Let refits replace the
 approve = _model_command("POST", "/approve", tables.current, "Promote the map that awaits approval.")
 
 
-def rollback(
-    model: Model = None,
-    to: Annotated[int | None, typer.Option(min=0, help="The version; by default the one before.")] = None,
-    model_version: ModelVersion = None,
-    as_json: AsJson = False,
-    url: Url = DEFAULT_URL,
-    token: Token = None,
-) -> None:
-    """Serve an earlier calibrator again, as a new version."""
-    body = {} if to is None else {"version": to}
-    _show(_call(url, token, model, model_version, "POST", "/rollback", body), as_json, tables.current)
+def _version_command(path: str, default: str, summary: str) -> Callable[..., None]:
+    """A command that may name a calibrator version."""
+
+    def command(
+        model: Model = None,
+        to: Annotated[int | None, typer.Option(min=0, help=f"The version; by default {default}.")] = None,
+        model_version: ModelVersion = None,
+        as_json: AsJson = False,
+        url: Url = DEFAULT_URL,
+        token: Token = None,
+    ) -> None:
+        body = {} if to is None else {"version": to}
+        _show(_call(url, token, model, model_version, "POST", path, body), as_json, tables.current)
+
+    command.__doc__ = summary
+    return command
 
 
-def pin(
-    model: Model = None,
-    to: Annotated[int | None, typer.Option(min=0, help="The version; by default the current one.")] = None,
-    model_version: ModelVersion = None,
-    as_json: AsJson = False,
-    url: Url = DEFAULT_URL,
-    token: Token = None,
-) -> None:
-    """Keep one calibrator in service whatever refits find. Alarms go on."""
-    body = {} if to is None else {"version": to}
-    _show(_call(url, token, model, model_version, "POST", "/pin", body), as_json, tables.current)
+rollback = _version_command(
+    "/rollback", "the one before", "Serve an earlier calibrator again, as a new version."
+)
+pin = _version_command("/pin", "the current one", "Keep one calibrator whatever refits find. Alarms go on.")
 
 
 def register(

@@ -121,6 +121,12 @@ def factorize(names: Sequence[Name]) -> tuple[Ints, list[Name]]:
     return np.fromiter(map(places.__getitem__, names), np.uint32, len(names)), list(places)
 
 
+def factorize_as_written(names: Sequence[Name]) -> tuple[Ints, list[Name]]:
+    """Slower, but keeps true apart from 1 and false from 0, which Python takes for equal."""
+    places, texts = factorize(list(map(repr, names)))
+    return places, [names[first] for first, _ in first_appearances(places, len(texts))]
+
+
 def first_appearances(places: Ints, table_size: int) -> Iterable[tuple[int, int]]:
     """(index, place) where each place first occurs, in order."""
     if table_size == 1:

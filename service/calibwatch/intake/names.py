@@ -1,30 +1,8 @@
-"""What the text in an event stands for: a class, a model, a version, a segment."""
+"""What the text in an event stands for: a model, a version, a segment."""
 
 from functools import lru_cache
 
-from calibwatch.intake.batch import NO_OUTCOME
-from calibwatch.intake.schema import DEFAULT_MODEL, MAX_CLASSES, MAX_NAME_LENGTH, MAX_SEGMENT_DIMENSIONS
-
-TRUTH_WORDS = {"false": 0, "true": 1}
-
-
-def class_index(label: bool | float | str | None, classes: tuple[str, ...]) -> int:
-    """A declared name wins over an index, so that classes "1", "2", "3" mean what they say."""
-    unknown = NO_OUTCOME - 1
-    if label is None or label == "":
-        return NO_OUTCOME
-    text = label if isinstance(label, str) else f"{label:g}" if abs(label) < 1e6 else str(label)
-    if (word := str(label).lower()) in TRUTH_WORDS and text not in classes:
-        text = next((name for name in classes if name.lower() == word), text)
-    if text in classes:
-        return classes.index(text)
-    if any(name.isdigit() for name in classes):
-        return unknown
-    try:
-        number = float(TRUTH_WORDS.get(text.lower(), label))
-    except (ValueError, OverflowError):
-        return unknown
-    return int(number) if 0 <= number < (len(classes) or MAX_CLASSES) and number.is_integer() else unknown
+from calibwatch.intake.schema import DEFAULT_MODEL, MAX_NAME_LENGTH, MAX_SEGMENT_DIMENSIONS
 
 
 def _text(name: object) -> str:

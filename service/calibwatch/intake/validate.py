@@ -1,6 +1,6 @@
 """Checks every event's sense, a column at a time, and builds the batch."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from itertools import chain, compress
 from typing import Any, NamedTuple
@@ -13,7 +13,8 @@ from calibwatch.intake import batch as layout
 from calibwatch.intake.batch import EVENT, NO_OUTCOME, Batch, factorize, misfit_reason, misfits
 from calibwatch.intake.decode import excerpt
 from calibwatch.intake.keys import set_keys
-from calibwatch.intake.names import TRUTH_WORDS, class_index, model_name, segment_names, version_name
+from calibwatch.intake.names import model_name, segment_names, version_name
+from calibwatch.intake.outcomes import UNKNOWN_LABEL, class_indexes, contradiction, unknown_label_reason
 from calibwatch.intake.schema import MAX_CLASSES, SCORE_FIELDS, Columns
 from calibwatch.settings import Policies
 
@@ -97,7 +98,7 @@ class _Check:
             return np.zeros(self.size, np.uint32), [column]
         places, table = factorize(column)
         if field == "segments" and any(value in (0, 1) for pairs in table for _, value in pairs):
-            return _distinct_as_written(column)
+            return layout.factorize_as_written(column)
         return places, table
 
     def numbers(self, column: list[Any]) -> tuple[Floats, Bools]:
@@ -172,47 +173,22 @@ class _Check:
         return widths, values
 
     def read_outcomes(self) -> None:
+        column, models = self.fields.get("outcome"), self.events["model"]
         declared = [settings.classes for settings in map(self.rules.policies.of, self.names["model"])]
         if self.indexes_of is not None:
-            self.check_class_order(self.indexes_of, declared)
+            for place, classes in enumerate(declared):
+                if reason := contradiction(self.indexes_of, classes):
+                    self.reject(models == place, "outcome", reason)
             declared = [()] * len(declared)
-        by_model, lists = factorize(declared)
-        places, labels = self.distinct_labels(chain.from_iterable(lists))
-        outcomes = np.full(self.size, NO_OUTCOME, np.int16)
-        for number, classes in enumerate(lists):
-            table = np.array([class_index(label, classes) for label in labels], np.int16)
-            own = by_model[self.events["model"]] == number if len(lists) > 1 else np.True_
-            outcomes = np.where(own, table.take(places), outcomes)
-        self.reject(outcomes < NO_OUTCOME, "outcome", lambda i: self.label_reason(i, declared))
+        self.events["outcome"] = NO_OUTCOME
+        if column:
+            outcomes = self.events["outcome"] = class_indexes(column, models, declared)
+            unknown = outcomes == UNKNOWN_LABEL
+            self.reject(unknown, "outcome", lambda i: unknown_label_reason(column[i], declared[models[i]]))
         self.reject(
-            (outcomes == NO_OUTCOME) & (self.events["width"] == 0),
+            (self.events["outcome"] == NO_OUTCOME) & (self.events["width"] == 0),
             "incomplete",
             f"an event needs an outcome, or one of {', '.join(SCORE_FIELDS)}",
-        )
-        self.events["outcome"] = outcomes
-
-    def check_class_order(self, sent: tuple[str, ...], declared: list[tuple[str, ...]]) -> None:
-        for place, classes in enumerate(declared):
-            if any(label in classes and classes.index(label) != index for index, label in enumerate(sent)):
-                reason = f"the model's classes are {excerpt(classes)}, in that order, not {excerpt(sent)}"
-                self.reject(self.events["model"] == place, "outcome", reason)
-
-    def distinct_labels(self, classes: Iterable[str]) -> tuple[Ints, Iterable[Any]]:
-        if "outcome" in self.fields and any(name.lower() in TRUTH_WORDS for name in classes):
-            return _distinct_as_written(self.fields["outcome"])
-        try:
-            indexes = np.frombuffer(bytes(self.fields["outcome"]), np.uint8)
-        except (KeyError, TypeError, ValueError):  # not all are small class indexes
-            return self.distinct("outcome")
-        return indexes, range(int(indexes.max(initial=0)) + 1)
-
-    def label_reason(self, index: int, declared: list[tuple[str, ...]]) -> str:
-        label, classes = excerpt(self.fields["outcome"][index]), declared[self.events["model"][index]]
-        if classes:
-            return f"outcome {label} is not among the model's classes {excerpt(classes)}"
-        return (
-            f"outcome {label} is not 0, 1, true, false or a class index; to use names, declare them in order "
-            'in the config: [models.NAME] classes = ["ok", "fraud"]'
         )
 
     def read_ids(self) -> None:
@@ -292,12 +268,6 @@ class _Check:
             waits = (places == models.index(name)) & (self.events["width"] > 0)
             reason = full_reason(rules.policies.of(name).max_ids)
             self.reject(waits & (self.flags & layout.HAS_ID > 0), "limit", reason)
-
-
-def _distinct_as_written(column: list[Any]) -> tuple[Ints, list[Any]]:
-    """Slower, but keeps true apart from 1 and false from 0, which Python takes for equal."""
-    places, texts = factorize(list(map(repr, column)))
-    return places, [column[first] for first, _ in layout.first_appearances(places, len(texts))]
 
 
 def _allowed_values(field: str, values: Floats) -> tuple[str, Bools]:

@@ -4,8 +4,8 @@ import contextlib
 import socket
 import threading
 import time
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Iterator
 
 import structlog
 
@@ -13,11 +13,11 @@ from calibwatch.engine.records import Configure, Tick, partition_of
 from calibwatch.errors import DamagedStateError, UnavailableError
 from calibwatch.settings import TICK_SECONDS, Settings
 from calibwatch.store.base import Entry, FencedError, Store
+from calibwatch.worker.known import KnownModels
 from calibwatch.worker.leases import Leases
 from calibwatch.worker.log import Log
 from calibwatch.worker.meters import Meters
 from calibwatch.worker.owned import Owned
-from calibwatch.worker.published import published_key
 from calibwatch.worker.warm_up import warm_up
 
 READ_BYTES = 2 << 20
@@ -41,8 +41,7 @@ class Worker:
         self.leases = Leases(store, f"{socket.gethostname()} {url}", url, settings.lease)
         self.meters = Meters()
         self.owned: dict[int, Owned] = {}
-        self.widths: dict[str, int] = {}
-        self.full: frozenset[str] = frozenset()
+        self.known = KnownModels()
         self.started = False
         self.refusal: DamagedStateError | None = None
         """Why the worker will not start."""
@@ -114,12 +113,6 @@ class Worker:
         """A lone worker goes on answering while its store is down, since nobody can have taken over."""
         alone = len(self.leases.workers) == 1 and self.is_cut_off()
         return owned.caught_up and not owned.failure and (alone or self.leases.is_sure_of(owned.lease))
-
-    def expect(self, widths: Mapping[str, int]) -> None:
-        """Note models whose first events are in the log. A width is kept only where it will be kept true."""
-        for name, width in widths.items():
-            if name and not self.widths.get(name):
-                self.widths[name] = width if self.owner_of(name) else 0
 
     def catch_up(self, owned: Owned) -> None:
         """Apply what was in the log when this was called, so that a query sees every acknowledged event."""
@@ -213,8 +206,8 @@ class Worker:
             self.started = self.refusal is None
         if time.monotonic() - self._ticked_at > TICK_SECONDS:
             self._tick()
-            if len(self.widths) >= self._settings.max_models:
-                self._forget_deleted_models()
+            if len(self.known.widths) >= self._settings.max_models:
+                self.known.forget_deleted(self.store, self.owned)
 
     def _maintain(self, owned: Owned) -> None:
         crowded = sum(self.log.sizes) > self.log.max_bytes / 2
@@ -239,18 +232,6 @@ class Worker:
         if due or self.log.write_error:
             self.log.append([(number, Tick(now)) for number in due or [0]])
 
-    def _forget_deleted_models(self) -> None:
-        """Those of other workers, which would otherwise count against ``max_models`` here for good."""
-        by_partition = defaultdict(list)
-        for name in list(self.widths):
-            by_partition[partition_of(name, self.log.partitions)].append(name)
-        for number in by_partition.keys() - self.owned.keys():
-            names = by_partition[number]
-            found = self.store.get(number, list(map(published_key, names)))
-            for name, published in zip(names, found, strict=True):
-                if published is None:
-                    self.widths.pop(name, None)
-
     def _follow_leases(self) -> None:
         held = self.leases.held
         for number, owned in self.owned.items():
@@ -271,8 +252,7 @@ class Worker:
         with owned.lock:
             owned.failure = owned.failure or FencedError("the partition has moved")
             self.owned = {number: each for number, each in self.owned.items() if each is not owned}
-            self.widths.update(dict.fromkeys(owned.state.models, 0))
-            self.full -= owned.state.models.keys()
+            self.known.disown(owned.state.models)
         if give_back:
             self.leases.give_back(owned.lease)
 
@@ -301,14 +281,7 @@ class Worker:
         with owned.lock:
             for name in owned.publish():
                 self._models_touched += 1
-                model = owned.state.models.get(name)
-                if model:
-                    self.widths[name] = model.ledger.width or self.widths.get(name, 0)
-                else:
-                    self.widths.pop(name, None)
-                is_full = bool(model and len(model.ledger) >= model.ledger.capacity(self.policies.of(name)))
-                if is_full != (name in self.full):
-                    self.full ^= {name}
+                self.known.update(name, owned.state.models.get(name), self.policies.of(name))
             if owned.caught_up:
                 self.meters.count_rejected(owned.state.rejected)
             owned.state.rejected.clear()
