@@ -33,7 +33,7 @@ MOST_CLASSES_A_SEGMENT = 16
 LEVEL, SLOPE, DIAGONAL, BAND = (330, 140, 40), (60, 25, 3), (8, 4, 1), (0.5, 3, 3)
 
 LONGEST_LEVER = 2.5
-CERTAIN = 1e-9
+CERTAIN, ALL_BUT_CERTAIN = 1e-9, 2e-4
 CERTAIN_AND_WRONG_SHARE = 0.25
 
 
@@ -82,8 +82,10 @@ def binary_terms(
     outcomes: Ints,
     weights: Floats,
     neutral: Floats,
+    certainty_fails: bool,
     terms: Floats,
 ) -> None:
+    """While ``certainty_fails``, rows served as all but certain count in full, and are the outer bands."""
     rows = len(outcomes)
     values, information, shape = np.empty(rows), np.empty(rows), np.empty(BROAD_BINARY + BANDS)
     for i in range(rows):
@@ -103,7 +105,9 @@ def binary_terms(
 
         p, weight = served[i, 0], weights[i]
         variance = neutral[i] * p * (1 - p)
-        if outcomes[i] >= 0 and abs(outcomes[i] - p) > 1 - CERTAIN:
+        if certainty_fails:
+            shape[BROAD_BINARY], shape[-1] = p < ALL_BUT_CERTAIN, p > 1 - ALL_BUT_CERTAIN
+        elif outcomes[i] >= 0 and abs(outcomes[i] - p) > 1 - CERTAIN:
             weight *= CERTAIN_AND_WRONG_SHARE
         least = weight * ((outcomes[i] == 1) - p)
         most = weight * ((outcomes[i] != 0) - p)

@@ -43,11 +43,13 @@ class Incidents(msgspec.Struct):
         for incident in standing.values():
             self._clear(incident, row, at)
 
-    def follow_ranking(self, judge: Judge, at: float) -> None:
+    def follow_ranking(self, judge: Judge, at: float) -> bool:
+        """True if the scores have just regained their ranking."""
         standing, ranking = self.open("retrain"), judge.ranking
         if standing and not ranking["lost"]:
             standing[0].cleared_at = at
-        elif ranking["lost"] and not standing:
+            return True
+        if ranking["lost"] and not standing:
             gini = float(ranking["run_gini"])
             reversed_ = gini < -3 / math.sqrt(ranking["run_information"])
             auc = round((1 + gini) / 2, 3)
@@ -57,6 +59,7 @@ class Incidents(msgspec.Struct):
             direction = "reversed_ranking" if reversed_ else "lost_resolution"
             size = {"auc": auc, "best_auc": best_auc}
             self._add(Incident("retrain", at, float(ranking["run_at"]), reason, direction, size))
+        return False
 
     def _clear(self, incident: Incident, row: int, at: float) -> None:
         incident.cleared_at, self.cleared_rows[incident.segment or 0] = at, row

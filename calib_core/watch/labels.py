@@ -5,11 +5,11 @@ from typing import Any
 
 from calib_core.arrays import Floats, Ints
 from calib_core.compiled import compiled_step
-from calib_core.scores import EPSILON_LOGIT
 from calib_core.watch.records import LATE, OVERTAKEN
 
 # A stretch with no label missing may be luck, and is then biased too, unless it is this long.
 INFORMATION_AFTER_MISSING = 100.0
+CERTAIN_LOGIT = 9.0
 MISSES_MEMORY_ROWS = 8192
 MISSES_THAT_RECUR, MISSES_FORGOTTEN = 2.5, 0.5
 
@@ -41,13 +41,15 @@ def note_overtaken(step: Any, timing: Ints, alarmed: bool, weights: Floats, neut
 
 @compiled_step
 def note_certain_misses(step: Any, logits: Floats, outcomes: Ints) -> None:
-    """Votes and stated confidences pile up at exactly 0 or 1, far out on the logit, and can be wrong."""
+    """Votes and clipped or stated confidences pile up on one value far out on the logit, and can miss."""
     step.certain_misses *= 1 - len(outcomes) / MISSES_MEMORY_ROWS
     misses = certain = 0
     for i in range(len(outcomes)):
-        if abs(abs(logits[i, 0]) - EPSILON_LOGIT) < 1e-6:
+        if abs(logits[i, 0]) > CERTAIN_LOGIT:
             certain += 1
-            misses += outcomes[i] == (logits[i, 0] < 0)
+            if outcomes[i] == (logits[i, 0] < 0):
+                misses += step.missed_logits[outcomes[i]] == logits[i, 0]
+                step.missed_logits[outcomes[i]] = logits[i, 0]
     if certain < len(outcomes):  # a straight line does fit scores that are all 0 or 1
         step.certain_misses += misses
     step.certainty_fails = step.certain_misses > (

@@ -13,7 +13,7 @@ from calib_core.watch.refit import REVERSES, RefusedError, refit
 from calib_core.watch.registry import Registry
 from calib_core.watch.step import BLOCK_ROWS, NEVER
 
-SHORTEST_WAIT_ROWS = 256
+SHORTEST_WAIT_ROWS, LONGEST_WAIT_ROWS = 256, 32_768
 FIT_ERRORS_EXCUSED = 1.5
 CONVINCING_RUN = 3.0
 INFORMATION_TO_HELP = 600.0
@@ -50,9 +50,10 @@ class Mender(msgspec.Struct):
             and judge.step["information"] - self.alarmed_at_information >= INFORMATION_TO_HELP
         )
 
-    def on_alarm(self, policy: WatchPolicy) -> None:
+    def on_change(self, row: int, policy: WatchPolicy) -> None:
+        """An alarm has gone off, or one that stands has a new cause."""
         step = self.judge.step
-        self.changed_row, self.refusals_in_a_row = self.judge.overall.finding(0).row, 0
+        self.changed_row, self.refusals_in_a_row = row, 0
         self.refusals_since_alarm, self.alarmed_at_information = 0, float(step["information"])
         self.registry.awaiting = self.reference = None
         step["offer_row"] = 0
@@ -100,8 +101,8 @@ class Mender(msgspec.Struct):
         window = self.history.since(self.changed_row)
         current = self.registry.current.calibrator
         methods, outliers_count = policy.methods_for(self.width), bool(step["certainty_fails"])
-        if outliers_count and not policy.methods:
-            methods += ("isotonic",)
+        if not policy.methods:
+            methods += ("isotonic",) * outliers_count + ("matrix",) * (current.method == "matrix")
         return refit(window, current, methods, float(step["dispersion"]), outliers_count=outliers_count)
 
     def promote(
@@ -198,7 +199,7 @@ class Mender(msgspec.Struct):
                 self._propose(self.refit_now(policy), at, policy)
             except RefusedError as refusal:
                 self._reject(at, refusal)
-        longest = capacity * 2 ** min(self.refusals_in_a_row, 3)
+        longest = min(capacity * 2 ** min(self.refusals_in_a_row, 3), LONGEST_WAIT_ROWS)
         step["review_row"] = row + min(max(row - self.changed_row, SHORTEST_WAIT_ROWS), longest)
 
     def _reject(self, at: float, refusal: RefusedError) -> None:

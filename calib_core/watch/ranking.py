@@ -17,7 +17,7 @@ MODEST_GINI = 0.3
 LARGEST_STAKE = 0.15
 THRESHOLD = 8.0
 
-RANKING = record("information gini claimed best lost run run_at run_information run_gini")
+RANKING = record("information gini claimed best lost run run_row run_at run_information run_gini")
 
 
 @compiled_step
@@ -63,7 +63,7 @@ def update_ranking(
     excess = gini - REGAINED_ABOVE_SHARE * usual if ranking.lost else LOST_BELOW_SHARE * usual - gini
     gain = information * min(usual / 2, LARGEST_STAKE) * excess / dispersion**0.5
     if ranking.run <= 0:
-        ranking.run_at = step.at
+        ranking.run_row, ranking.run_at = step.row, step.at
         ranking.run = ranking.run_information = ranking.run_gini = 0.0
     ranking.run = min(ranking.run + gain, 2 * THRESHOLD)
     ranking.run_information += information

@@ -136,6 +136,7 @@ class WatchStatus(msgspec.Struct, frozen=True):
     judged: int
     missing_labels_matter: bool
     after_backfill: bool
+    overtaken: bool
     one_class: bool
     pinned: bool
     awaiting_approval: Evidence | None

@@ -60,7 +60,8 @@ def refit(
     weights = earlier.weights if outliers_count else _without_outliers(earlier)
     served, most = current.apply_logits(later.logits), np.inf if outliers_count else LARGEST_GAIN_A_ROW
     if "platt" in methods and isinstance(current, Beta | Isotonic):
-        methods = (CORRECTION, *methods)
+        place = methods.index("platt") + 1
+        methods = (*methods[:place], CORRECTION, *methods[place:])
     leads: dict[str, float] = {}
     refused: dict[str, str] = {}
     best: Calibrator | None = None

@@ -11,7 +11,7 @@ from calib_core.watch.dispersion import fit_dispersion, update_dispersion
 from calib_core.watch.labels import note_certain_misses, note_labels, note_overtaken
 from calib_core.watch.probation import ends_probation
 from calib_core.watch.ranking import update_ranking
-from calib_core.watch.segments import FEW_FLAGGED, judge_segments, set_aside, shared_error
+from calib_core.watch.segments import FEW_FLAGGED, has_segments, judge_segments, set_aside, shared_error
 from calib_core.watch.step import BLOCK_ROWS
 from calib_core.watch.tracker import passes_gate, track
 from calib_core.watch.weights import effective_weights
@@ -57,7 +57,7 @@ def scan(
     on probation. ``weights`` receives the weight with which each row may be learned from.
     """
     step, overall, whole, spread, tracker = steps[0], groups[0], groups[WHOLE], spreads[0], trackers[0]
-    binary, segmented = logits.shape[1] == 1, segments.shape[1] > 0
+    binary = logits.shape[1] == 1
     terms = np.empty((BLOCK_ROWS, TERMS, len(prior)))
     dispersion, neutral = np.empty((2, len(prior))), np.empty(BLOCK_ROWS)
     for start in range(first, len(outcomes), BLOCK_ROWS):
@@ -69,10 +69,11 @@ def scan(
         note_overtaken(step, timing[start:end], overall.alarmed > 0, w, neutral)
         if binary:
             note_certain_misses(step, z, y)
-            binary_terms(spread, z, p, y, w, neutral, terms)
+            binary_terms(spread, z, p, y, w, neutral, step.certainty_fails > 0, terms)
         else:
             class_terms(spread, p, y, w, neutral, terms)
 
+        segmented = has_segments(step, segments[start:end])
         if segmented:
             set_aside(step, segment_groups, segments[start:end], w)
         for i in range(BLOCK_ROWS):

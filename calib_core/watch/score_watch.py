@@ -68,6 +68,13 @@ class ScoreWatch(msgspec.Struct, dict=True):
         weights = self.recent_weights.astype(np.float64)
         return float((weights @ (served * (1 - served))).sum() / weights.sum())
 
+    def logit_gap(self, one: Calibrator, other: Calibrator) -> float:
+        """About how far apart two maps are on the latest predictions."""
+        if not len(self.recent):
+            return 0.0
+        p, q = one.apply_logits(self.recent), other.apply_logits(self.recent)
+        return float(np.abs(p - q).sum() / ((p + q) * (2 - p - q) / 4).sum())
+
     def _summarise(self, rows: Records, block: int) -> list[tuple[float, float]]:
         """Level and spread; or confidence and the mix of top classes. Scaled to noise of about 1."""
         logits = rows.astype(np.float64)

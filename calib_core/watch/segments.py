@@ -30,6 +30,15 @@ def shared_error(bets: Records) -> float:
 
 
 @compiled_step
+def has_segments(step: Any, segments: Ints) -> bool:
+    """From the first block that has one. Empty columns do not count, since they depend on the batch."""
+    for i in range(len(segments)):
+        for column in range(segments.shape[1]):
+            step.has_segments |= segments[i, column] > 0
+    return bool(step.has_segments)
+
+
+@compiled_step
 def set_aside(step: Any, groups: Records, segments: Ints, weights: Floats) -> None:
     """Zero the weights of rows in drifting segments, so that the map stays right for the others.
 

@@ -39,6 +39,7 @@ STEP = np.dtype(
         ("information", "f8"),  # about the sum of p(1 - p): rows, counted by how much they can tell
         ("dispersion", "f8"),
         ("fit_dispersion", "f8"),  # what the tracker goes by
+        ("has_segments", "i8"),
         ("flagged_share", "f8"),  # of recent rows, those in a drifting segment
         # The labels.
         ("last_outcome", "i8"),
@@ -47,7 +48,8 @@ STEP = np.dtype(
         ("missing_was_late", "i8"),  # that row had a label, but came too late to be trusted
         ("fair_at_information", "f8"),
         ("labels_are_fair", "i8"),
-        ("certain_misses", "f8"),  # of late, scores of exactly 0 or 1 that were wrong
+        ("missed_logits", "f8", (2,)),  # by outcome, the last that was all but certain of the other
+        ("certain_misses", "f8"),  # of late, how often the very same logit missed again
         ("certainty_fails", "i8"),  # they recur, so no straight line on the logit will fit
         ("is_overtaken", "i8"),  # the latest block had rows from before an operator's choice of map
         # The current map against the one before it.

@@ -84,6 +84,7 @@ class Watch(msgspec.Struct):
             judged=self.judged,
             missing_labels_matter=not judge.step["labels_are_fair"],
             after_backfill=bool(judge.step["missing_was_late"] and not judge.step["labels_are_fair"]),
+            overtaken=bool(judge.step["is_overtaken"]),
             one_class=bool(judge.step["row"] and not judge.step["varied_row"]),
             pinned=mender.registry.pinned,
             awaiting_approval=awaiting.to_dict() if awaiting else None,
@@ -210,9 +211,10 @@ class Watch(msgspec.Struct):
         if self.log.follow_drift(judge, at):
             if judge.alarmed:
                 judge.segments.forget()
-                mender.on_alarm(policy)
+                mender.on_change(judge.overall.finding(0).row, policy)
             else:
                 mender.on_clear()
         self.log.follow_segments(judge, at)
-        self.log.follow_ranking(judge, at)
+        if self.log.follow_ranking(judge, at) and judge.alarmed:
+            mender.on_change(int(judge.ranking["run_row"]), policy)
         mender.decide(at, policy)

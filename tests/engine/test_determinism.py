@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from calibwatch.engine.codec import encode
 from calibwatch.views.history import version_view
 from calibwatch.views.plain import with_dates
 from tests.support.engine import Engine, traffic
@@ -76,3 +77,12 @@ def test_deleting_a_model_leaves_nothing_in_the_store():
     engine.command("delete")
     engine.save()
     assert list(engine.stored) == ["partition"]
+
+
+def test_segments_that_begin_midway_do_not_make_decisions_depend_on_the_reads():
+    engine, (scores, outcomes) = Engine(), traffic(0, 6000, shift=0.1)
+    engine.send_columns(score=scores[:3000], outcome=outcomes[:3000])
+    engine.send_columns(score=scores[3000:], outcome=outcomes[3000:], segments={"shop": ["a", "b"] * 1500})
+    at_once = Engine()
+    at_once.read(engine.log)
+    assert encode(at_once.watch()) == encode(engine.watch())

@@ -83,7 +83,7 @@ def test_a_backfill_is_counted_but_does_not_change_todays_map(days):
         engine.send_columns(score=scores, outcome=outcomes, timestamp=np.full(5000, time))
     assert (engine.report()["n"], engine.watch().current.version) == (10_000, 0)
     assert engine.counts()["backfilled"] > 4950
-    assert engine.status()["waiting_for"] == ("backfill" if days == 3 else None)
+    assert engine.status()["waiting_for"] == "backfill"
 
 
 @pytest.mark.parametrize("days", [20, 400])
@@ -118,8 +118,17 @@ def test_an_operators_map_is_not_overruled_by_predictions_from_before_it(unbiase
     engine.restart()
     engine.send_columns(id=np.arange(20_000), outcome=outcomes)
     assert (engine.watch().incidents, engine.watch().current.version) == ([], 1)
+    assert engine.status()["waiting_for"] == "overtaken"
     engine.send_columns(score=scores, outcome=outcomes)
     assert engine.watch().versions[2].source == "rollback"
+
+
+def test_registering_much_the_same_map_hides_no_drift():
+    engine, (scores, outcomes) = Engine(), traffic(0, 20_000, shift=0.7)
+    engine.send_columns(id=np.arange(20_000), score=scores)
+    engine.command("register", calibrator={"method": "platt", "params": {"a": 1, "b": 0.03}})
+    engine.send_columns(id=np.arange(20_000), outcome=outcomes)
+    assert len(engine.watch().incidents) == 1
 
 
 def test_predictions_from_before_an_operators_map_can_end_the_alarm_that_it_mends():

@@ -193,6 +193,26 @@ def test_scores_of_exactly_one_that_keep_missing_are_not_served_as_certain(certa
     assert methods or served == pytest.approx(truth, abs=0.06)
 
 
+@pytest.mark.parametrize(("top", "share"), [(1, 0.2), (0.9999999, 0.02), (0.9999999, 0.1)])
+def test_certain_scores_that_begin_to_miss_raise_an_alarm_and_are_mended(top, share):
+    rng = np.random.default_rng(0)
+    certain, usual = rng.random(90_000) < share, usual_logits(rng, 90_000)
+    logits = np.where(certain, to_logits([top]), usual)
+    watch = watched(
+        scenarios.draw(rng, logits, np.where(certain & (np.arange(90_000) > 30_000), 2.2, logits))
+    )
+    assert 0 < watch.current.version < 10
+    assert watch.current.calibrator.apply([top])[0] < 0.999
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_k_classes_that_regain_their_ranking_lose_their_flat_map(seed):
+    rng, rows = np.random.default_rng(seed), np.arange(75_000)[:, None]
+    logits = scenarios.class_logits(rng, 75_000, 4)
+    watch = watched(scenarios.draw(rng, logits, logits * ((rows < 30_000) | (rows >= 60_000))))
+    assert np.abs(watch.current.calibrator.apply_logits(logits) - to_probabilities(logits)).mean() < 0.03
+
+
 def test_a_bad_registered_map_is_rolled_back():
     watch = Watch.start(1, 0.0)
     watch.register(Platt(1, 1), 0.0, "a mistake")

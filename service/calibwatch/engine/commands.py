@@ -34,7 +34,7 @@ def run(command: Command, model: Model, settings: ModelSettings) -> str:
     at = float(int(command.at))
     try:
         if command.action == "register":
-            return _register(command, from_dict(command.calibrator), model, at)
+            return _register(command, from_dict(command.calibrator), model, at, settings)
         version, line = find_line(command.model, model, command.model_version)
         before = line.watch.current
         match command.action:
@@ -53,11 +53,13 @@ def run(command: Command, model: Model, settings: ModelSettings) -> str:
     except ValueError as error:
         raise ConflictError(str(error)) from None
     if line.watch.current is not before and line.watch.current.source == "rollback":
-        model.ledger.overtake(line.number)
+        _overtake(model, line, settings)
     return version
 
 
-def _register(command: Command, calibrator: Calibrator, model: Model, at: float) -> str:
+def _register(
+    command: Command, calibrator: Calibrator, model: Model, at: float, settings: ModelSettings
+) -> str:
     version = choose_version(command.model, list(model.lines), command.model_version)
     if model.ledger.width and calibrator.classes not in (None, model.ledger.width):
         raise CalibwatchError(
@@ -75,5 +77,12 @@ def _register(command: Command, calibrator: Calibrator, model: Model, at: float)
         model.set_width(calibrator.classes)
     line = model.lines.get(version) or model.open_line(version, at)
     line.watch.register(calibrator, at, command.reason or "registered by an operator")
-    model.ledger.overtake(line.number)
+    _overtake(model, line, settings)
     return version
+
+
+def _overtake(model: Model, line: Line, settings: ModelSettings) -> None:
+    """If the operator's map is much like the last, older predictions still count: they speak of both."""
+    old, new = (each.calibrator for each in line.watch.versions[-2:])
+    if line.scores.logit_gap(old, new) > 2 * settings.tolerance:
+        model.ledger.overtake(line.number)

@@ -25,7 +25,7 @@ FIRST_ERA_ROWS, ERA_ROWS = 16, 256
 BACKFILL_SECONDS = 86400
 # One old row in this many is a straggler, and so are the first 16 of a run.
 ROWS_A_STRAGGLER = 32
-MOST_DEBT = 16 * ROWS_A_STRAGGLER
+LATE_DEBT, FULL_DEBT = 16 * ROWS_A_STRAGGLER, 32 * ROWS_A_STRAGGLER
 
 
 @compiled_step
@@ -43,11 +43,9 @@ def emit(call: Any, line: Any, place: int, row: Any, settled: Records) -> None:
     """
     line.labels_held = 0
     is_old = row.time < line.era - BACKFILL_SECONDS
-    line.old_debt = (
-        min(line.old_debt + ROWS_A_STRAGGLER, 2 * MOST_DEBT) if is_old else max(line.old_debt - 1, 0)
-    )
+    line.old_debt = min(line.old_debt + ROWS_A_STRAGGLER, FULL_DEBT) if is_old else max(line.old_debt - 1, 0)
     is_history = row.time < line.era - max(call.horizon, BACKFILL_SECONDS)
-    is_late = is_history or (is_old and line.old_debt > MOST_DEBT)
+    is_late = is_history or (is_old and line.old_debt > LATE_DEBT)
     line.backfilled += is_late
     if is_history or (is_late and call.labels_are_unbiased):
         return

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from calibwatch.engine import layout
 from calibwatch.engine.line import Line
 from calibwatch.engine.model import Model
+from calibwatch.engine.settle import FULL_DEBT
 from calibwatch.settings import ModelSettings
 from calibwatch.views.plain import View
 
@@ -53,17 +54,23 @@ _FEED_WAS_DOWN = Waiting(
     "labels_missing", "Labels stopped for a while, so a missing one from that time is not taken as negative."
 )
 _BACKFILL = Waiting(
-    "backfill", "Pairs from before the current map have just come, so refits wait for more recent ones."
+    "backfill",
+    "The latest pairs are dated well before the model's other traffic; more recent ones are awaited.",
+)
+_OVERTAKEN = Waiting(
+    "overtaken", "The labels in hand are of predictions from before an operator chose this map."
 )
 _STALLED = Waiting("labels_stalled", "Predictions go on, but labels have stopped for far longer than usual.")
 
 
 def waiting_for(model: Model, line: Line, settings: ModelSettings, now: float) -> Waiting | None:
     progress, status = model.ledger.head.lines[line.number], line.watch.status()
-    if status.after_backfill:
+    if status.after_backfill or progress["old_debt"] == FULL_DEBT:
         return _BACKFILL
     if status.missing_labels_matter:
         return _FEED_WAS_DOWN if settings.missing_means_negative else _LABELS_MISSING
+    if status.overtaken:
+        return _OVERTAKEN
     if not progress["pairs"]:
         return NO_LABELS
     if labels_stalled(model, progress, now):
