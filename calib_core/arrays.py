@@ -9,3 +9,10 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 Records = NDArray[Any]
+
+
+def lengthened(array: Records, rows: int) -> Records:
+    """A copy with zeros after it."""
+    longer = np.zeros((rows, *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    return longer

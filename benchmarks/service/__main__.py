@@ -4,6 +4,7 @@ Needs Linux and redis-server. The join, the durable store and drift testing are 
 """
 
 import argparse
+import gc
 import http.client
 import signal
 import subprocess
@@ -13,6 +14,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import msgspec
@@ -55,9 +57,13 @@ def through_stream(store, workload, entries):
         return timed_stream(service, client, entries, workload)
 
 
-def peers(options):
+def baseline_rate(events):
     with redis_server() as server, redis.Redis.from_url(server.url, decode_responses=True) as client:
-        references["baseline"] = baseline.events_per_second(client, Workload(options.events // 10))
+        return baseline.events_per_second(client, Workload(events))
+
+
+def peers(options):
+    references["baseline"] = baseline_rate(options.events // 10)
     show("baseline: redis + pydantic + river", references["baseline"])
     if options.pathway:
         workload = Workload(options.events // 2)
@@ -72,22 +78,25 @@ def peers(options):
 
 
 def paths(options):
+    """A shared machine's speed wanders, so each rate is set against the baseline just before and after it."""
     large, small = Workload(options.events), Workload(options.events // 4)
     columns, lines = large.column_bodies(), large.line_bodies()
-    for store in STORES:
-        show(f"{store}: column batches", over_http(store, COLUMNS, large, columns), "baseline", "Pathway")
-        show(f"{store}: JSON lines over HTTP", over_http(store, LINES, large, lines), "baseline", "Pathway")
-        many = ({"json": body} for body in replace(large, batch=1000).line_bodies())
-        show(
-            f"{store}: 1,000 events per Redis entry",
-            through_stream(store, large, many),
-            "baseline",
-            "Pathway",
-        )
-        fields = (row for rows in small.rows() for row in rows)
-        show(f"{store}: one event per Redis entry, fields", through_stream(store, small, fields), "baseline")
-        single = ({"json": msgspec.json.encode(row)} for rows in small.rows() for row in rows)
-        show(f"{store}: one event per Redis entry, json", through_stream(store, small, single), "baseline")
+    many = [{"json": body} for body in replace(large, batch=1000).line_bodies()]
+    fields = [row for rows in small.rows() for row in rows]
+    single = [{"json": msgspec.json.encode(row)} for row in fields]
+    ways = {
+        "column batches": lambda store: over_http(store, COLUMNS, large, columns),
+        "JSON lines over HTTP": lambda store: over_http(store, LINES, large, lines),
+        "1,000 events per Redis entry": lambda store: through_stream(store, large, many),
+        "one event per Redis entry, fields": lambda store: through_stream(store, small, fields),
+        "one event per Redis entry, json": lambda store: through_stream(store, small, single),
+    }
+    gc.freeze()  # or the baseline, which runs in this process, would pay for scanning the workloads
+    after = baseline_rate(options.events // 25)
+    for store, (name, measure) in product(STORES, ways.items()):
+        before, rate, after = after, measure(store), baseline_rate(options.events // 25)
+        references["baseline"] = (before + after) / 2
+        show(f"{store}: {name}", rate, "baseline", "Pathway")
 
 
 def requests(options):
@@ -101,17 +110,16 @@ def requests(options):
 def shapes(options):
     variants = {"one model": {}, "1,000 models": {"models": 1000}, "10 classes": {"classes": 10}}
     variants |= {"100 segments": {"segments": 100}, "a drift every 30,000": {"drift_every": 30_000}}
-    for name, shape in variants.items():
-        workload = Workload(options.events, **shape)
-        for form, route, bodies in (
-            ("columns", COLUMNS, workload.column_bodies),
-            ("lines", LINES, workload.line_bodies),
-        ):
-            built = bodies()
-            for store in STORES:
-                rate = over_http(store, route, workload, built)
-                references.setdefault(f"one model ({store}, {form})", rate)
-                show(f"{store}: {name}, {form}", rate, f"one model ({store}, {form})")
+    workloads = {name: Workload(options.events, **shape) for name, shape in variants.items()}
+    for form, route, build in (
+        ("columns", COLUMNS, Workload.column_bodies),
+        ("lines", LINES, Workload.line_bodies),
+    ):
+        bodies = {name: build(workload) for name, workload in workloads.items()}
+        for store, (name, workload) in product(STORES, workloads.items()):
+            rate = over_http(store, route, workload, bodies[name])
+            references.setdefault(f"one model ({store}, {form})", rate)
+            show(f"{store}: {name}, {form}", rate, f"one model ({store}, {form})")
 
 
 def ids(options):

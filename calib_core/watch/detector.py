@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 import msgspec
 import numpy as np
 
-from calib_core.arrays import Floats, Records
+from calib_core.arrays import Floats, Records, lengthened
 from calib_core.compiled import compiled_step
 from calib_core.watch import directions
 from calib_core.watch.directions import SLACK, TERMS, UP, UP_SQUARE, VARIANCE
@@ -58,8 +58,7 @@ class Detector(msgspec.Struct):
     def make_room(self, groups: int) -> None:
         if groups > len(self.groups):
             self.groups, self.sums, self.bets = (
-                np.concatenate([old, np.zeros((groups - len(old), *old.shape[1:]), old.dtype)])
-                for old in (self.groups, self.sums, self.bets)
+                lengthened(old, groups) for old in (self.groups, self.sums, self.bets)
             )
 
     def forget(self) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import msgspec
 import numpy as np
 
-from calib_core.arrays import Floats, Ints, Records
+from calib_core.arrays import Floats, Ints, Records, lengthened
 from calib_core.watch.step import BLOCK_ROWS
 
 
@@ -70,7 +70,7 @@ class History(msgspec.Struct):
         )
 
     def _grow(self, rows: int) -> None:
-        more = rows - len(self.outcomes)
-        self.logits = np.pad(self.logits, ((0, more), (0, 0)))
-        self.outcomes, self.weights = np.pad(self.outcomes, (0, more)), np.pad(self.weights, (0, more))
-        self.block_at = np.pad(self.block_at, (0, more // BLOCK_ROWS))
+        self.logits, self.outcomes, self.weights = (
+            lengthened(each, rows) for each in (self.logits, self.outcomes, self.weights)
+        )
+        self.block_at = lengthened(self.block_at, rows // BLOCK_ROWS)

@@ -117,6 +117,10 @@ class Policies(BaseModel):
     def of(self, model: str) -> ModelSettings:
         return self.overrides.get(model, self.default)
 
+    def classes_of(self, models: list[str]) -> list[tuple[str, ...]]:
+        overrides, default = self.overrides, self.default.classes
+        return [overrides[name].classes if name in overrides else default for name in models]
+
 
 class KafkaSettings(BaseModel):
     model_config = ConfigDict(extra="forbid")

@@ -14,7 +14,13 @@ from calibwatch.intake.batch import EVENT, NO_OUTCOME, Batch, factorize, misfit_
 from calibwatch.intake.decode import excerpt
 from calibwatch.intake.keys import set_keys
 from calibwatch.intake.names import model_name, segment_names, version_name
-from calibwatch.intake.outcomes import UNKNOWN_LABEL, class_indexes, contradiction, unknown_label_reason
+from calibwatch.intake.outcomes import (
+    UNKNOWN_LABEL,
+    Classes,
+    class_indexes,
+    contradiction,
+    unknown_label_reason,
+)
 from calibwatch.intake.schema import MAX_CLASSES, SCORE_FIELDS, Columns
 from calibwatch.settings import Policies
 
@@ -78,10 +84,12 @@ class _Check:
         self.read_names("model_version", version_name)
         self.read_names("segments", segment_names)
         values = self.read_scores()
-        self.read_outcomes()
+        declared = self.rules.policies.classes_of(self.names["model"])
+        self.read_outcomes(declared)
         self.read_ids()
         self.read_times()
         self.read_options()
+        self.check_class_count(declared)
         self.check_against_models()
         self.events["flags"] = self.flags
         batch = Batch(self.events, values, self.names).rejecting(self.rejections)
@@ -172,9 +180,8 @@ class _Check:
             self.reject(bad, "score", lambda i: f"scores must sum to 1 within 0.01, got {sums[i]:.6g}")
         return widths, values
 
-    def read_outcomes(self) -> None:
+    def read_outcomes(self, declared: list[Classes]) -> None:
         column, models = self.fields.get("outcome"), self.events["model"]
-        declared = [settings.classes for settings in map(self.rules.policies.of, self.names["model"])]
         if self.indexes_of is not None:
             for place, classes in enumerate(declared):
                 if reason := contradiction(self.indexes_of, classes):
@@ -236,10 +243,10 @@ class _Check:
         ]
         self.events["calibrator_version"] = np.array(table, np.int32).take(places)
 
-    def check_class_count(self, declared: list[int]) -> None:
+    def check_class_count(self, declared: list[Classes]) -> None:
         """A stray event must not fix a new model's shape against its declared classes."""
         if any(declared):
-            counts, widths = np.array(declared).take(self.events["model"]), self.events["width"]
+            counts, widths = np.take(list(map(len, declared)), self.events["model"]), self.events["width"]
             self.reject(
                 (counts > 0) & (widths > 0) & (np.maximum(widths, 2) != counts),
                 "shape",
@@ -254,7 +261,6 @@ class _Check:
             self.reject(np.isin(places, excess), "limit", f"already at max_models={rules.max_models}")
             for place in excess:
                 models[place] = ""
-        self.check_class_count([len(rules.policies.of(name).classes) for name in models])
         widths = np.array([rules.widths.get(name, 0) for name in models], np.int64)
         if not widths.all():
             usable = self.events["width"] > 0
