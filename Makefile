@@ -40,7 +40,7 @@ $(UV):
 	$(UV) pip install -q --python .venv --no-deps -e .
 	touch $@
 
-.venv/compiled: .venv/installed $(wildcard calib_core/*.py calib_core/watch/*.py service/calibwatch/*/*.py)
+.venv/compiled: .venv/installed $(shell find calib_core service -name '*.py')
 	@echo "Compiling the inner loops, once."
 	@find calib_core service -name '*.nb[ic]' -delete
 	@$(BIN)/python -c 'from calibwatch.worker.warm_up import warm_up; warm_up()'

@@ -36,7 +36,10 @@ class Stream:
         weights = np.ones(rows) if self.weights is None else self.weights[part]
         segments = np.zeros((rows, 0)) if self.segments is None else self.segments[part, None]
         timing = np.full(rows, ON_TIME)
-        return Settled(self.logits[part], self.outcomes[part], weights, at, at, segments.astype("u2"), timing)
+        flags = np.ones(rows, bool), np.zeros(rows, bool)
+        return Settled(
+            self.logits[part], self.outcomes[part], weights, at, at, segments.astype("u2"), timing, at, *flags
+        )
 
     def row_at(self, at):
         return round(at / self.seconds_a_row)

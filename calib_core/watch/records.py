@@ -5,7 +5,7 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from calib_core.arrays import Floats, Ints
+from calib_core.arrays import Bools, Floats, Ints
 from calib_core.calibrators import Calibrator
 
 BINARY_METHODS = ("temperature", "platt", "beta", "isotonic")
@@ -50,6 +50,11 @@ class Settled(msgspec.Struct, frozen=True):
 
     ``timing`` is ``LATE`` for a row that came well after its contemporaries, perhaps because of its outcome,
     and ``OVERTAKEN`` for one that was predicted before an operator chose the current map.
+
+    ``settled_at`` is on the service's clock, and dates decisions. ``known_at`` is on the clock of
+    ``predicted_at``: no prediction made before it could have gained from this row's label. The map changes
+    only after a row that ``ends_delivery``. A row that ``may_be_biased`` is among too many missing labels: it
+    can show a drift that holds however they fall, but nothing is learned from it and no incident clears.
     """
 
     logits: Floats
@@ -59,12 +64,16 @@ class Settled(msgspec.Struct, frozen=True):
     settled_at: Floats
     segments: Ints
     timing: Ints
+    known_at: Floats
+    ends_delivery: Bools
+    may_be_biased: Bools
 
     @classmethod
     def empty(cls, width: int) -> "Settled":
         logits = np.zeros(0 if width == 1 else (0, width))
-        none = np.zeros(0)
-        return cls(logits, np.zeros(0, "i2"), none, none, none, np.zeros((0, 0), "u2"), np.zeros(0, "i1"))
+        none, flags = np.zeros(0), np.zeros(0, bool)
+        segments, timing = np.zeros((0, 0), "u2"), np.zeros(0, "i1")
+        return cls(logits, np.zeros(0, "i2"), none, none, none, segments, timing, none, flags, flags)
 
     def followed_by(self, later: "Settled") -> "Settled":
         """Both in fresh C-ordered arrays of fixed types, so that the loop is compiled once."""
@@ -81,6 +90,9 @@ class Settled(msgspec.Struct, frozen=True):
             np.concatenate((self.settled_at, later.settled_at)),
             segments,
             np.concatenate((self.timing, later.timing), dtype="i1"),
+            np.concatenate((self.known_at, later.known_at)),
+            np.concatenate((self.ends_delivery, later.ends_delivery)),
+            np.concatenate((self.may_be_biased, later.may_be_biased)),
         )
 
     def copy_from(self, row: int) -> "Settled":
@@ -110,7 +122,7 @@ class Candidate(msgspec.Struct, frozen=True):
 
 
 class Incident(msgspec.Struct):
-    kind: Literal["drift", "segment", "retrain"]
+    kind: Literal["drift", "segment", "retrain", "early_warning"]
     at: float
     changed_at: float
     reason: str

@@ -5,7 +5,7 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from calib_core.calibrators import Calibrator
+from calib_core.calibrators import Calibrator, Platt
 from calib_core.scores import LOGIT_LIMIT
 from calib_core.watch.history import History
 from calib_core.watch.incidents import Incidents
@@ -14,7 +14,9 @@ from calib_core.watch.mender import Mender
 from calib_core.watch.records import (
     LATE,
     MISSING,
+    Candidate,
     Decision,
+    Evidence,
     Incident,
     Settled,
     Version,
@@ -154,6 +156,47 @@ class Watch(msgspec.Struct):
             self.mender.registry.log(at, "rejected", str(refusal), refusal.evidence)
             raise
         return self.mender.promote(candidate, at, "asked for by an operator")
+
+    def withdraw(self, since: float, at: float, reason: str, policy: WatchPolicy) -> None:
+        """Labels that settled from ``since`` on were wrong: take back the alarms and refits made since."""
+        mender, place = self.mender, len(self.versions) - 1
+        while self.versions[place].source == "refit" and self.versions[place].at >= since:
+            place -= 1
+        mender.judge, mender.history = Judge.start(self.width), History.start(self.width)
+        mender.changed_row, mender.reference, mender.registry.awaiting = 0, None, None
+        for incident in self.log.all:
+            if incident.cleared_at is None and incident.kind != "early_warning":
+                incident.cleared_at, self.log.cleared_rows[incident.segment or 0] = at, -(2**40)
+        if self.versions[place] is not self.current and mender.may_act(policy):
+            mender.restore(self.versions[place], at, reason)
+
+    def warn(self, warning: Incident) -> None:
+        """Open an early warning, or bring the open one's words and size up to date."""
+        for standing in self.log.open("early_warning"):
+            standing.reason, standing.size = warning.reason, warning.size
+            return
+        self.log.all.append(warning)
+
+    def end_warning(self, at: float) -> None:
+        for standing in self.log.open("early_warning"):
+            standing.cleared_at = at
+
+    def shift_level(
+        self,
+        shift: float,
+        at: float,
+        reason: str,
+        fitted_on: Evidence,
+        evidence: Evidence,
+        policy: WatchPolicy,
+    ) -> None:
+        """A refit from labels that have not settled: add ``shift`` to the logit of a binary model's map."""
+        current = self.current.calibrator.params
+        slope = current.get("a", 1 / current.get("temperature", 1))
+        candidate = Candidate(Platt(slope, current.get("b", 0) + shift), fitted_on, evidence)
+        if self.mender.may_act(policy):
+            self.mender.registry.add(candidate.calibrator, at, "refit", reason, fitted_on, evidence)
+            self.mender.on_new_map(on_probation=False)
 
     def _refuse_if_pinned(self) -> None:
         if self.mender.registry.pinned:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from calib_core.arrays import Ints
-from calibwatch.engine.model import Model
+from calibwatch.engine.model import MonitoredModel
 from calibwatch.files import Problems, ReadOptions, read_events
 from calibwatch.files.batches import in_time_order, one_table, with_outcomes_dated
 from calibwatch.files.layout import SEGMENT
@@ -28,7 +28,7 @@ ROWS_AT_ONCE = 100_000
 class Replay:
     def __init__(self, settings: Settings, problems: Problems, *, keep_served: bool) -> None:
         self._settings, self._policies, self._problems = settings, settings.policies(), problems
-        self._models: dict[str, Model] = {}
+        self._models: dict[str, MonitoredModel] = {}
         self._served: list[pl.DataFrame] | None = [] if keep_served else None
         self._now = self._clock = time.time()
 
@@ -54,7 +54,7 @@ class Replay:
             clock = max(clock, float(received.max()))
             for number, places, own in batch.grouped(batch.events["model"]):
                 if name := batch.names["model"][number]:
-                    model = self._models.get(name) or self._models.setdefault(name, Model())
+                    model = self._models.get(name) or self._models.setdefault(name, MonitoredModel())
                     taken = model.take(own, received[places], self._policies.of(name))
                     reasons |= {int(places[place]): why.reason for place, why in taken.rejections.items()}
                     if self._served is not None:
@@ -69,14 +69,14 @@ class Replay:
         results = {}
         for name, model in self._models.items():
             settings = self._policies.of(name)
-            for version, line in model.lines.items():
+            for version, model_version in model.model_versions.items():
                 views = {
-                    view: report_view(model, line, settings, self._clock, "all", view, None)
+                    view: report_view(model, model_version, settings, self._clock, "all", view, None)
                     for view in ("raw", "served")
                 }
                 results[f"{name}@{version}" if version else name] = views | {
-                    "alarms": [incident_view(model, incident) for incident in line.watch.incidents],
-                    "versions": [version_view(each) for each in line.watch.versions[1:]],
+                    "alarms": [incident_view(model, incident) for incident in model_version.watch.incidents],
+                    "versions": [version_view(each) for each in model_version.watch.versions[1:]],
                     "status": status_view(name, model, version, settings, self._clock),
                 }
         return {"models": results}
@@ -97,12 +97,14 @@ def _fields(rows: pl.DataFrame) -> dict[str, object]:
     return {c.name: c.to_list() for c in rows if c.name in FIELD_TYPES} | {"segments": segments or None}
 
 
-def _served(name: str, model: Model, batch: Batch, versions: Ints, rows: pl.DataFrame) -> list[pl.DataFrame]:
+def _served(
+    name: str, model: MonitoredModel, batch: Batch, versions: Ints, rows: pl.DataFrame
+) -> list[pl.DataFrame]:
     tables = []
     for number, places, own in batch.grouped(np.where(versions >= 0, batch.events["model_version"] + 1, 0)):
         if number:
             version, width = batch.names["model_version"][number - 1], model.ledger.width
-            served = model.lines[version].serve(
+            served = model.model_versions[version].serve(
                 own.values.reshape(-1, width), own.events["flags"], versions[places]
             )
             columns = pl.DataFrame(

@@ -20,7 +20,7 @@ from calibwatch.errors import CalibwatchError
 from calibwatch.settings import Settings
 from calibwatch.store import open_store
 from calibwatch.worker.feeds import feeding
-from calibwatch.worker.inlet import Inlet
+from calibwatch.worker.ingest import Ingest
 from calibwatch.worker.router import Router
 from calibwatch.worker.worker import Worker
 
@@ -40,10 +40,10 @@ def serving(settings: Settings) -> Iterator[tuple[Worker, str]]:
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         store = stack.enter_context(contextlib.closing(open_store(settings)))
         worker = Worker(store, settings, (settings.advertise_url or url).rstrip("/"))
-        inlet = Inlet(worker, settings)
+        ingest = Ingest(worker, settings)
         router = stack.enter_context(contextlib.closing(Router(worker, settings)))
         config = uvicorn.Config(
-            create_app(worker, inlet, router, access, settings),
+            create_app(worker, ingest, router, access, settings),
             lifespan="off",
             ws="none",
             log_config=None,
@@ -54,7 +54,7 @@ def serving(settings: Settings) -> Iterator[tuple[Worker, str]]:
         )
         server = uvicorn.Server(config)
         stack.enter_context(worker.running())
-        stack.enter_context(feeding(worker, inlet, settings))
+        stack.enter_context(feeding(worker, ingest, settings))
         http = threading.Thread(target=server.run, args=([listener],), daemon=True)
         http.start()
         stack.callback(http.join)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from calibwatch.engine.codec import decode, encode
-from calibwatch.engine.layout import ROW
+from calibwatch.engine.join.layout import ROW
+from calibwatch.formats.codec import decode, encode
 from calibwatch.intake.batch import EVENT
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from calibwatch.engine.codec import encode
+from calibwatch.formats.codec import encode
 from calibwatch.views.history import version_view
 from calibwatch.views.plain import with_dates
 from tests.support.engine import Engine, traffic

@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from calibwatch.engine.layout import FATES
+from calibwatch.engine.join.layout import FATES
 from tests.support.engine import DAY, START, Engine
 
 

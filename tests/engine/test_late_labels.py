@@ -154,7 +154,7 @@ def test_labels_are_stalled_only_after_a_silence_far_longer_than_usual():
         engine.send([{"id": day - 1, "outcome": 1}] * (day > 0), at=START + day * DAY)
         engine.send([{"id": day, "score": 0.5}], at=START + day * DAY + 60)
     model = engine.model()
-    stalled = [labels_stalled(model, model.ledger.head.lines[0], START + days * DAY) for days in (4, 5, 7)]
+    stalled = [labels_stalled(model, model.ledger.head.progress[0], START + days * DAY) for days in (4, 5, 7)]
     assert stalled == [False, False, True]
     engine.now = START + 7 * DAY
     assert (engine.status()["state"], engine.status()["waiting_for"]) == ("waiting", "labels_stalled")

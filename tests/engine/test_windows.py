@@ -166,7 +166,7 @@ def test_the_memory_budget_coarsens_buckets_and_keeps_totals():
     engine, (scores, outcomes) = Engine(window_memory_mb=0.2, refit="off"), traffic(0, 20_000)
     for hour, rows in enumerate(np.array_split(np.arange(20_000), 100)):
         engine.send_columns(at=START + hour * 3600, score=scores[rows], outcome=outcomes[rows])
-    windows = engine.model().lines[""].windows
+    windows = engine.model().model_versions[""].windows
     assert windows.by_time.nbytes() + windows.by_count.nbytes() <= 0.2 * 2**20
     assert_close(engine.report(), plain_figures(scores, outcomes, np.ones(20_000)))
     assert engine.report("1h")["n"] == 400

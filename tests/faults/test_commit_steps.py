@@ -10,7 +10,7 @@ from calibwatch.errors import UnavailableError
 from calibwatch.intake.decode import decode_columns
 from calibwatch.settings import Settings
 from calibwatch.store import open_store
-from calibwatch.worker.inlet import Inlet
+from calibwatch.worker.ingest import Ingest
 from calibwatch.worker.published import choose
 from calibwatch.worker.queries import Question
 from calibwatch.worker.router import Router
@@ -58,10 +58,10 @@ def test_a_failure_at_each_step_then_a_crash(tmp_path, method, after):
         for part in (sent[:40], sent[40:80], sent[80:]):
             failing = Failing(store, method, after)
             with working(failing, settings) as worker:
-                failing.armed, inlet = True, Inlet(worker, settings)
+                failing.armed, ingest = True, Ingest(worker, settings)
                 for number, body in enumerate(part):
                     data = json.dumps(body).encode()
-                    inlet.submit_request(decode_columns(data), data, None)
+                    ingest.submit_request(decode_columns(data), data, None)
                     worker.wait_for_round(0.2 * (number % 15 == 0))
                 wait_until(lambda failing=failing: failing.failures)
                 failing.dead = True

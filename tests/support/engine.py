@@ -5,9 +5,9 @@ import itertools
 import msgspec
 import numpy as np
 
-from calibwatch.engine.codec import decode, encode
 from calibwatch.engine.partition import Partition
 from calibwatch.engine.records import Command, Configure, Events, Record, Tick
+from calibwatch.formats.codec import decode, encode
 from calibwatch.intake.decode import columns_of, decode_events
 from calibwatch.intake.validate import Rules, validate
 from calibwatch.settings import ModelSettings, Policies
@@ -77,18 +77,18 @@ class Engine:
         return self.partition.models[name]
 
     def watch(self, version=""):
-        return self.model().lines[version].watch
+        return self.model().model_versions[version].watch
 
     def status(self, name="default", version=""):
         return status_view(name, self.model(name), version, self.policies.default, self.now)
 
     def counts(self, name="default"):
-        return self.status(name, next(iter(self.model(name).lines), ""))["counts"]
+        return self.status(name, next(iter(self.model(name).model_versions), ""))["counts"]
 
     def report(self, window="all", view="raw", segment=None, name="default", version=""):
         model = self.model(name)
         return report_view(
-            model, model.lines[version], self.policies.default, self.now, window, view, segment
+            model, model.model_versions[version], self.policies.default, self.now, window, view, segment
         )
 
 

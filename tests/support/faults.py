@@ -48,7 +48,7 @@ def undisturbed(sent):
         engine.send_columns(at=time.time(), **body)
     result = {}
     for name in MODELS:
-        versions = engine.model(name).lines[""].watch.versions
+        versions = engine.model(name).model_versions[""].watch.versions
         maps = [{"version": each.version, "params": each.calibrator.params} for each in versions]
         reports = (engine.report(view=view, name=name) for view in ("raw", "served"))
         result[name] = _essence(engine.status(name), *reports, maps)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from benchmarks import alarm_scenarios as scenarios
 from calib_core.calibrators import Identity
 from calib_core.watch import ScoreWatch, Watch, WatchPolicy
-from calibwatch.engine.codec import decode, encode
+from calibwatch.formats.codec import decode, encode
 
 ROWS = 12_000
 SEGMENTS_FROM = 1500

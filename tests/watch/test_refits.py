@@ -11,7 +11,7 @@ from benchmarks.alarm_scenarios import changing, usual_logits, watched
 from calib_core.calibrators import Beta, Identity, Platt, fit
 from calib_core.scores import to_logits, to_probabilities
 from calib_core.watch import Watch, WatchPolicy
-from calibwatch.engine.codec import encode
+from calibwatch.formats.codec import encode
 
 
 def changed(change, scores=usual_logits, seed=0, **lengths):

@@ -6,7 +6,7 @@ import pytest
 from benchmarks import alarm_scenarios as scenarios
 from calib_core.calibrators import Identity, Platt
 from calib_core.watch import ScoreWatch
-from calibwatch.engine.codec import encode
+from calibwatch.formats.codec import encode
 
 
 def warnings_of(logits):

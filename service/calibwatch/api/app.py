@@ -17,7 +17,7 @@ from calibwatch.api.operations import operation_routes
 from calibwatch.errors import CalibwatchError
 from calibwatch.settings import Settings
 from calibwatch.views.plain import to_json
-from calibwatch.worker.inlet import Inlet
+from calibwatch.worker.ingest import Ingest
 from calibwatch.worker.router import Router
 from calibwatch.worker.worker import Worker
 
@@ -28,9 +28,9 @@ _ERROR_HEADERS = {
 }
 
 
-def create_app(worker: Worker, inlet: Inlet, router: Router, access: Access, settings: Settings) -> ASGIApp:
+def create_app(worker: Worker, ingest: Ingest, router: Router, access: Access, settings: Settings) -> ASGIApp:
     app = FastAPI(title="calibwatch", version=version("calibwatch"), redoc_url=None, redirect_slashes=False)
-    app.include_router(event_routes(inlet, worker.log, settings))
+    app.include_router(event_routes(ingest, worker.log, settings))
     app.include_router(model_routes(router, settings))
     app.include_router(operation_routes(worker, router, settings))
     app.openapi()["components"]["schemas"].update(SCHEMAS)

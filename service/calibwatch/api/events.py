@@ -12,21 +12,21 @@ from calibwatch.intake.decode import ColumnBatch, decode_columns, decode_events
 from calibwatch.intake.schema import Columns, Event
 from calibwatch.settings import Settings
 from calibwatch.views.plain import to_json
-from calibwatch.worker.inlet import Inlet
+from calibwatch.worker.ingest import Ingest
 from calibwatch.worker.log import Log
 
 SMALL_BODY_BYTES = 32 << 10
 LARGE_BODIES_WAITING = 64
 
 
-def event_routes(inlet: Inlet, log: Log, settings: Settings) -> APIRouter:
+def event_routes(ingest: Ingest, log: Log, settings: Settings) -> APIRouter:
     routes = APIRouter(prefix="/v1", tags=["events"])
     # Small requests wait on the disk, and share a sync. Large ones compete with queries for the CPU.
     small, large = anyio.CapacityLimiter(32), anyio.CapacityLimiter(2)
 
     def store(body: bytes, decode: Callable[[bytes], Columns], key: str | None) -> Response:
         log.require_room()
-        batch, rejections = inlet.submit_request(decode(body), body, key)
+        batch, rejections = ingest.submit_request(decode(body), body, key)
         rejected = [{"index": index, "reason": why.reason} for index, why in rejections.items()]
         accepted = len(batch) - len(rejected)
         status = 422 if rejected and not accepted else 202

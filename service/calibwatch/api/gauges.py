@@ -15,10 +15,10 @@ import numpy as np
 from calib_core.arrays import Floats
 from calib_core.sums import COUNT, WEIGHT, bin_means
 from calibwatch.api.families import FAMILIES, SEGMENT_MEASURES, VIEW_MEASURES, WINDOW_MEASURES
-from calibwatch.engine.layout import FATES
-from calibwatch.engine.line import Line
-from calibwatch.engine.model import Model
-from calibwatch.engine.tally import VIEWS
+from calibwatch.engine.join.layout import FATES
+from calibwatch.engine.model import MonitoredModel
+from calibwatch.engine.model_version import ModelVersion
+from calibwatch.engine.windows.tally import VIEWS
 from calibwatch.settings import ModelSettings
 from calibwatch.views.labels import label_coverage, labels_stalled, waiting_for
 from calibwatch.views.reports import measures_of, window_of
@@ -47,7 +47,7 @@ class Gauges:
         self._windows: defaultdict[tuple[int, ...], list[_Window]] = defaultdict(list)
         self._segments: list[tuple[list[str], Floats]] = []
 
-    def add(self, name: str, model: Model, settings: ModelSettings) -> None:
+    def add(self, name: str, model: MonitoredModel, settings: ModelSettings) -> None:
         labels, state = _label("model", name), model.ledger.state
         for fate in FATES:
             if fate != "pending":
@@ -62,16 +62,18 @@ class Gauges:
             last_prediction_timestamp_seconds=state["last_prediction_at"] or None,
             last_outcome_timestamp_seconds=state["last_outcome_at"] if state["outcomes"] else None,
         )
-        for version, line in model.lines.items():
+        for version, model_version in model.model_versions.items():
             own = f"{labels},{_label('model_version', version)}"
-            self._add_watch(own, model, line, settings)
-            self._add_windows(own, model, line, settings)
+            self._add_watch(own, model, model_version, settings)
+            self._add_windows(own, model, model_version, settings)
 
-    def _add_watch(self, labels: str, model: Model, line: Line, settings: ModelSettings) -> None:
+    def _add_watch(
+        self, labels: str, model: MonitoredModel, model_version: ModelVersion, settings: ModelSettings
+    ) -> None:
         status, current, progress = (
-            line.watch.status(),
-            line.watch.current,
-            model.ledger.head.lines[line.number],
+            model_version.watch.status(),
+            model_version.watch.current,
+            model.ledger.head.progress[model_version.number],
         )
         self._put(
             labels,
@@ -79,36 +81,38 @@ class Gauges:
             drift_evidence=status.evidence,
             retrain_needed=status.retrain,
             refit_not_helping=status.refit_not_helping,
-            score_shift=line.scores.shifted_at is not None,
+            score_shift=model_version.scores.shifted_at is not None,
             calibrator_version=current.version,
             calibrator_pinned=status.pinned,
             calibrator_awaiting_approval=status.awaiting_approval is not None,
             calibrator_changed_timestamp_seconds=current.at,
             label_coverage=label_coverage(progress),
             labels_stalled=labels_stalled(model, progress, self._now),
-            expected_brier_score=line.scores.expected_brier(current.calibrator),
+            expected_brier_score=model_version.scores.expected_brier(current.calibrator),
             alarms_total=status.alarms,
             judged_pairs_total=status.judged,
         )
         self._put(f'{labels},result="promoted"', refits_total=status.promotions)
         self._put(f'{labels},result="rejected"', refits_total=status.rejections)
         self._put(f'{labels},result="rolled_back"', refits_total=status.rollbacks)
-        if waiting := waiting_for(model, line, settings, self._now):
+        if waiting := waiting_for(model, model_version, settings, self._now):
             self._put(f'{labels},cause="{waiting.cause}",setting="{waiting.setting or ""}"', cannot_judge=1)
         for segment, number in model.segments.numbers.items():
             drifting = number in status.drifting_segments
             self._put(f"{labels},{_label('segment', segment)}", segment_drift_alarm=drifting)
 
-    def _add_windows(self, labels: str, model: Model, line: Line, settings: ModelSettings) -> None:
+    def _add_windows(
+        self, labels: str, model: MonitoredModel, model_version: ModelVersion, settings: ModelSettings
+    ) -> None:
         detailed = DETAIL_WINDOW if DETAIL_WINDOW in settings.windows else settings.windows[0]
         for name in dict.fromkeys(settings.windows):
-            buckets, _ = window_of(model, line, name, settings, self._now)
+            buckets, _ = window_of(model, model_version, name, settings, self._now)
             if not buckets:
                 continue
-            own, bins = f'{labels},window="{name}"', line.windows.bins(buckets, settings.bins)
+            own, bins = f'{labels},window="{name}"', model_version.windows.bins(buckets, settings.bins)
             self._windows[bins.shape].append(_Window(own, bins, name == detailed))
             if name == detailed and (segments := model.segments.numbers):
-                by_segment = line.windows.segment_bins(buckets, settings.bins, len(segments))
+                by_segment = model_version.windows.segment_bins(buckets, settings.bins, len(segments))
                 names = [f"{own},{_label('segment', segment)}" for segment in segments]
                 self._segments.append((names, by_segment[1:, VIEWS.index("served")]))
 

@@ -36,9 +36,9 @@ def operation_routes(worker: Worker, router: Router, settings: Settings) -> APIR
         worker.wait_for_round(SCRAPE_WAIT_SECONDS)
         with worker.right_of_way:
             gauges = Gauges(time.time())
-            for owned in worker.locked_in_turn():
-                for name, model in owned.state.models.items():
-                    gauges.add(name, model, owned.state.policies.of(name))
+            for leased in worker.locked_in_turn():
+                for name, model in leased.state.models.items():
+                    gauges.add(name, model, leased.state.policies.of(name))
             text = b"".join([generate_latest(worker.meters.registry), *gauges.text()])
         return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")
 
@@ -92,7 +92,7 @@ def operation_routes(worker: Worker, router: Router, settings: Settings) -> APIR
 
 def _watch_worker(worker: Worker) -> None:
     def backlog() -> float:
-        return sum(max(worker.log.sizes[n] - owned.applied_bytes, 0) for n, owned in worker.owned.items())
+        return sum(max(worker.log.sizes[n] - leased.applied_bytes, 0) for n, leased in worker.leased.items())
 
     readings: dict[tuple[str, str], Callable[[], float]] = {
         ("backlog_bytes", "Log of this worker's partitions that is not counted yet."): backlog,

@@ -15,7 +15,9 @@ from calibwatch.errors import CalibwatchError
 
 NAMES_LISTED = 20
 
-Model = Annotated[str | None, typer.Argument(help="May be left out when the service has only one model.")]
+ModelArgument = Annotated[
+    str | None, typer.Argument(help="May be left out when the service has only one model.")
+]
 ModelVersion = Annotated[str | None, typer.Option(help="Which training of the model, if it has several.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the service's answer as JSON.")]
 
@@ -39,7 +41,7 @@ def _model_command(method: str, path: str, table: Callable[[Any], None], summary
     """A command that needs nothing but the model."""
 
     def command(
-        model: Model = None,
+        model: ModelArgument = None,
         model_version: ModelVersion = None,
         as_json: AsJson = False,
         url: Url = DEFAULT_URL,
@@ -63,7 +65,7 @@ def _version_command(path: str, default: str, summary: str) -> Callable[..., Non
     """A command that may name a calibrator version."""
 
     def command(
-        model: Model = None,
+        model: ModelArgument = None,
         to: Annotated[int | None, typer.Option(min=0, help=f"The version; by default {default}.")] = None,
         model_version: ModelVersion = None,
         as_json: AsJson = False,
@@ -85,7 +87,7 @@ pin = _version_command("/pin", "the current one", "Keep one calibrator whatever 
 
 def register(
     file: Annotated[Path, typer.Argument(help="A calibrator written by `calibwatch fit`.")],
-    model: Model = None,
+    model: ModelArgument = None,
     reason: Annotated[str | None, typer.Option(help="Kept with the version.")] = None,
     model_version: ModelVersion = None,
     as_json: AsJson = False,

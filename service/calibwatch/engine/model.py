@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from calib_core.arrays import Floats, Ints, Records
-from calibwatch.engine.layout import NO_LINE, NO_ROOM, UNKNOWN_VERSION
-from calibwatch.engine.ledger import Joined, Ledger, LedgerHead
-from calibwatch.engine.line import Line, logits_of
+from calibwatch.engine.join.layout import NO_MODEL_VERSION, NO_ROOM, UNKNOWN_VERSION
+from calibwatch.engine.join.ledger import Joined, Ledger, LedgerHead
+from calibwatch.engine.model_version import ModelVersion, logits_of
 from calibwatch.engine.segments import MAX_SEGMENTS_TIMES_CLASSES, SegmentTable
 from calibwatch.intake.batch import EVENT, REJECTED, Batch, first_appearances, misfit_reason, misfits
 from calibwatch.intake.validate import Rejection, full_reason
 from calibwatch.settings import ModelSettings
 
-MAX_LINES = 250
+MAX_MODEL_VERSIONS = 250
 VALUES_AT_ONCE = 1 << 18
 EVENTS_AT_ONCE = 1 << 15  # keeps the working set in the processor's cache
 _NO_EVENTS = Batch(np.empty(0, EVENT), np.empty(0), {})
@@ -28,16 +28,16 @@ class Taken(NamedTuple):
     rejections: dict[int, Rejection]
 
 
-class Model:
+class MonitoredModel:
     def __init__(
         self,
         ledger: Ledger | None = None,
         segments: SegmentTable | None = None,
-        lines: dict[str, Line] | None = None,
+        model_versions: dict[str, ModelVersion] | None = None,
     ) -> None:
         self.ledger = Ledger(LedgerHead.empty()) if ledger is None else ledger
         self.segments = segments or SegmentTable()
-        self.lines = lines or {}
+        self.model_versions = model_versions or {}
         self.saved_buckets: set[str] = set()
 
     def take(self, batch: Batch, received: Floats, settings: ModelSettings) -> Taken:
@@ -57,24 +57,26 @@ class Model:
 
     def tick(self, now: float, settings: ModelSettings) -> None:
         clocks = np.array([max(int(now), self.ledger.state["clock"])])
-        lines, segments = np.empty(0, np.uint8), np.empty((0, 0), np.uint16)
-        self._follow(self.ledger.join(_NO_EVENTS, lines, segments, clocks, settings), clocks, settings)
+        model_versions, segments = np.empty(0, np.uint8), np.empty((0, 0), np.uint16)
+        self._follow(
+            self.ledger.join(_NO_EVENTS, model_versions, segments, clocks, settings), clocks, settings
+        )
 
     def set_width(self, width: int) -> None:
         """The first score fixes the shape. A map that fits any shape may have been registered before it."""
         self.ledger.set_width(width)
-        for name, line in self.lines.items():
-            self.lines[name] = line.reshaped(width)
+        for name, model_version in self.model_versions.items():
+            self.model_versions[name] = model_version.reshaped(width)
 
-    def open_line(self, name: str, at: float) -> Line:
-        used = {line.number for line in self.lines.values()}
+    def open_model_version(self, name: str, at: float) -> ModelVersion:
+        used = {model_version.number for model_version in self.model_versions.values()}
         number = next(free for free in count() if free not in used)
-        self.ledger.open_line(number)
-        self.lines[name] = Line.start(number, self.ledger.width, at)
-        return self.lines[name]
+        self.ledger.open_model_version(number)
+        self.model_versions[name] = ModelVersion.start(number, self.ledger.width, at)
+        return self.model_versions[name]
 
-    def close_line(self, name: str) -> None:
-        self.ledger.close_line(self.lines.pop(name).number)
+    def close_model_version(self, name: str) -> None:
+        self.ledger.close_model_version(self.model_versions.pop(name).number)
 
     def _take_part(
         self, batch: Batch, clocks: Ints, settings: ModelSettings, versions: Ints
@@ -86,30 +88,32 @@ class Model:
             for place in (misfits(events, width) & (events["flags"] & REJECTED == 0)).nonzero()[0].tolist():
                 rejections[place] = Rejection("shape", misfit_reason(events[place], width))
             batch = batch.rejecting(rejections)
-        lines = self._number_lines(batch, clocks)
-        if (lineless := ((lines == NO_LINE) & (batch.events["width"] > 0)).nonzero()[0]).size:
-            reason = f"the model has {MAX_LINES} model versions; delete those that are retired"
-            rejections |= dict.fromkeys(lineless.tolist(), Rejection("limit", reason))
+        model_versions = self._number_model_versions(batch, clocks)
+        if (
+            turned_away := ((model_versions == NO_MODEL_VERSION) & (batch.events["width"] > 0)).nonzero()[0]
+        ).size:
+            reason = f"the model has {MAX_MODEL_VERSIONS} model versions; delete those that are retired"
+            rejections |= dict.fromkeys(turned_away.tolist(), Rejection("limit", reason))
             batch = batch.rejecting(rejections)
         limit = min(settings.max_segments, MAX_SEGMENTS_TIMES_CLASSES // max(width, 1))
         scored = batch.events["width"].nonzero()[0]
         segments = self.segments.number_rows(events["segments"][scored], batch.names["segments"], limit)
 
-        joined = self.ledger.join(batch, lines, segments, clocks, settings)
+        joined = self.ledger.join(batch, model_versions, segments, clocks, settings)
         self._follow(joined, clocks, settings, versions)
         for place in (joined.placed == NO_ROOM).nonzero()[0].tolist():
             rejections[place] = Rejection("limit", full_reason(self.ledger.capacity(settings)))
         return rejections
 
-    def _number_lines(self, batch: Batch, clocks: Ints) -> Records:
+    def _number_model_versions(self, batch: Batch, clocks: Ints) -> Records:
         names, places = batch.names["model_version"], batch.events["model_version"]
         scored = batch.events["width"].nonzero()[0]
-        numbers = np.full(len(names), NO_LINE, np.uint8)
+        numbers = np.full(len(names), NO_MODEL_VERSION, np.uint8)
         for first, place in first_appearances(places[scored], len(names)):
-            if names[place] not in self.lines and len(self.lines) < MAX_LINES:
-                self.open_line(names[place], float(clocks[scored[first]]))
-            if line := self.lines.get(names[place]):
-                numbers[place] = line.number
+            if names[place] not in self.model_versions and len(self.model_versions) < MAX_MODEL_VERSIONS:
+                self.open_model_version(names[place], float(clocks[scored[first]]))
+            if model_version := self.model_versions.get(names[place]):
+                numbers[place] = model_version.number
         return numbers.take(places)
 
     def _follow(
@@ -118,28 +122,36 @@ class Model:
         """Judge what settled, which tells what served each new prediction, which the windows need."""
         ledger, rows = self.ledger, self.ledger.columns.rows
         new = (joined.placed >= 0).nonzero()[0]
-        new_lines = rows["line"][joined.placed[new]]
-        for line in self.lines.values():
-            before, promotions = line.watch.current.version, []
-            for changes in self._parts(joined.settled, line):
-                promotions += line.judge(ledger.columns.take(changes["row"]), changes, clocks, settings)
-            if versions is not None and len(events := new[new_lines == line.number]):
+        new_numbers = rows["model_version"][joined.placed[new]]
+        for model_version in self.model_versions.values():
+            before, promotions = model_version.watch.current.version, []
+            for changes in self._parts(joined.settled, model_version):
+                promotions += model_version.judge(
+                    ledger.columns.take(changes["row"]), changes, clocks, settings
+                )
+            if versions is not None and len(events := new[new_numbers == model_version.number]):
                 places = joined.placed[events]
-                stamps = line.stamp(rows["version"][places], events, before, promotions)
+                stamps = model_version.stamp(rows["version"][places], events, before, promotions)
                 rows["version"][places] = versions[events] = stamps
                 ledger.state["unknown_versions"] += np.count_nonzero(stamps == UNKNOWN_VERSION)
                 logits = logits_of(ledger.columns.values.take(places, 0), rows["flags"][places])
                 weights = ledger.columns.weights
-                line.scores.observe(logits, rows["time"][places], weights[places] if len(weights) else 1.0)
-            for changes in self._parts(joined.counted, line):
-                total = int(ledger.head.lines["pairs"][line.number])
+                model_version.scores.observe(
+                    logits, rows["time"][places], weights[places] if len(weights) else 1.0
+                )
+            for changes in self._parts(joined.counted, model_version):
+                total = int(ledger.head.progress["pairs"][model_version.number])
                 pairs = ledger.columns.take(changes["row"])
-                ledger.state["unknown_versions"] += line.count(
+                ledger.state["unknown_versions"] += model_version.count(
                     pairs, changes, int(clocks[-1]), total, settings
                 )
 
-    def _parts(self, changes: Records, line: Line) -> Iterator[Records]:
-        own = changes if len(self.lines) == 1 else changes[changes["line"] == line.number]
+    def _parts(self, changes: Records, model_version: ModelVersion) -> Iterator[Records]:
+        own = (
+            changes
+            if len(self.model_versions) == 1
+            else changes[changes["model_version"] == model_version.number]
+        )
         step = self._rows_at_once(self.ledger.width)
         return (own[start : start + step] for start in range(0, len(own), step))
 

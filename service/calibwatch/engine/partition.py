@@ -10,11 +10,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from calibwatch.engine import commands, saved
-from calibwatch.engine.codec import decode, encode
-from calibwatch.engine.model import Model
+from calibwatch.engine import commands
+from calibwatch.engine.model import MonitoredModel
 from calibwatch.engine.records import Command, Configure, DeadLetter, Events, Record, Tick
 from calibwatch.errors import CalibwatchError, NotFoundError
+from calibwatch.formats import saved
+from calibwatch.formats.codec import decode, encode
 from calibwatch.intake.batch import NO_OUTCOME, REJECTED, Batch
 from calibwatch.intake.decode import excerpt
 from calibwatch.settings import Policies
@@ -37,7 +38,9 @@ class PartitionHead(msgspec.Struct):
 
 
 class Partition:
-    def __init__(self, head: PartitionHead | None = None, models: dict[str, Model] | None = None) -> None:
+    def __init__(
+        self, head: PartitionHead | None = None, models: dict[str, MonitoredModel] | None = None
+    ) -> None:
         self._head = head or PartitionHead()
         self._unsaved: set[str] = set()
         self._dropped_keys: set[str] = set()
@@ -117,7 +120,7 @@ class Partition:
         received = np.repeat([record.at for record in records], [len(record.batch) for record in records])
         for number, places, own in batch.grouped(batch.events["model"]):
             if name := batch.names["model"][number]:
-                model = self.models.get(name) or self.models.setdefault(name, Model())
+                model = self.models.get(name) or self.models.setdefault(name, MonitoredModel())
                 rejections = model.take(own, received[places], self.policies.of(name)).rejections
                 self._touch(name)
                 self.rejected.update(why.kind for why in rejections.values())
@@ -145,7 +148,7 @@ class Partition:
                 self._dropped_keys |= saved.keys_of(name, self.models.pop(name))
                 self.results[command.key] = ""
             else:
-                model = self.models.get(name) or Model()
+                model = self.models.get(name) or MonitoredModel()
                 self.results[command.key] = commands.run(command, model, self.policies.of(name))
                 self.models[name] = model
         except CalibwatchError as error:

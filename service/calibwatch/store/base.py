@@ -20,7 +20,7 @@ LAYOUT_VERSION = 1
 _BATCH_BYTES = 2 << 20
 _BATCH_ITEMS = 256
 
-Records = Sequence[tuple[int, bytes]]
+Appends = Sequence[tuple[int, bytes]]
 Item = TypeVar("Item")
 
 
@@ -84,7 +84,7 @@ def in_batches(items: Iterable[Item], sizes: Iterable[int]) -> Iterator[list[Ite
 class Store(Protocol):
     partitions: int
 
-    def append(self, records: Records) -> list[int]:
+    def append(self, records: Appends) -> list[int]:
         """Add each (partition, record) durably, in order, and return the offsets they got."""
 
     def read(self, after: Mapping[int, int], max_bytes: int) -> dict[int, list[Entry]]:

@@ -13,10 +13,10 @@ from calibwatch.settings import Settings
 from calibwatch.store import redis_scripts as scripts
 from calibwatch.store.base import (
     LAYOUT_VERSION,
+    Appends,
     Entry,
     FencedError,
     Lease,
-    Records,
     Snapshot,
     Store,
     check_layout,
@@ -24,7 +24,7 @@ from calibwatch.store.base import (
     encode_key,
     in_batches,
 )
-from calibwatch.store.redis_client import Command, RedisClient
+from calibwatch.store.redis_client import RedisClient, RedisCommand
 
 _DESCRIPTION = "calibwatch:store"
 _WORKERS = "calibwatch:workers"
@@ -66,7 +66,7 @@ class RedisStore:
         self.partitions = self._recorded_partitions()
         self._prefixes = _prefixes(self.partitions)
 
-    def append(self, records: Records) -> list[int]:
+    def append(self, records: Appends) -> list[int]:
         grouped: defaultdict[int, list[bytes]] = defaultdict(list)
         for partition, record in records:
             grouped[partition].append(record)
@@ -211,16 +211,18 @@ class RedisStore:
             for batch in in_batches(some, sizes):
                 yield from self._run(self._command("HMGET", partition, "values", *batch))
 
-    def _script(self, script: str, partition: int, *arguments: bytes | str | int) -> tuple[str, Command]:
+    def _script(self, script: str, partition: int, *arguments: bytes | str | int) -> tuple[str, RedisCommand]:
         prefix = self._prefixes[partition]
         keys = [prefix + part for part in scripts.PARTS]
         return prefix, ("EVAL", script, len(keys), *keys, *arguments)
 
-    def _command(self, name: str, partition: int, part: str, *rest: bytes | str | int) -> tuple[str, Command]:
+    def _command(
+        self, name: str, partition: int, part: str, *rest: bytes | str | int
+    ) -> tuple[str, RedisCommand]:
         key = self._prefixes[partition] + part
         return key, (name, key, *rest)
 
-    def _run(self, call: tuple[str, Command], replicas: int = 0) -> Any:
+    def _run(self, call: tuple[str, RedisCommand], replicas: int = 0) -> Any:
         return self._client.run_all([call], replicas)[0]
 
 
@@ -228,7 +230,7 @@ def _prefixes(partitions: int) -> list[str]:
     return [f"calibwatch:{number}:{{{tag}}}:" for number, tag in enumerate(partition_tags(partitions))]
 
 
-def _describe(partitions: int) -> tuple[str, Command]:
+def _describe(partitions: int) -> tuple[str, RedisCommand]:
     return _DESCRIPTION, ("EVAL", scripts.DESCRIBE, 1, _DESCRIPTION, LAYOUT_VERSION, partitions)
 
 

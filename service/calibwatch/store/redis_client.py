@@ -19,7 +19,7 @@ from redis.crc import key_slot
 from calibwatch.errors import CalibwatchError, UnavailableError
 
 Address = tuple[str, int]
-Command = tuple[bytes | str | int, ...]
+RedisCommand = tuple[bytes | str | int, ...]
 
 TIMEOUT_SECONDS = 3.0
 _REPLICA_WAIT_MS = 2000
@@ -52,12 +52,12 @@ class RedisClient:
     def run(self, key: str, *command: bytes | str | int) -> Any:
         return self.run_all([(key, command)])[0]
 
-    def run_all(self, commands: Sequence[tuple[str, Command]], replicas: int = 0) -> list[Any]:
+    def run_all(self, commands: Sequence[tuple[str, RedisCommand]], replicas: int = 0) -> list[Any]:
         """Pipeline each command to the server that has its key, and wait for ``replicas`` to have them."""
         if self._failed or not self._routes_known:
             self._find_routes()
         servers = [self._server_of(key) for key, _ in commands]
-        batches: defaultdict[Address, list[Command]] = defaultdict(list)
+        batches: defaultdict[Address, list[RedisCommand]] = defaultdict(list)
         for server, (_, command) in zip(servers, commands, strict=True):
             batches[server].append(command)
         if replicas:
@@ -115,7 +115,7 @@ class RedisClient:
     def _ask(self, server: Address, *command: str) -> Any:
         return self._exchange({server: [command]})[server][0]
 
-    def _exchange(self, batches: dict[Address, list[Command]]) -> dict[Address, list[Any]]:
+    def _exchange(self, batches: dict[Address, list[RedisCommand]]) -> dict[Address, list[Any]]:
         """Send to every server before waiting for any, so that they work at once and one cannot hold all."""
         deadline = time.monotonic() + TIMEOUT_SECONDS
         sent = {}

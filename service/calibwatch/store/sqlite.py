@@ -14,10 +14,10 @@ from pathlib import Path
 from calibwatch.errors import CalibwatchError, ConflictError, DamagedStateError
 from calibwatch.settings import Settings
 from calibwatch.store.base import (
+    Appends,
     Entry,
     FencedError,
     Lease,
-    Records,
     Snapshot,
     Store,
     decode_key,
@@ -64,14 +64,14 @@ def connect(settings: Settings, *, read_only: bool) -> Store:
 class SqliteStore:
     def __init__(self, file: SqliteFile) -> None:
         self._file = file
-        self._waiting_appends: deque[tuple[Records, Future[list[int]]]] = deque()
+        self._waiting_appends: deque[tuple[Appends, Future[list[int]]]] = deque()
         self._append_lock = threading.Lock()
         self._lease_lock = threading.Lock()
         self._holders: dict[int, tuple[Lease, str, float]] = {}
         self._workers: dict[str, tuple[str, float]] = {}
         self.partitions = len(self.log_bytes())
 
-    def append(self, records: Records) -> list[int]:
+    def append(self, records: Appends) -> list[int]:
         offsets: Future[list[int]] = Future()
         self._waiting_appends.append((records, offsets))
         with self._append_lock:
@@ -213,7 +213,7 @@ def _all_progress(db: sqlite3.Connection) -> list[list[int]]:
     return sorted(json.loads(db.execute(query).fetchone()[0]))
 
 
-def _append(db: sqlite3.Connection, records: Records) -> list[int]:
+def _append(db: sqlite3.Connection, records: Appends) -> list[int]:
     next_offsets = [count(head + 1) for _, head, _, _ in _all_progress(db)]
     rows = [(partition, next(next_offsets[partition]), data) for partition, data in records]
     _insert(db, "log", rows)

@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from calibwatch.engine import layout
-from calibwatch.engine.line import Line
-from calibwatch.engine.model import Model
-from calibwatch.engine.settle import FULL_DEBT
+from calibwatch.engine.join import layout
+from calibwatch.engine.labels.settle import FULL_DEBT
+from calibwatch.engine.model import MonitoredModel
+from calibwatch.engine.model_version import ModelVersion
 from calibwatch.settings import ModelSettings
 from calibwatch.views.plain import View
 
@@ -63,8 +63,10 @@ _OVERTAKEN = Waiting(
 _STALLED = Waiting("labels_stalled", "Predictions go on, but labels have stopped for far longer than usual.")
 
 
-def waiting_for(model: Model, line: Line, settings: ModelSettings, now: float) -> Waiting | None:
-    progress, status = model.ledger.head.lines[line.number], line.watch.status()
+def waiting_for(
+    model: MonitoredModel, model_version: ModelVersion, settings: ModelSettings, now: float
+) -> Waiting | None:
+    progress, status = model.ledger.head.progress[model_version.number], model_version.watch.status()
     if status.after_backfill or progress["old_debt"] == FULL_DEBT:
         return _BACKFILL
     if status.missing_labels_matter:
@@ -87,7 +89,7 @@ def label_coverage(progress: Any) -> float | None:
     return float(progress["pairs"] / expected) if expected else None
 
 
-def labels_stalled(model: Model, progress: Any, now: float) -> bool:
+def labels_stalled(model: MonitoredModel, progress: Any, now: float) -> bool:
     """Predictions wait, and labels have been silent three times as long as they lately ever were."""
     state = model.ledger.state
     if not (state["outcomes"] and state["is_silent"] and progress["waiting"]):
@@ -95,7 +97,7 @@ def labels_stalled(model: Model, progress: Any, now: float) -> bool:
     return bool(now - state["last_outcome_at"] > max(SHORTEST_STALL_SECONDS, 3 * state["longest_gap"]))
 
 
-def label_view(model: Model, line: Line) -> View:
-    progress, status = model.ledger.head.lines[line.number], line.watch.status()
+def label_view(model: MonitoredModel, model_version: ModelVersion) -> View:
+    progress, status = model.ledger.head.progress[model_version.number], model_version.watch.status()
     provisional = bool(progress["unsettled"] or status.missing_labels_matter)
     return {"label_coverage": label_coverage(progress), "provisional": provisional}

@@ -7,10 +7,10 @@ from calib_core.arrays import Floats
 from calib_core.assemble import BRIER_TERMS
 from calib_core.cells import COARSE_EDGES, EDGES
 from calib_core.sums import binned_measures
-from calibwatch.engine.line import Line
-from calibwatch.engine.model import Model
-from calibwatch.engine.tally import VIEWS
-from calibwatch.engine.windows import Window
+from calibwatch.engine.model import MonitoredModel
+from calibwatch.engine.model_version import ModelVersion
+from calibwatch.engine.windows.tally import VIEWS
+from calibwatch.engine.windows.windows import Window
 from calibwatch.errors import NotFoundError
 from calibwatch.settings import ModelSettings
 from calibwatch.views.labels import label_view
@@ -30,21 +30,31 @@ def measures_of(bins: Floats) -> dict[str, Floats]:
     return measures
 
 
-def window_of(model: Model, line: Line, name: str, settings: ModelSettings, now: float) -> Window:
+def window_of(
+    model: MonitoredModel, model_version: ModelVersion, name: str, settings: ModelSettings, now: float
+) -> Window:
     if name != "all" and name not in settings.windows:
         raise NotFoundError(f"no window is called {name!r}; the model has {', '.join(settings.windows)}")
-    return line.windows.select(name, now, int(model.ledger.head.lines["pairs"][line.number]))
+    return model_version.windows.select(
+        name, now, int(model.ledger.head.progress["pairs"][model_version.number])
+    )
 
 
 def report_view(
-    model: Model, line: Line, settings: ModelSettings, now: float, window: str, view: str, segment: str | None
+    model: MonitoredModel,
+    model_version: ModelVersion,
+    settings: ModelSettings,
+    now: float,
+    window: str,
+    view: str,
+    segment: str | None,
 ) -> View:
     if segment is not None and segment not in model.segments.numbers:
         raise NotFoundError(
             f"no segment is called {segment!r}; write it as dimension:value, as the status does"
         )
-    buckets, start = window_of(model, line, window, settings, now)
-    cells = line.windows.cells(buckets, model.segments.numbers.get(segment or "", 0), view)
+    buckets, start = window_of(model, model_version, window, settings, now)
+    cells = model_version.windows.cells(buckets, model.segments.numbers.get(segment or "", 0), view)
     edges = EDGES if segment is None else COARSE_EDGES
     report = report_from_cells(
         edges,
@@ -62,19 +72,19 @@ def report_view(
         "view": view,
         "segment": segment,
         "window": {"name": window, "from": rfc3339(bounds[0]), "to": rfc3339(bounds[1])},
-        **label_view(model, line),
-        "expected_brier": line.scores.expected_brier(line.watch.current.calibrator),
+        **label_view(model, model_version),
+        "expected_brier": model_version.scores.expected_brier(model_version.watch.current.calibrator),
     }
 
 
-def history_view(line: Line, settings: ModelSettings) -> View:
+def history_view(model_version: ModelVersion, settings: ModelSettings) -> View:
     """One point per bucket, by time, or by count where that shows more: a new model, or a backfill."""
-    by_time, by_count = line.windows.by_time.buckets, line.windows.by_count.buckets
+    by_time, by_count = model_version.windows.by_time.buckets, model_version.windows.by_count.buckets
     is_spread = len({bucket.latest for bucket in by_count}) > len(by_time)
     buckets = by_count if is_spread and len(by_time) < 6 else by_time
     if not buckets:
         return {"points": []}
-    bins = np.array([line.windows.bins([bucket], settings.bins) for bucket in buckets])
+    bins = np.array([model_version.windows.bins([bucket], settings.bins) for bucket in buckets])
     starts = _even_starts(measures_of(bins)["n"][:, 0])
     measures = measures_of(np.add.reduceat(bins, starts))
     earliest = np.minimum.reduceat([bucket.earliest for bucket in buckets], starts).tolist()
@@ -100,11 +110,19 @@ def _even_starts(pairs: Floats) -> list[int]:
 
 
 def segments_view(
-    model: Model, line: Line, settings: ModelSettings, now: float, window: str, view: str
+    model: MonitoredModel,
+    model_version: ModelVersion,
+    settings: ModelSettings,
+    now: float,
+    window: str,
+    view: str,
 ) -> View:
-    buckets, _ = window_of(model, line, window, settings, now)
-    bins = line.windows.segment_bins(buckets, settings.bins, len(model.segments.numbers))
-    measures, drifting = measures_of(bins[:, VIEWS.index(view)]), line.watch.status().drifting_segments
+    buckets, _ = window_of(model, model_version, window, settings, now)
+    bins = model_version.windows.segment_bins(buckets, settings.bins, len(model.segments.numbers))
+    measures, drifting = (
+        measures_of(bins[:, VIEWS.index(view)]),
+        model_version.watch.status().drifting_segments,
+    )
     segments = [
         {"segment": name, "n": round(measures["n"][number]), "alarm": number in drifting}
         | {measure: measures[measure][number] for measure in _PER_SEGMENT}

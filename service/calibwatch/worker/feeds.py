@@ -13,7 +13,7 @@ from calibwatch.intake.decode import decode_messages
 from calibwatch.settings import Settings
 from calibwatch.sources import open_sources
 from calibwatch.sources.base import Delivery, Source
-from calibwatch.worker.inlet import Inlet
+from calibwatch.worker.ingest import Ingest
 from calibwatch.worker.worker import RETRY_SECONDS, Worker
 
 POLL_SECONDS = 0.25
@@ -22,10 +22,10 @@ logger = structlog.get_logger()
 
 
 @contextlib.contextmanager
-def feeding(worker: Worker, inlet: Inlet, settings: Settings) -> Iterator[None]:
+def feeding(worker: Worker, ingest: Ingest, settings: Settings) -> Iterator[None]:
     sources = open_sources(settings, owns=lambda stream: worker.owner_of(stream) is not None)
     stop = threading.Event()
-    feeds = [_Feed(source, worker, inlet, settings.max_body_bytes) for source in sources]
+    feeds = [_Feed(source, worker, ingest, settings.max_body_bytes) for source in sources]
     threads = [threading.Thread(target=feed.run, args=(stop,), daemon=True) for feed in feeds]
     for thread in threads:
         thread.start()
@@ -38,8 +38,8 @@ def feeding(worker: Worker, inlet: Inlet, settings: Settings) -> Iterator[None]:
 
 
 class _Feed:
-    def __init__(self, source: Source, worker: Worker, inlet: Inlet, max_bytes: int) -> None:
-        self._source, self._worker, self._inlet, self._max_bytes = source, worker, inlet, max_bytes
+    def __init__(self, source: Source, worker: Worker, ingest: Ingest, max_bytes: int) -> None:
+        self._source, self._worker, self._inlet, self._max_bytes = source, worker, ingest, max_bytes
         self._unstored: list[Delivery] = []
         self._lag_at = 0.0
         worker.meters.ingested.labels(source.name)

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from calibwatch.engine.codec import encode
 from calibwatch.engine.records import Record
 from calibwatch.errors import OverloadedError, UnavailableError
+from calibwatch.formats.codec import encode
 from calibwatch.store.base import Store
 
 

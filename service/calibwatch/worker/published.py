@@ -7,10 +7,10 @@ import structlog
 from xxhash import xxh3_64_hexdigest
 
 from calib_core.calibrators import Calibrator, from_dict
-from calibwatch.engine import saved
 from calibwatch.engine.commands import choose_version
-from calibwatch.engine.line import Line
-from calibwatch.engine.model import Model
+from calibwatch.engine.model import MonitoredModel
+from calibwatch.engine.model_version import ModelVersion
+from calibwatch.formats import saved
 from calibwatch.views.history import calibrator_view
 from calibwatch.views.plain import to_json
 
@@ -26,9 +26,9 @@ class Served(msgspec.Struct, frozen=True):
     etag: str
 
     @staticmethod
-    def of(line: Line, width: int) -> "Served":
-        body = to_json(calibrator_view(line))
-        return Served(_state(line), width, body, f'"{xxh3_64_hexdigest(body)}"')
+    def of(model_version: ModelVersion, width: int) -> "Served":
+        body = to_json(calibrator_view(model_version))
+        return Served(_state(model_version), width, body, f'"{xxh3_64_hexdigest(body)}"')
 
 
 Published = dict[str, Served]
@@ -39,17 +39,19 @@ def published_key(model: str) -> str:
     return saved.key("published", model)
 
 
-def publish(name: str, model: Model | None, before: Published | None) -> Published:
+def publish(name: str, model: MonitoredModel | None, before: Published | None) -> Published:
     """Returns ``before`` itself if nothing has changed."""
-    lines, width = (model.lines, model.ledger.width) if model else ({}, 0)
+    model_versions, width = (model.model_versions, model.ledger.width) if model else ({}, 0)
     after = {}
-    for version, line in lines.items():
+    for version, model_version in model_versions.items():
         served = before.get(version) if before else None
-        if served is None or served.state != _state(line) or served.width != width:
+        if served is None or served.state != _state(model_version) or served.width != width:
             if served:
-                facts = dict(zip(("version", "alarm", "retrain", "pinned"), _state(line), strict=True))
+                facts = dict(
+                    zip(("version", "alarm", "retrain", "pinned"), _state(model_version), strict=True)
+                )
                 logger.info("calibrator changed", model=name, model_version=version, **facts)
-            served = Served.of(line, width)
+            served = Served.of(model_version, width)
         after[version] = served
     return before if before is not None and after == before else after
 
@@ -65,9 +67,9 @@ def calibrator_of(body: bytes) -> Calibrator:
     return from_dict({"method": view["method"], "params": view["params"]})
 
 
-def _state(line: Line) -> tuple[int, bool, bool, bool]:
-    status = line.watch.status()
-    return line.watch.current.version, status.alarm, status.retrain, status.pinned
+def _state(model_version: ModelVersion) -> tuple[int, bool, bool, bool]:
+    status = model_version.watch.status()
+    return model_version.watch.current.version, status.alarm, status.retrain, status.pinned
 
 
-_IDENTITY = Served.of(Line.start(0, 1, 0), 0)
+_IDENTITY = Served.of(ModelVersion.start(0, 1, 0), 0)

@@ -8,14 +8,14 @@ from typing import Literal
 import msgspec
 
 from calib_core.cells import Binning
-from calibwatch.engine.commands import find_line
+from calibwatch.engine.commands import find_model_version
 from calibwatch.engine.records import Action, Command
 from calibwatch.errors import CalibwatchError, NotFoundError, UnavailableError
 from calibwatch.views.history import incident_view, version_view
 from calibwatch.views.plain import View, to_json, with_dates
 from calibwatch.views.reports import history_view, report_view, segments_view
 from calibwatch.views.status import status_view, status_views
-from calibwatch.worker.owned import Owned
+from calibwatch.worker.leased_partition import LeasedPartition
 from calibwatch.worker.worker import Worker
 
 FRESH_WITHIN_SECONDS = 0.25
@@ -54,56 +54,58 @@ class LastPublished(msgspec.Struct, tag=True):
     model: str
 
 
-def answer(worker: Worker, owned: Owned, question: Question) -> bytes:
+def answer(worker: Worker, leased: LeasedPartition, question: Question) -> bytes:
     with contextlib.suppress(UnavailableError):  # without its store, a worker answers with what it has
-        worker.catch_up(owned)
-    with owned.lock:
-        owned.require_sound()
-        return to_json(_view(owned, question))
+        worker.catch_up(leased)
+    with leased.lock:
+        leased.require_sound()
+        return to_json(_view(leased, question))
 
 
-def _view(owned: Owned, question: Question) -> View:
+def _view(leased: LeasedPartition, question: Question) -> View:
     name, now = question.model, time.time()
-    model, settings = owned.state.models.get(name), owned.state.policies.of(name)
+    model, settings = leased.state.models.get(name), leased.state.policies.of(name)
     if model is None:
         raise NotFoundError(f"no model is called {name!r}")
-    if question.about == "status" and not model.lines:
+    if question.about == "status" and not model.model_versions:
         return status_view(name, model, "", settings, now)
-    version, line = find_line(name, model, question.model_version)
+    version, model_version = find_model_version(name, model, question.model_version)
     match question.about:
         case "status":
             return status_view(name, model, version, settings, now)
         case "report":
             settings = settings.model_copy(update={"binning": question.binning or settings.binning})
-            report = report_view(model, line, settings, now, question.window, question.view, question.segment)
+            report = report_view(
+                model, model_version, settings, now, question.window, question.view, question.segment
+            )
             return {"model": name, "model_version": version or None} | report
         case "calibrators":
-            versions = [version_view(each) for each in line.watch.versions]
-            return {"current": line.watch.current.version, "versions": versions}
+            versions = [version_view(each) for each in model_version.watch.versions]
+            return {"current": model_version.watch.current.version, "versions": versions}
         case "incidents":
-            return {"incidents": [incident_view(model, each) for each in line.watch.incidents]}
+            return {"incidents": [incident_view(model, each) for each in model_version.watch.incidents]}
         case "decisions":
-            return {"decisions": with_dates(line.watch.decisions)}
+            return {"decisions": with_dates(model_version.watch.decisions)}
         case "history":
-            return history_view(line, settings)
+            return history_view(model_version, settings)
         case "segments":
-            return segments_view(model, line, settings, now, question.window, question.view)
+            return segments_view(model, model_version, settings, now, question.window, question.view)
 
 
-def carry_out(worker: Worker, owned: Owned, order: Order) -> bytes:
+def carry_out(worker: Worker, leased: LeasedPartition, order: Order) -> bytes:
     """Orders go through the log like events, so a restart decides them the same way."""
     try:
-        worker.log.append([(owned.number, Command(time.time(), **msgspec.structs.asdict(order)))])
-        worker.catch_up(owned)
+        worker.log.append([(leased.number, Command(time.time(), **msgspec.structs.asdict(order)))])
+        worker.catch_up(leased)
     except UnavailableError as error:
         advice = "the command may yet be carried out, so see the versions before you repeat it"
         raise UnavailableError(f"{error}; {advice}") from None
-    result = owned.state.results.get(order.key)
+    result = leased.state.results.get(order.key)
     if isinstance(result, CalibwatchError):
         raise result
     if order.action == "delete":
         return to_json({"deleted": order.model, "model_version": order.model_version})
-    served = owned.published.get(order.model, {}).get(result) if result is not None else None
+    served = leased.published.get(order.model, {}).get(result) if result is not None else None
     if served is None:
         raise UnavailableError("the command is stored, but its result is not known here; see the versions")
     return served.body
@@ -114,11 +116,11 @@ def survey(worker: Worker, asked: Survey) -> bytes:
     worker.wait_for_round(FRESH_WITHIN_SECONDS)
     items: list[View] = []
     partitions = []
-    for owned in worker.locked_in_turn():
-        partitions.append(owned.number)
+    for leased in worker.locked_in_turn():
+        partitions.append(leased.number)
         if asked.about == "dead_letters":
-            items += with_dates(owned.state.dead_letters)
+            items += with_dates(leased.state.dead_letters)
         else:
-            for name, model in owned.state.models.items():
-                items += status_views(name, model, owned.state.policies.of(name), time.time())
+            for name, model in leased.state.models.items():
+                items += status_views(name, model, leased.state.policies.of(name), time.time())
     return to_json({"items": items, "partitions": partitions})

@@ -7,9 +7,9 @@ from typing import Any
 import httpx
 import msgspec
 
-from calibwatch.engine.codec import decode
 from calibwatch.engine.records import partition_of
 from calibwatch.errors import CalibwatchError, UnavailableError
+from calibwatch.formats.codec import decode
 from calibwatch.settings import Settings
 from calibwatch.store.base import FencedError
 from calibwatch.worker import queries
@@ -54,12 +54,12 @@ class Router:
             return queries.survey(self._worker, query)
         with contextlib.suppress(FencedError):
             if isinstance(query, LastPublished):
-                if owned := self._worker.owned.get(partition_of(query.model, self._worker.log.partitions)):
-                    return msgspec.json.encode(owned.published.get(query.model, {}))
-            elif owned := self._worker.owner_of(query.model):
+                if leased := self._worker.leased.get(partition_of(query.model, self._worker.log.partitions)):
+                    return msgspec.json.encode(leased.published.get(query.model, {}))
+            elif leased := self._worker.owner_of(query.model):
                 if isinstance(query, Order):
-                    return queries.carry_out(self._worker, owned, query)
-                return queries.answer(self._worker, owned, query)
+                    return queries.carry_out(self._worker, leased, query)
+                return queries.answer(self._worker, leased, query)
         raise NotHereError(f"model {query.model!r} is moving to another worker")
 
     def survey(self, asked: Survey) -> tuple[list[Any], bool]:
@@ -75,8 +75,8 @@ class Router:
 
     def published_here(self, model: str) -> Published | None:
         """Without waiting for anything; None if the store must be asked."""
-        owned = self._worker.owner_of(model)
-        return owned.published.get(model, {}) if owned else None
+        leased = self._worker.owner_of(model)
+        return leased.published.get(model, {}) if leased else None
 
     def published_in_store(self, model: str) -> Published:
         """While the store is down, what the model's last owner holds. No other worker's copy is sure."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from calibwatch.engine.codec import decode, encode
-from calibwatch.engine.model import Model
+from calibwatch.engine.model import MonitoredModel
+from calibwatch.formats.codec import decode, encode
 from calibwatch.intake.batch import Batch
 from calibwatch.intake.decode import columns_of
 from calibwatch.intake.validate import Rules, validate
@@ -13,10 +13,10 @@ _EVENTS = 4000
 
 
 def warm_up() -> None:
-    policies, model = Policies(), Model()
+    policies, model = Policies(), MonitoredModel()
     scores = np.linspace(0.01, 0.99, _EVENTS)[np.arange(_EVENTS) * 617 % _EVENTS]
     columns = {"id": list(range(_EVENTS)), "score": scores.tolist(), "outcome": [0, 1] * (_EVENTS // 2)}
     batch, _ = validate(columns_of(columns), Rules(policies, 1, 0, {}), 1)
     model.take(decode(encode(batch), Batch), np.ones(_EVENTS), policies.default)
-    for line in model.lines.values():
-        line.windows.bins(line.windows.by_time.buckets, policies.default.bins)
+    for model_version in model.model_versions.values():
+        model_version.windows.bins(model_version.windows.by_time.buckets, policies.default.bins)

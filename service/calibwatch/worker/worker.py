@@ -13,11 +13,11 @@ from calibwatch.engine.records import Configure, Tick, partition_of
 from calibwatch.errors import DamagedStateError, UnavailableError
 from calibwatch.settings import TICK_SECONDS, Settings
 from calibwatch.store.base import Entry, FencedError, Store
-from calibwatch.worker.known import KnownModels
+from calibwatch.worker.catalog import ModelCatalog
+from calibwatch.worker.leased_partition import LeasedPartition
 from calibwatch.worker.leases import Leases
 from calibwatch.worker.log import Log
 from calibwatch.worker.meters import Meters
-from calibwatch.worker.owned import Owned
 from calibwatch.worker.warm_up import warm_up
 
 READ_BYTES = 2 << 20
@@ -40,8 +40,8 @@ class Worker:
         # A worker that restarts at its old address takes its leases back without waiting for them to lapse.
         self.leases = Leases(store, f"{socket.gethostname()} {url}", url, settings.lease)
         self.meters = Meters()
-        self.owned: dict[int, Owned] = {}
-        self.known = KnownModels()
+        self.leased: dict[int, LeasedPartition] = {}
+        self.catalog = ModelCatalog()
         self.started = False
         self.refusal: DamagedStateError | None = None
         """Why the worker will not start."""
@@ -86,42 +86,42 @@ class Worker:
     def is_cut_off(self) -> bool:
         return "leases" in self._errors
 
-    def answerable(self) -> list[Owned]:
-        return [owned for owned in self.owned.values() if self._may_answer(owned)]
+    def answerable(self) -> list[LeasedPartition]:
+        return [leased for leased in self.leased.values() if self._may_answer(leased)]
 
-    def locked_in_turn(self) -> Iterator[Owned]:
+    def locked_in_turn(self) -> Iterator[LeasedPartition]:
         """Each answerable partition with its lock held, leaving the one that is busy for last."""
         waiting = deque(self.answerable())
         while waiting:
-            owned = waiting.popleft()
-            if not owned.lock.acquire(timeout=0 if waiting else -1):
-                waiting.append(owned)
+            leased = waiting.popleft()
+            if not leased.lock.acquire(timeout=0 if waiting else -1):
+                waiting.append(leased)
                 time.sleep(0.001)
                 continue
             try:
-                if not owned.failure:
-                    yield owned
+                if not leased.failure:
+                    yield leased
             finally:
-                owned.lock.release()
+                leased.lock.release()
 
-    def owner_of(self, name: str) -> Owned | None:
+    def owner_of(self, name: str) -> LeasedPartition | None:
         """The partition that holds this name, if this worker answers for it now."""
-        owned = self.owned.get(partition_of(name, self.log.partitions))
-        return owned if owned and self._may_answer(owned) else None
+        leased = self.leased.get(partition_of(name, self.log.partitions))
+        return leased if leased and self._may_answer(leased) else None
 
-    def _may_answer(self, owned: Owned) -> bool:
+    def _may_answer(self, leased: LeasedPartition) -> bool:
         """A lone worker goes on answering while its store is down, since nobody can have taken over."""
         alone = len(self.leases.workers) == 1 and self.is_cut_off()
-        return owned.caught_up and not owned.failure and (alone or self.leases.is_sure_of(owned.lease))
+        return leased.caught_up and not leased.failure and (alone or self.leases.is_sure_of(leased.lease))
 
-    def catch_up(self, owned: Owned) -> None:
+    def catch_up(self, leased: LeasedPartition) -> None:
         """Apply what was in the log when this was called, so that a query sees every acknowledged event."""
         for _ in range(int(self.log.max_bytes // READ_BYTES) + 2):
-            entries = self.store.read({owned.number: owned.offset}, READ_BYTES).get(owned.number, [])
-            owned.apply(entries)
+            entries = self.store.read({leased.number: leased.offset}, READ_BYTES).get(leased.number, [])
+            leased.apply(entries)
             if not _is_large(entries):
                 break
-        self._publish(owned)
+        self._publish(leased)
 
     def wait_for_round(self, timeout_seconds: float) -> None:
         """Until the engine has been through the log once more, or the time is up."""
@@ -160,9 +160,9 @@ class Worker:
                     rest = min(self._models_touched * REST_SECONDS_PER_MODEL, LONGEST_REST_SECONDS)
                     self._wanted.wait(max(rest, started + POLL_SECONDS - time.monotonic()))
             with contextlib.suppress(UnavailableError):  # the log holds all that these would save
-                for owned in [] if self.refusal else self.owned.values():
-                    with self._guarding(owned.number):
-                        self._checkpoint(owned)
+                for leased in [] if self.refusal else self.leased.values():
+                    with self._guarding(leased.number):
+                        self._checkpoint(leased)
         finally:
             self.stopping.set()
             self._drained.set()
@@ -188,16 +188,16 @@ class Worker:
     def _round(self) -> None:
         """One partition's failure to write does not keep the others from their turn."""
         self._follow_leases()
-        arrived = self.store.read({n: owned.offset for n, owned in self.owned.items()}, READ_BYTES)
+        arrived = self.store.read({n: leased.offset for n, leased in self.leased.items()}, READ_BYTES)
         self._is_behind = any(map(_is_large, arrived.values()))
         failure = None
-        for number, owned in self.owned.items():
+        for number, leased in self.leased.items():
             with self.right_of_way:
                 pass
             try:
                 with self._guarding(number):
-                    owned.apply(arrived.pop(number, []))
-                    self._maintain(owned)
+                    leased.apply(arrived.pop(number, []))
+                    self._maintain(leased)
             except UnavailableError as error:
                 failure = error
         if failure:
@@ -206,55 +206,55 @@ class Worker:
             self.started = self.refusal is None
         if time.monotonic() - self._ticked_at > TICK_SECONDS:
             self._tick()
-            if len(self.known.widths) >= self._settings.max_models:
-                self.known.forget_deleted(self.store, self.owned)
+            if len(self.catalog.widths) >= self._settings.max_models:
+                self.catalog.forget_deleted(self.store, self.leased)
 
-    def _maintain(self, owned: Owned) -> None:
+    def _maintain(self, leased: LeasedPartition) -> None:
         crowded = sum(self.log.sizes) > self.log.max_bytes / 2
-        if (crowded and owned.applied_bytes) or owned.checkpoint_is_due(self._settings.checkpoint_interval):
-            self._checkpoint(owned)
-        if owned.caught_up:
-            self._publish(owned)
+        if (crowded and leased.applied_bytes) or leased.checkpoint_is_due(self._settings.checkpoint_interval):
+            self._checkpoint(leased)
+        if leased.caught_up:
+            self._publish(leased)
             return
-        self.catch_up(owned)
-        if owned.state.policies != self.policies:
-            self.log.append([(owned.number, Configure(time.time(), self.policies.model_dump(mode="json")))])
-        owned.caught_up = True
-        self._broken.pop(owned.number, None)
+        self.catch_up(leased)
+        if leased.state.policies != self.policies:
+            self.log.append([(leased.number, Configure(time.time(), self.policies.model_dump(mode="json")))])
+        leased.caught_up = True
+        self._broken.pop(leased.number, None)
 
     def _tick(self) -> None:
         """An idle partition writes nothing, except to learn whether the store can be written again."""
         self._ticked_at, now, due = time.monotonic(), time.time(), []
-        for number, owned in self.owned.items():
-            with owned.lock:
-                if any(owned.state.waiting_on_time(now)):
+        for number, leased in self.leased.items():
+            with leased.lock:
+                if any(leased.state.waiting_on_time(now)):
                     due.append(number)
         if due or self.log.write_error:
             self.log.append([(number, Tick(now)) for number in due or [0]])
 
     def _follow_leases(self) -> None:
         held = self.leases.held
-        for number, owned in self.owned.items():
-            if held.get(number) != owned.lease or owned.failure:
-                self._drop(owned, give_back=isinstance(owned.failure, FencedError))
+        for number, leased in self.leased.items():
+            if held.get(number) != leased.lease or leased.failure:
+                self._drop(leased, give_back=isinstance(leased.failure, FencedError))
         self._broken = {number: each for number, each in self._broken.items() if number in held}
-        for owned in list(self.owned.values())[self.leases.share :]:
-            with self._guarding(owned.number):
-                self._checkpoint(owned)
-            self._drop(owned, give_back=True)
+        for leased in list(self.leased.values())[self.leases.share :]:
+            with self._guarding(leased.number):
+                self._checkpoint(leased)
+            self._drop(leased, give_back=True)
         for number, lease in held.items():
             waits = self._broken.get(number, ("", 0))[1] > time.monotonic()
-            if number not in self.owned and not waits and self.leases.keeps(lease):
+            if number not in self.leased and not waits and self.leases.keeps(lease):
                 with self._guarding(number):
-                    self.owned = self.owned | {number: Owned(self.store, lease, self.policies)}
+                    self.leased = self.leased | {number: LeasedPartition(self.store, lease, self.policies)}
 
-    def _drop(self, owned: Owned, *, give_back: bool) -> None:
-        with owned.lock:
-            owned.failure = owned.failure or FencedError("the partition has moved")
-            self.owned = {number: each for number, each in self.owned.items() if each is not owned}
-            self.known.disown(owned.state.models)
+    def _drop(self, leased: LeasedPartition, *, give_back: bool) -> None:
+        with leased.lock:
+            leased.failure = leased.failure or FencedError("the partition has moved")
+            self.leased = {number: each for number, each in self.leased.items() if each is not leased}
+            self.catalog.disown(leased.state.models)
         if give_back:
-            self.leases.give_back(owned.lease)
+            self.leases.give_back(leased.lease)
 
     @contextlib.contextmanager
     def _guarding(self, number: int) -> Iterator[None]:
@@ -271,17 +271,17 @@ class Worker:
             logger.exception("partition failed", partition=number)
             self._broken[number] = (str(error), time.monotonic() + RELOAD_SECONDS)
 
-    def _checkpoint(self, owned: Owned) -> None:
+    def _checkpoint(self, leased: LeasedPartition) -> None:
         with self.meters.checkpoints.time():
-            owned.checkpoint()
+            leased.checkpoint()
         self.meters.last_checkpoint.set_to_current_time()
         self.log.measure()
 
-    def _publish(self, owned: Owned) -> None:
-        with owned.lock:
-            for name in owned.publish():
+    def _publish(self, leased: LeasedPartition) -> None:
+        with leased.lock:
+            for name in leased.publish():
                 self._models_touched += 1
-                self.known.update(name, owned.state.models.get(name), self.policies.of(name))
-            if owned.caught_up:
-                self.meters.count_rejected(owned.state.rejected)
-            owned.state.rejected.clear()
+                self.catalog.update(name, leased.state.models.get(name), self.policies.of(name))
+            if leased.caught_up:
+                self.meters.count_rejected(leased.state.rejected)
+            leased.state.rejected.clear()

@@ -20,7 +20,7 @@ LETTERS_PER_MESSAGE = 100
 PASSING_KINDS = ("timestamp", "limit", "shape")
 
 
-class Inlet:
+class Ingest:
     def __init__(self, worker: Worker, settings: Settings) -> None:
         self._worker, self._settings = worker, settings
 
@@ -34,8 +34,10 @@ class Inlet:
 
     def _submit(self, columns: Columns, source: str, key: bytes, origin: str, positions: Ints) -> Checked:
         worker, settings, now = self._worker, self._settings, time.time()
-        known = worker.known
-        rules = Rules(worker.policies, settings.max_models, settings.max_clock_skew, known.widths, known.full)
+        catalog = worker.catalog
+        rules = Rules(
+            worker.policies, settings.max_models, settings.max_clock_skew, catalog.widths, catalog.full
+        )
         checked = batch, rejections = validate(columns, rules, now)
         if not len(batch):
             return checked
@@ -61,13 +63,13 @@ class Inlet:
             records.append((partition, Events(now, own, own_letters, key, retryable, origin, own_positions)))
         worker.log.append(records)
 
-        if not all(map(known.widths.get, models)):
+        if not all(map(catalog.widths.get, models)):
             widths = dict.fromkeys(models, 0)
             scored = batch.events["width"].nonzero()[0]
             for first, place in first_appearances(places[scored], len(models)):
                 widths[models[place]] = int(batch.events["width"][scored[first]])
             for name, width in widths.items():
-                known.expect(name, width if worker.owner_of(name) else 0)
+                catalog.expect(name, width if worker.owner_of(name) else 0)
         worker.meters.ingested.labels(source).inc(len(batch) - len(rejections))
         worker.meters.count_rejected(Counter(why.kind for why in rejections.values()))
         return checked

@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from calib_core.compiled import compiled_step
-from calibwatch.engine.layout import DELAY_BINS
+from calibwatch.engine.join.layout import DELAY_BINS
 from calibwatch.intake.batch import NO_OUTCOME
 
 NEGLIGIBLE = 0.01  # a share of the rarer class that can move the logit by a fifth of the default tolerance

@@ -4,20 +4,20 @@ Keys are tab-separated, since names hold no control characters:
 
     model NAME                          counts, cursors, segments, watches and versions
     ids NAME BLOCK                      remembered ids
-    time|count NAME LINE START          one bucket of a window
+    time|count NAME NUMBER START        one bucket of a window
 """
 
 from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
-from calibwatch.engine.buckets import Bucket
-from calibwatch.engine.codec import decode, encode
-from calibwatch.engine.ledger import Block, Ledger, LedgerHead
-from calibwatch.engine.line import Line, LineHead
-from calibwatch.engine.model import Model
+from calibwatch.engine.join.ledger import Block, Ledger, LedgerHead
+from calibwatch.engine.model import MonitoredModel
+from calibwatch.engine.model_version import ModelVersion, ModelVersionHead
 from calibwatch.engine.segments import SegmentTable
-from calibwatch.engine.windows import Windows
+from calibwatch.engine.windows.buckets import Bucket
+from calibwatch.engine.windows.windows import Windows
+from calibwatch.formats.codec import decode, encode
 
 Changes = dict[str, bytes | None]
 """Values to write, and as None the keys to drop."""
@@ -28,7 +28,7 @@ Fetch = Callable[[list[str]], Iterable[bytes]]
 class ModelHead(msgspec.Struct):
     ledger: LedgerHead
     segments: SegmentTable
-    lines: dict[str, LineHead]
+    model_versions: dict[str, ModelVersionHead]
     buckets: list[str]
 
 
@@ -36,12 +36,12 @@ def key(*parts: object) -> str:
     return "\t".join(map(str, parts))
 
 
-def keys_of(name: str, model: Model) -> set[str]:
+def keys_of(name: str, model: MonitoredModel) -> set[str]:
     """Every key that the model had in the store at its last save."""
     return {key("model", name), *model.saved_buckets, *_block_keys(name, model.ledger.head)}
 
 
-def save(name: str, model: Model) -> Changes:
+def save(name: str, model: MonitoredModel) -> Changes:
     changes: Changes = {
         key("ids", name, n): encode(block) if block else None for n, block in model.ledger.save().items()
     }
@@ -51,12 +51,14 @@ def save(name: str, model: Model) -> Changes:
         if not bucket.saved:
             changes[bucket_key], bucket.saved = encode(bucket), True
     model.saved_buckets = set(buckets)
-    lines = {version: line.head for version, line in model.lines.items()}
-    changes[key("model", name)] = encode(ModelHead(model.ledger.head, model.segments, lines, list(buckets)))
+    model_versions = {version: model_version.head for version, model_version in model.model_versions.items()}
+    changes[key("model", name)] = encode(
+        ModelHead(model.ledger.head, model.segments, model_versions, list(buckets))
+    )
     return changes
 
 
-def load(name: str, fetch: Fetch) -> Model:
+def load(name: str, fetch: Fetch) -> MonitoredModel:
     (data,) = fetch([key("model", name)])
     head: ModelHead = decode(data, ModelHead)
     ledger = Ledger(
@@ -68,13 +70,16 @@ def load(name: str, fetch: Fetch) -> Model:
         bucket: Bucket = decode(data, Bucket)
         bucket.saved = True
         axes.setdefault((axis, int(number)), []).append(bucket)
-    lines = {
-        version: Line(
-            line, Windows(ledger.width, *(axes.get((axis, line.number), ()) for axis in ("time", "count")))
+    model_versions = {
+        version: ModelVersion(
+            model_version,
+            Windows(
+                ledger.width, *(axes.get((axis, model_version.number), ()) for axis in ("time", "count"))
+            ),
         )
-        for version, line in head.lines.items()
+        for version, model_version in head.model_versions.items()
     }
-    model = Model(ledger, head.segments, lines)
+    model = MonitoredModel(ledger, head.segments, model_versions)
     model.saved_buckets = set(head.buckets)
     return model
 
@@ -83,8 +88,11 @@ def _block_keys(name: str, head: LedgerHead) -> list[str]:
     return [key("ids", name, number) for number in head.blocks[:, 0].tolist()]
 
 
-def _buckets(name: str, model: Model) -> Iterator[tuple[str, Bucket]]:
-    for line in model.lines.values():
-        for axis, buckets in (("time", line.windows.by_time), ("count", line.windows.by_count)):
+def _buckets(name: str, model: MonitoredModel) -> Iterator[tuple[str, Bucket]]:
+    for model_version in model.model_versions.values():
+        for axis, buckets in (
+            ("time", model_version.windows.by_time),
+            ("count", model_version.windows.by_count),
+        ):
             for bucket in buckets.buckets:
-                yield key(axis, name, line.number, bucket.start), bucket
+                yield key(axis, name, model_version.number, bucket.start), bucket

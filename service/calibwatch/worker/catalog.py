@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Collection, Container
 
-from calibwatch.engine.model import Model
+from calibwatch.engine.model import MonitoredModel
 from calibwatch.engine.records import partition_of
 from calibwatch.settings import ModelSettings
 from calibwatch.store.base import Store
 from calibwatch.worker.published import published_key
 
 
-class KnownModels:
+class ModelCatalog:
     def __init__(self) -> None:
         self.widths: dict[str, int] = {}
         """0 before any score, and for other workers' models, whose width could change unseen."""
@@ -22,7 +22,7 @@ class KnownModels:
         if name and not self.widths.get(name):
             self.widths[name] = width
 
-    def update(self, name: str, model: Model | None, settings: ModelSettings) -> None:
+    def update(self, name: str, model: MonitoredModel | None, settings: ModelSettings) -> None:
         if model:
             self.widths[name] = model.ledger.width or self.widths.get(name, 0)
         else:

@@ -15,7 +15,7 @@ import numpy as np
 
 from calib_core.arrays import Floats, Ints
 from calib_core.sums import N_SUMS
-from calibwatch.engine import tally
+from calibwatch.engine.windows import tally
 
 BEGINNING = -(1 << 62)
 _START = attrgetter("start")

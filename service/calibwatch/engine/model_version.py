@@ -9,56 +9,58 @@ from calib_core.arrays import Floats, Ints, Records
 from calib_core.calibrators import Calibrator
 from calib_core.scores import checked_logits, checked_scores, to_logits, to_probabilities
 from calib_core.watch import ScoreWatch, Settled, Watch, WatchPolicy
-from calibwatch.engine.fairness import hide_unfair_segments
-from calibwatch.engine.layout import UNKNOWN_VERSION
-from calibwatch.engine.ledger import Columns
-from calibwatch.engine.tally import Pairs
-from calibwatch.engine.windows import Windows
+from calibwatch.engine.join.layout import UNKNOWN_VERSION
+from calibwatch.engine.join.ledger import Remembered
+from calibwatch.engine.labels.missing import hide_incomplete_segments
+from calibwatch.engine.windows.tally import Pairs
+from calibwatch.engine.windows.windows import Windows
 from calibwatch.intake.batch import CURRENT_VERSION, IS_LOGIT
 from calibwatch.settings import ModelSettings
 
 Transform = Callable[[Floats], Floats]
 
 
-class LineHead(msgspec.Struct):
-    """``number`` is how the ledger's rows refer to the line."""
+class ModelVersionHead(msgspec.Struct):
+    """``number`` is how the ledger's rows refer to the model version."""
 
     number: int
     watch: Watch
     scores: ScoreWatch
-    segment_debts: Floats = msgspec.field(default_factory=lambda: np.zeros(0))
+    segment_missing: Floats = msgspec.field(default_factory=lambda: np.zeros(0))
 
 
-class Line:
-    def __init__(self, head: LineHead, windows: Windows) -> None:
+class ModelVersion:
+    def __init__(self, head: ModelVersionHead, windows: Windows) -> None:
         self.head, self.windows = head, windows
         self.number, self.watch, self.scores = head.number, head.watch, head.scores
 
     @staticmethod
-    def start(number: int, width: int, at: float) -> "Line":
+    def start(number: int, width: int, at: float) -> "ModelVersion":
         width = max(width, 1)
-        return Line(LineHead(number, Watch.start(width, at), ScoreWatch.start(width)), Windows(width))
+        return ModelVersion(
+            ModelVersionHead(number, Watch.start(width, at), ScoreWatch.start(width)), Windows(width)
+        )
 
-    def reshaped(self, width: int) -> "Line":
-        """A line that has seen no score yet, for scores of this width, with the versions it was given."""
-        line = Line.start(self.number, width, self.watch.versions[0].at)
+    def reshaped(self, width: int) -> "ModelVersion":
+        """One that has seen no score yet, for scores of this width, with the versions it was given."""
+        model_version = ModelVersion.start(self.number, width, self.watch.versions[0].at)
         for version in self.watch.versions[1:]:
-            line.watch.register(version.calibrator, version.at, version.reason)
+            model_version.watch.register(version.calibrator, version.at, version.reason)
         if self.watch.status().pinned:
-            line.watch.pin(self.watch.current.at)
-        return line
+            model_version.watch.pin(self.watch.current.at)
+        return model_version
 
     def judge(
-        self, rows: Columns, changes: Records, clocks: Ints, settings: ModelSettings
+        self, rows: Remembered, changes: Records, clocks: Ints, settings: ModelSettings
     ) -> list[tuple[int, int]]:
         """Show settled rows to the watch. Returns (event, version) for each change of the current map."""
         logits = logits_of(rows.values, rows.rows["flags"])
         if rows.segments.shape[1]:
-            debts = self.head.segment_debts
-            if (more := int(rows.segments.max()) + 1 - len(debts)) > 0:
-                debts = self.head.segment_debts = np.append(debts, np.zeros(more))
+            missing = self.head.segment_missing
+            if (more := int(rows.segments.max()) + 1 - len(missing)) > 0:
+                missing = self.head.segment_missing = np.append(missing, np.zeros(more))
             signs = np.ascontiguousarray(changes["sign"])
-            hide_unfair_segments(debts, rows.segments, logits.reshape(rows.values.shape), signs)
+            hide_incomplete_segments(missing, rows.segments, logits.reshape(rows.values.shape), signs)
         if not changes["sign"].all():
             kept = changes["sign"].nonzero()[0]
             rows, changes, logits = rows.take(kept), changes[kept], logits[kept]
@@ -70,6 +72,9 @@ class Line:
             clocks[changes["event"]].astype(np.float64),
             rows.segments,
             changes["sign"],
+            clocks[changes["event"]].astype(np.float64),
+            np.ones(len(changes), bool),
+            np.zeros(len(changes), bool),
         )
         promotions = self.watch.observe(settled, watch_policy(settings))
         return [(int(changes["event"][row]), version) for row, version in promotions]
@@ -99,7 +104,7 @@ class Line:
         version = self.watch.version(number) if number >= 0 else None
         return version.calibrator if version else None
 
-    def count(self, rows: Columns, changes: Records, now: int, total: int, settings: ModelSettings) -> int:
+    def count(self, rows: Remembered, changes: Records, now: int, total: int, settings: ModelSettings) -> int:
         """Add pairs to the windows, or take corrected ones out. Returns how many had outlived their map."""
         flags, probabilities = rows.rows["flags"], np.empty((2, *rows.values.shape))
         probabilities[0] = _by_kind(rows.values, flags, checked_scores, to_probabilities).reshape(
@@ -141,5 +146,5 @@ def _by_kind(values: Floats, flags: Ints, on_scores: Transform, on_logits: Trans
     return result
 
 
-def _weights(rows: Columns) -> Floats:
+def _weights(rows: Remembered) -> Floats:
     return rows.weights if len(rows.weights) else np.ones(len(rows.rows))

@@ -9,8 +9,8 @@ import numpy as np
 
 from calib_core.arrays import Floats, Ints
 from calib_core.sums import N_SUMS
-from calibwatch.engine import tally
-from calibwatch.engine.buckets import Bucket, Buckets, Tiers, tiers_for
+from calibwatch.engine.windows import tally
+from calibwatch.engine.windows.buckets import Bucket, Buckets, Tiers, tiers_for
 from calibwatch.settings import ModelSettings, duration_seconds, window_count
 
 _bin_of_cells = cache(tally.bin_of_cells)

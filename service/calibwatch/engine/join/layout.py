@@ -11,14 +11,14 @@ ROW = np.dtype(
         ("time", "<f8"),  # the prediction's timestamp, or the outcome's while it waits alone
         ("pair_lag", "<i4"),  # whole seconds from `time` to where the pair was counted
         ("outcome_lag", "<i4"),  # whole seconds from `time` to the latest outcome's timestamp
-        ("position", "<u4"),  # the pair's place in its line's count windows, modulo 2**32
+        ("position", "<u4"),  # the pair's place in its model version's count windows, modulo 2**32
         ("version", "<i4"),  # the calibrator that served it
         ("outcome", "<i2"),
-        ("line", "u1"),
+        ("model_version", "u1"),
         ("flags", "u1"),
     ]
 )
-NO_LINE = 255  # an outcome that came before its prediction
+NO_MODEL_VERSION = 255  # an outcome that came before its prediction
 UNKNOWN_VERSION = -2
 OUTCOMES_WEIGHT, CORRECTED, GONE = 32, 64, 128  # flags, beside those that the row keeps from its event
 
@@ -43,7 +43,7 @@ STATE = np.dtype(
 )
 
 # One model version's running state. Rows before `cursor` have been settled.
-LINE = np.dtype(
+PROGRESS = np.dtype(
     [
         (name, "<i8")
         for name in (
@@ -62,7 +62,7 @@ CALL = np.dtype(
         (name, "<i8")
         for name in (
             *("horizon", "maturity", "max_ids", "missing_means_negative", "labels_are_unbiased"),
-            *("event", "spare", "line_changed", "n_counted", "n_settled", "n_touched"),
+            *("event", "spare", "changed_version", "n_counted", "n_settled", "n_touched"),
         )
     ]
     + [("sample_rate", "<f8")]
@@ -70,5 +70,7 @@ CALL = np.dtype(
 
 # What the join reports. For the windows, the sign is 1 to add the row and -1 to take it out. For the watch,
 # it is the row's timing, or 0 to leave it out.
-CHANGE = np.dtype([("row", "<i4"), ("event", "<i4"), ("outcome", "<i2"), ("sign", "i1"), ("line", "u1")])
+CHANGE = np.dtype(
+    [("row", "<i4"), ("event", "<i4"), ("outcome", "<i2"), ("sign", "i1"), ("model_version", "u1")]
+)
 NOT_PLACED, NO_ROOM = -1, -2

@@ -11,17 +11,17 @@ import numpy as np
 
 from calib_core.arrays import Floats, Records
 from calib_core.compiled import compiled, compiled_step
-from calibwatch.engine import habits, settle
-from calibwatch.engine import index as slots
-from calibwatch.engine.layout import (
+from calibwatch.engine.join import index as slots
+from calibwatch.engine.join.layout import (
     BY_MISSING_LABEL,
     CORRECTED,
     GONE,
-    NO_LINE,
+    NO_MODEL_VERSION,
     NO_ROOM,
     NOT_PLACED,
     OUTCOMES_WEIGHT,
 )
+from calibwatch.engine.labels import arrivals, settle
 from calibwatch.intake.batch import HAS_ID, NEVER_LABELLED, NO_OUTCOME, REJECTED, TIME_STATED
 
 
@@ -30,7 +30,7 @@ class _Book(NamedTuple):
 
     state: Any
     call: Any
-    lines: Records
+    progresses: Records
     rows: Records
     weights: Floats
     counted: Records
@@ -42,12 +42,12 @@ class _Book(NamedTuple):
 def join(
     states: Records,
     calls: Records,
-    lines: Records,
+    progresses: Records,
     rows: Records,
     weights: Floats,
     index: Records,
     events: Records,
-    event_lines: Records,
+    event_versions: Records,
     clocks: Records,
     placed: Records,
     counted: Records,
@@ -58,8 +58,8 @@ def join(
 
     A prediction that need not be remembered is put in that room from the far end, for this call only.
     """
-    book = _Book(states[0], calls[0], lines, rows, weights, counted, settled, touched)
-    _take_all(book, index, events, event_lines, clocks, placed, np.empty(max(states[0].width, 2)))
+    book = _Book(states[0], calls[0], progresses, rows, weights, counted, settled, touched)
+    _take_all(book, index, events, event_versions, clocks, placed, np.empty(max(states[0].width, 2)))
 
 
 @compiled_step
@@ -67,7 +67,7 @@ def _take_all(
     book: _Book,
     index: Records,
     events: Records,
-    event_lines: Records,
+    event_versions: Records,
     clocks: Records,
     placed: Records,
     by_class: Floats,
@@ -80,31 +80,31 @@ def _take_all(
         call.event = i
         number, end = 0, 0
         if clocks[i] > state.clock or i == len(events):
-            habits.pass_time(state, call, max(state.clock, clocks[i]))
+            arrivals.pass_time(state, call, max(state.clock, clocks[i]))
             _expire(book)
-            end = len(book.lines)
+            end = len(book.progresses)
         if i < len(events):
             event = events[i]
-            placed[i], call.line_changed = NOT_PLACED, NO_LINE
+            placed[i], call.changed_version = NOT_PLACED, NO_MODEL_VERSION
             state.received += 1
             if event.flags & REJECTED:
                 state.rejected += 1
             elif not event.flags & HAS_ID:
-                placed[i] = _take_without_id(book, event, int(event_lines[i]))
+                placed[i] = _take_without_id(book, event, int(event_versions[i]))
             elif (event.key_high & np.uint64(0xFFFFFFFF)) >= call.sample_rate * 2.0**32:
                 state.sampled_out += 1
             else:
-                placed[i] = _take_with_id(book, index, event, int(event_lines[i]))
-            if end == 0 and call.line_changed != NO_LINE:
-                number, end = call.line_changed, call.line_changed + 1
+                placed[i] = _take_with_id(book, index, event, int(event_versions[i]))
+            if end == 0 and call.changed_version != NO_MODEL_VERSION:
+                number, end = call.changed_version, call.changed_version + 1
         while number < end:
-            line = book.lines[number]
-            settle.release(state, call, line, number, book.rows, book.settled)
-            if line.blocked_by == BY_MISSING_LABEL and (line.scan_credit >= 0 or i == len(events)):
-                settle.find_cohort(state, call, line, number, book.rows, book.weights, by_class)
-                if line.skip_before > line.cursor:
+            progress = book.progresses[number]
+            settle.release(state, call, progress, number, book.rows, book.settled)
+            if progress.blocked_by == BY_MISSING_LABEL and (progress.scan_credit >= 0 or i == len(events)):
+                settle.find_cohort(state, call, progress, number, book.rows, book.weights, by_class)
+                if progress.skip_before > progress.cursor:
                     continue
-            line.scan_credit = min(line.scan_credit + 1, 0)
+            progress.scan_credit = min(progress.scan_credit + 1, 0)
             number += 1
 
 
@@ -112,26 +112,28 @@ def _take_all(
 def _expire(book: _Book) -> None:
     """Forget the rows that have reached the horizon, after settling any that the cursors had not passed."""
     state, call, first = book.state, book.call, book.state.head
-    while state.head < state.tail and habits.age_of(state, book.rows[state.head]) >= call.horizon:
+    while state.head < state.tail and arrivals.age_of(state, book.rows[state.head]) >= call.horizon:
         row = book.rows[state.head]
-        if not row.flags & (GONE | NEVER_LABELLED) and (row.line == NO_LINE or row.outcome == NO_OUTCOME):
+        if not row.flags & (GONE | NEVER_LABELLED) and (
+            row.model_version == NO_MODEL_VERSION or row.outcome == NO_OUTCOME
+        ):
             state.pending -= 1
-            if row.line != NO_LINE:
-                book.lines[row.line].waiting -= 1
-            if row.line != NO_LINE and call.missing_means_negative:
+            if row.model_version != NO_MODEL_VERSION:
+                book.progresses[row.model_version].waiting -= 1
+            if row.model_version != NO_MODEL_VERSION and call.missing_means_negative:
                 state.counted += 1
                 row.outcome, row.outcome_lag = 0, _lag(row, min(row.time + call.horizon, state.clock))
                 _count(book, state.head)
-                if habits.labels_were_cut_off(state, call, row):
+                if arrivals.labels_were_cut_off(state, call, row):
                     row.outcome = NO_OUTCOME
             else:
                 state.expired += 1
-                if row.line != NO_LINE:
-                    book.lines[row.line].lost += 1
+                if row.model_version != NO_MODEL_VERSION:
+                    book.progresses[row.model_version].lost += 1
         state.head += 1
     if state.head > first:
-        for number in range(len(book.lines)):
-            settle.release(state, call, book.lines[number], number, book.rows, book.settled)
+        for number in range(len(book.progresses)):
+            settle.release(state, call, book.progresses[number], number, book.rows, book.settled)
 
 
 @compiled_step
@@ -152,18 +154,18 @@ def _take_with_id(book: _Book, index: Records, event: Any, number: int) -> int:
         row = book.rows[place]
         if row.key_high != event.key_high or row.key_low != event.key_low or row.flags & GONE:
             continue
-        seen = seen or event.width == 0 or row.line == number
+        seen = seen or event.width == 0 or row.model_version == number
         if event.outcome != NO_OUTCOME and not _is_stale(row, event):
             if row.outcome != NO_OUTCOME and row.outcome != event.outcome and not corrected:
                 dated_delay = _lag(row, event.time) if event.flags & TIME_STATED else 0
-                habits.note_correction(
-                    state, call, event.outcome, max(habits.age_of(state, row), dated_delay)
+                arrivals.note_correction(
+                    state, call, event.outcome, max(arrivals.age_of(state, row), dated_delay)
                 )
                 corrected = True
             _label(book, place, event)
         if row.outcome != NO_OUTCOME:
             labelled = place
-    habits.note_arrival(state, call, event)
+    arrivals.note_arrival(state, call, event)
     if seen:
         state.counted += call.n_counted > counted_before
         state.duplicate += call.n_counted == counted_before
@@ -175,7 +177,7 @@ def _take_with_id(book: _Book, index: Records, event: Any, number: int) -> int:
     place = state.tail
     state.tail += 1
     index[slot] = slots.entry_for(state, place, tag)
-    _start_row(book, place, event, number if event.width else NO_LINE)
+    _start_row(book, place, event, number if event.width else NO_MODEL_VERSION)
     if event.width == 0:
         state.pending += 1
         return NOT_PLACED
@@ -189,9 +191,9 @@ def _take_with_id(book: _Book, index: Records, event: Any, number: int) -> int:
 @compiled_step
 def _take_without_id(book: _Book, event: Any, number: int) -> int:
     """A pair settles at once unless earlier predictions still wait: it may have come early by its outcome."""
-    state, call, line = book.state, book.call, book.lines[number]
-    habits.note_arrival(state, call, event)
-    queues = line.unsettled > 0 and event.outcome != NO_OUTCOME and not call.labels_are_unbiased
+    state, call, progress = book.state, book.call, book.progresses[number]
+    arrivals.note_arrival(state, call, event)
+    queues = progress.unsettled > 0 and event.outcome != NO_OUTCOME and not call.labels_are_unbiased
     if queues and state.tail - state.head < call.max_ids:
         place = state.tail
         state.tail += 1
@@ -203,7 +205,7 @@ def _take_without_id(book: _Book, event: Any, number: int) -> int:
     if place < state.tail:
         _queue(book, place)
     elif event.outcome != NO_OUTCOME and not queues:
-        settle.emit(call, line, place, book.rows[place], book.settled)
+        settle.emit(call, progress, place, book.rows[place], book.settled)
     return int(place)
 
 
@@ -211,9 +213,9 @@ def _take_without_id(book: _Book, event: Any, number: int) -> int:
 def _start_row(book: _Book, place: int, event: Any, number: int) -> None:
     row = book.rows[place]
     row.key_high, row.key_low, row.time = event.key_high, event.key_low, event.time
-    row.received, row.version = habits.uptime(book.state) & 0xFFFFFFFF, event.calibrator_version
+    row.received, row.version = arrivals.uptime(book.state) & 0xFFFFFFFF, event.calibrator_version
     row.pair_lag, row.outcome_lag, row.position = 0, 0, 0
-    row.outcome, row.line = event.outcome, number
+    row.outcome, row.model_version = event.outcome, number
     row.flags = event.flags | OUTCOMES_WEIGHT * (event.width == 0 and event.weight != 1)
     if len(book.weights):
         book.weights[place] = event.weight
@@ -229,25 +231,25 @@ def _account(book: _Book, place: int) -> None:
         book.state.unlabelled += 1
     else:
         book.state.pending += 1
-        book.lines[row.line].waiting += 1
+        book.progresses[row.model_version].waiting += 1
 
 
 @compiled_step
 def _queue(book: _Book, place: int) -> None:
-    """Put a new prediction in the way of its line's cursor."""
+    """Put a new prediction in the way of its model version's cursor."""
     row = book.rows[place]
     if not row.flags & NEVER_LABELLED:
-        line, book.call.line_changed = book.lines[row.line], row.line
-        if line.unsettled == 0:
-            line.cursor = place
-        line.unsettled += 1
+        progress, book.call.changed_version = book.progresses[row.model_version], row.model_version
+        if progress.unsettled == 0:
+            progress.cursor = place
+        progress.unsettled += 1
 
 
 @compiled_step
 def _label(book: _Book, place: int, event: Any) -> None:
     """Give a remembered row its first outcome, the same one again, or a correction."""
     state, call, row = book.state, book.call, book.rows[place]
-    is_first, is_counted = row.outcome == NO_OUTCOME, row.line != NO_LINE
+    is_first, is_counted = row.outcome == NO_OUTCOME, row.model_version != NO_MODEL_VERSION
     is_correction = not is_first and row.outcome != event.outcome
     if is_correction and is_counted:
         _report(book, place, -1)
@@ -261,14 +263,14 @@ def _label(book: _Book, place: int, event: Any) -> None:
             book.weights[place] = event.weight
             row.flags |= OUTCOMES_WEIGHT
         _count(book, place)
-        state.longest_delay = max(state.longest_delay, habits.age_of(state, row))
+        state.longest_delay = max(state.longest_delay, arrivals.age_of(state, row))
         if not row.flags & NEVER_LABELLED:
-            line, call.line_changed = book.lines[row.line], row.line
+            progress, call.changed_version = book.progresses[row.model_version], row.model_version
             state.pending -= 1
             state.counted += 1
-            line.waiting -= 1
-            if call.labels_are_unbiased and place < line.cursor:
-                settle.emit(call, line, place, row, book.settled)
+            progress.waiting -= 1
+            if call.labels_are_unbiased and place < progress.cursor:
+                settle.emit(call, progress, place, row, book.settled)
 
 
 @compiled_step
@@ -276,7 +278,7 @@ def _adopt_label(book: _Book, place: int, labelled: int) -> None:
     """A new prediction takes the outcome that came before it, alone or for another model version."""
     state, row, other = book.state, book.rows[place], book.rows[labelled]
     fits = other.outcome < max(state.width, 2)
-    if other.line == NO_LINE:
+    if other.model_version == NO_MODEL_VERSION:
         other.flags |= GONE
         _touch(book, labelled)
         state.pending -= 1
@@ -294,13 +296,13 @@ def _adopt_label(book: _Book, place: int, labelled: int) -> None:
 def _count(book: _Book, place: int) -> None:
     """A row has its first label: it enters the windows at the later of its two timestamps."""
     state, row = book.state, book.rows[place]
-    line = book.lines[row.line]
-    row.pair_lag, row.position = max(row.outcome_lag, 0), line.pairs & 0xFFFFFFFF
-    line.pairs += 1
-    line.labels_held += 1
+    progress = book.progresses[row.model_version]
+    row.pair_lag, row.position = max(row.outcome_lag, 0), progress.pairs & 0xFFFFFFFF
+    progress.pairs += 1
+    progress.labels_held += 1
     if place < state.tail:
-        line.last_labelled = max(line.last_labelled, place)
-    habits.note_label(state, row.outcome)
+        progress.last_labelled = max(progress.last_labelled, place)
+    arrivals.note_label(state, row.outcome)
     _report(book, place, 1)
 
 

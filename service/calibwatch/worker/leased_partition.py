@@ -14,11 +14,11 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 
-from calibwatch.engine import saved
-from calibwatch.engine.codec import decode, encode
 from calibwatch.engine.partition import HEAD_KEY, Partition
 from calibwatch.engine.records import Record
 from calibwatch.errors import DamagedStateError
+from calibwatch.formats import saved
+from calibwatch.formats.codec import decode, encode
 from calibwatch.settings import Policies
 from calibwatch.store.base import Entry, FencedError, Lease, Store
 from calibwatch.worker.published import Published, publish, published_key
@@ -26,7 +26,7 @@ from calibwatch.worker.published import Published, publish, published_key
 CHECKPOINT_BYTES = 8 << 20
 
 
-class Owned:
+class LeasedPartition:
     """Hold ``lock`` to touch ``state``. ``published`` may be read without it."""
 
     def __init__(self, store: Store, lease: Lease, policies: Policies) -> None:

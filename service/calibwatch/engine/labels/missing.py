@@ -15,16 +15,16 @@ TOO_MANY, MOST = 3.0, 20.0
 
 
 @compiled
-def hide_unfair_segments(debts: Floats, segments: Records, logits: Floats, signs: Ints) -> None:
+def hide_incomplete_segments(missing: Floats, segments: Records, logits: Floats, signs: Ints) -> None:
     """``logits`` is [row, width]; a sign of 0 marks a row that is left out for its missing label."""
     width = logits.shape[1]
     for row in range(len(signs)):
         for column in range(segments.shape[1]):
             segment = segments[row, column]
             if signs[row] == 0:
-                debts[segment] = min(debts[segment] + 1, MOST)
-            elif debts[segment] > 0:
+                missing[segment] = min(missing[segment] + 1, MOST)
+            elif missing[segment] > 0:
                 information = 1 / (2 + 2 * math.cosh(logits[row, 0])) if width == 1 else 1 / width
-                debts[segment] = max(debts[segment] - ALLOWED_PER_INFORMATION * information, 0)
-                if debts[segment] > TOO_MANY:
+                missing[segment] = max(missing[segment] - ALLOWED_PER_INFORMATION * information, 0)
+                if missing[segment] > TOO_MANY:
                     segments[row, column] = 0

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.lib.format import descr_to_dtype
 
 from calib_core.calibrators import Calibrator, from_dict
-from calibwatch.engine.packing import pack, unpack
 from calibwatch.errors import DamagedStateError
+from calibwatch.formats.packing import pack, unpack
 from calibwatch.store.framing import seal, unseal
 
 

@@ -8,19 +8,19 @@ import msgspec
 import numpy as np
 
 from calib_core.arrays import Floats, Ints, Records
-from calibwatch.engine import index as slots
-from calibwatch.engine.join import join
-from calibwatch.engine.layout import CALL, CHANGE, GONE, LINE, ROW, STATE
+from calibwatch.engine.join import index as slots
+from calibwatch.engine.join.layout import CALL, CHANGE, GONE, PROGRESS, ROW, STATE
+from calibwatch.engine.join.match import join
 from calibwatch.intake.batch import NO_OUTCOME, Batch
 from calibwatch.settings import ModelSettings
 
 SCORE_BYTES_PER_MODEL = 2 << 30
 BLOCK_BYTES = 4 << 20
 OPEN_BLOCK_BYTES = 64 << 10
-_PLACES_IN_LINE = ("cursor", "skip_before", "overtaken_before", "last_labelled")
+_PLACES_IN_PROGRESS = ("cursor", "skip_before", "overtaken_before", "last_labelled")
 
 
-class Columns(msgspec.Struct):
+class Remembered(msgspec.Struct):
     """``weights`` is empty until one differs from 1, and ``segments`` has no column until one is used."""
 
     rows: Records
@@ -31,9 +31,9 @@ class Columns(msgspec.Struct):
     def arrays(self) -> list[Records]:
         return [self.rows, self.values, self.segments] + ([self.weights] if len(self.weights) else [])
 
-    def take(self, places: Ints) -> "Columns":
+    def take(self, places: Ints) -> "Remembered":
         weights = self.weights.take(places) if len(self.weights) else self.weights
-        return Columns(
+        return Remembered(
             self.rows.take(places), self.values.take(places, 0), weights, self.segments.take(places, 0)
         )
 
@@ -42,14 +42,14 @@ class Block(msgspec.Struct):
     """Rows that were new or changed at a checkpoint, by their serial numbers. Later blocks overrule."""
 
     serials: Ints
-    columns: Columns
+    columns: Remembered
 
 
 class LedgerHead(msgspec.Struct):
     """``first_serial`` is the serial number of row 0; ``blocks`` holds (number, highest serial) of each."""
 
     state: Records
-    lines: Records
+    progress: Records
     first_serial: int = 0
     blocks: Ints = msgspec.field(default_factory=lambda: np.empty((0, 2), np.int64))
     next_block: int = 0
@@ -59,7 +59,7 @@ class LedgerHead(msgspec.Struct):
         state = np.zeros(1, STATE)
         state["first_class"] = NO_OUTCOME
         state["clock"] = state["outage_to"] = -(1 << 62)
-        return LedgerHead(state, np.zeros(0, LINE))
+        return LedgerHead(state, np.zeros(0, PROGRESS))
 
 
 class Joined(NamedTuple):
@@ -78,7 +78,7 @@ class Ledger:
         self.head = head
         self.state = head.state[0]
         size = int(self.state["tail"])
-        self.columns = Columns(
+        self.columns = Remembered(
             np.zeros(size, ROW), np.zeros((size, self.width)), np.empty(0), np.zeros((size, 0), np.uint16)
         )
         self._index: Records = np.zeros(1, np.uint32)
@@ -103,25 +103,25 @@ class Ledger:
     def capacity(self, settings: ModelSettings) -> int:
         return min(settings.max_ids, SCORE_BYTES_PER_MODEL // (8 * max(self.width, 1)))
 
-    def open_line(self, number: int) -> None:
-        if number == len(self.head.lines):
-            self.head.lines = np.append(self.head.lines, np.zeros(1, LINE))
-        self.head.lines["era"][number] = -np.inf
+    def open_model_version(self, number: int) -> None:
+        if number == len(self.head.progress):
+            self.head.progress = np.append(self.head.progress, np.zeros(1, PROGRESS))
+        self.head.progress["era"][number] = -np.inf
 
-    def overtake(self, number: int) -> None:
-        """An operator has chosen a map for this line, later than every row in hand."""
-        self.head.lines["overtaken_before"][number] = self.state["tail"]
+    def note_operator_choice(self, number: int) -> None:
+        """An operator has chosen a map for this model version, later than every row in hand."""
+        self.head.progress["overtaken_before"][number] = self.state["tail"]
 
-    def close_line(self, number: int) -> None:
+    def close_model_version(self, number: int) -> None:
         """Forget a model version's ids. Those that still waited count as expired."""
         first, rows = int(self.state["head"]), self.columns.rows
-        places = first + np.flatnonzero(rows["line"][first : self.state["tail"]] == number)
+        places = first + np.flatnonzero(rows["model_version"][first : self.state["tail"]] == number)
         rows["flags"][places] |= GONE
         self._changed.append(places + self.head.first_serial)
-        waiting = self.head.lines["waiting"][number]
+        waiting = self.head.progress["waiting"][number]
         self.state["pending"] -= waiting
         self.state["expired"] += waiting
-        self.head.lines[number] = 0
+        self.head.progress[number] = 0
 
     def needs_time(self, now: float, settings: ModelSettings) -> bool:
         """Whether a tick could change anything."""
@@ -130,19 +130,19 @@ class Ledger:
         age = (
             int(now - self.state["downtime"]) - int(self.columns.rows["received"][self.state["head"]])
         ) % 2**32
-        return age >= _whole_age(settings.horizon) or bool(self.head.lines["unsettled"].any())
+        return age >= _whole_age(settings.horizon) or bool(self.head.progress["unsettled"].any())
 
     def discount(self, start: float, end: float) -> bool:
         """Nothing could be received between these times, so waiting rows have not aged. Says if any wait."""
         seconds = int(end) - max(int(start), self.state["clock"])
-        if seconds <= 0 or not self.head.lines["unsettled"].any():
+        if seconds <= 0 or not self.head.progress["unsettled"].any():
             return False
         self.state["downtime"] += seconds
         self.state["clock"] = int(end)
         return True
 
     def join(
-        self, batch: Batch, lines: Records, segments: Records, clocks: Ints, settings: ModelSettings
+        self, batch: Batch, model_versions: Records, segments: Records, clocks: Ints, settings: ModelSettings
     ) -> Joined:
         """``segments`` has a row for each prediction. The places in the result hold until the next call."""
         events, size = batch.events, len(batch)
@@ -153,14 +153,14 @@ class Ledger:
         call["max_ids"], call["sample_rate"] = self.capacity(settings), settings.sample_rate
         call["missing_means_negative"] = settings.missing_means_negative
         call["labels_are_unbiased"] = settings.labels_are_unbiased
-        hits = size * (len(self.head.lines) + 1)
+        hits = size * (len(self.head.progress) + 1)
         placed, touched = np.empty(size, np.int64), np.empty(hits + size, np.int64)
         counted = np.empty(2 * hits + int(self.state["pending"]) * settings.missing_means_negative, CHANGE)
-        settled = np.empty(hits + int(self.head.lines["unsettled"].sum()), CHANGE)
+        settled = np.empty(hits + int(self.head.progress["unsettled"].sum()), CHANGE)
         columns = self.columns
         join(
-            *(self.head.state, call, self.head.lines, columns.rows, columns.weights, self._index),
-            *(events, lines, clocks, placed, counted, settled, touched),
+            *(self.head.state, call, self.head.progress, columns.rows, columns.weights, self._index),
+            *(events, model_versions, clocks, placed, counted, settled, touched),
         )
         if len(batch.values):
             scored = events["width"] > 0
@@ -196,8 +196,8 @@ class Ledger:
             flat[: (tail - gone) * size] = flat[gone * size : tail * size]
         for name in ("head", "tail", "index_first"):
             self.state[name] -= gone
-        for name in _PLACES_IN_LINE:
-            self.head.lines[name] -= gone
+        for name in _PLACES_IN_PROGRESS:
+            self.head.progress[name] -= gone
         self.head.first_serial += gone
 
     def _reindex(self, more: int) -> None:

@@ -1,0 +1,1 @@
+"""When a label can be trusted for drift tests and refits."""

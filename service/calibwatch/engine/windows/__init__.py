@@ -1,0 +1,1 @@
+"""Per-cell sums of pairs, over time and by count."""
