@@ -14,9 +14,9 @@ import numpy as np
 from scipy.special import expit
 from scipy.stats import gmean
 
-from benchmarks import alarm_peers as peers
-from benchmarks import alarm_scenarios as scenarios
-from benchmarks.alarm_scenarios import CALM_ROWS, CHANGED_ROWS, served_by_watch, watched
+from scenarios import peers
+from scenarios import streams as scenarios
+from scenarios.streams import CALM_ROWS, CHANGED_ROWS, served_by_watch, watched
 
 FIRST_SEED = 80_000
 STREAM_ROWS, PEER_ROWS = 1_000_000, 200_000

@@ -13,7 +13,7 @@ import numpy as np
 
 from calib_core import fit
 from calibwatch.client import Client
-from tests.support.service import Service
+from scenarios.service import Service
 
 CALLS = 20_000
 ROUNDS = 7

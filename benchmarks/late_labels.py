@@ -2,8 +2,8 @@
 
 import statistics
 
-from tests.support.engine import DAY, START, Engine
-from tests.support.late_labels import PATTERNS, late_events, play
+from scenarios.engine import DAY, START, Engine
+from scenarios.late_labels import PATTERNS, late_events, play
 
 SEEDS = range(100, 110)
 CHANGE = START + 30 * DAY

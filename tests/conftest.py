@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.service import Service
+from scenarios.service import Service
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 

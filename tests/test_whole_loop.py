@@ -7,9 +7,9 @@ import sys
 import polars as pl
 import pytest
 
-from tests.support.programs import wait_until
+from scenarios.programs import wait_until
+from scenarios.redis import RedisServer
 from tests.support.prometheus import Prometheus
-from tests.support.redis import RedisServer
 
 
 def halves(path, late=500):

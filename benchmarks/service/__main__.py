@@ -36,7 +36,7 @@ from benchmarks.service.drive import (
     wait_for,
 )
 from benchmarks.service.workload import Workload
-from tests.support.programs import wait_until
+from scenarios.programs import wait_until
 
 STORES = ("sqlite", "redis")
 references = {}

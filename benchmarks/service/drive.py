@@ -8,8 +8,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.support.redis import RedisServer
-from tests.support.service import Service
+from scenarios.redis import RedisServer
+from scenarios.service import Service
 
 STREAM = "calibwatch:events"
 COLUMNS = ("/v1/batches", "application/json")

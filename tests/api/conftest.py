@@ -3,7 +3,7 @@ import uuid
 
 import pytest
 
-from tests.support.service import Service
+from scenarios.service import Service
 
 
 @pytest.fixture(scope="package")

@@ -2,7 +2,7 @@ from urllib.parse import quote
 
 import pytest
 
-from tests.support.engine import traffic
+from scenarios.engine import traffic
 
 PLATT = {"method": "platt", "params": {"a": 2.0, "b": 0.0}}
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.support.programs import wait_until
+from scenarios.programs import wait_until
 
 JSON = {"Content-Type": "application/json"}
 

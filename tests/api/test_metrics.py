@@ -6,8 +6,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from calibwatch.api.families import FAMILIES, VIEW_MEASURES
-from tests.support.engine import traffic
-from tests.support.programs import require, wait_until
+from scenarios.engine import traffic
+from scenarios.programs import require, wait_until
 
 
 def scrape(live, **labels):

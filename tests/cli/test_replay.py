@@ -8,8 +8,8 @@ from sklearn.metrics import log_loss
 from typer.testing import CliRunner
 
 from calibwatch.cli import app
-from tests.support.engine import START, traffic
-from tests.support.late_labels import late_events
+from scenarios.engine import START, traffic
+from scenarios.late_labels import late_events
 
 
 def replay(*arguments):

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import expit, logit, softmax
 
 from calibwatch.client import Client
-from tests.support.programs import wait_until
+from scenarios.programs import wait_until
 
 
 def platt(version, a=0.5, b=-1.0):

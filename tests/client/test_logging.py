@@ -11,7 +11,7 @@ import pytest
 
 from calibwatch.client import Client
 from calibwatch.errors import CalibwatchError
-from tests.support.programs import wait_until
+from scenarios.programs import wait_until
 
 
 class Unprintable:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from calibwatch.client import Client
-from tests.support.programs import free_port, wait_until
+from scenarios.programs import free_port, wait_until
 
 
 def in_turn(*answers):

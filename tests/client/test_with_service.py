@@ -12,7 +12,7 @@ import pytest
 from scipy.special import expit, logit
 
 from calibwatch.client import Client
-from tests.support.programs import free_port, wait_until
+from scenarios.programs import free_port, wait_until
 
 TOKENS = {f"{role}_token": f"{role}-0123456789abcdef" for role in ("read", "ingest", "admin")}
 PLATT = {"method": "platt", "params": {"a": 0.5, "b": -1.0}}

@@ -4,8 +4,8 @@ import pytest
 from calibwatch.formats.codec import encode
 from calibwatch.views.history import version_view
 from calibwatch.views.plain import with_dates
-from tests.support.engine import Engine, traffic
-from tests.support.late_labels import late_events, play
+from scenarios.engine import Engine, traffic
+from scenarios.late_labels import late_events, play
 
 
 def decisions(engine):

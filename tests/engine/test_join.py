@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from calibwatch.engine.join.layout import FATES
-from tests.support.engine import DAY, START, Engine
+from scenarios.engine import DAY, START, Engine
 
 
 def fates(engine):

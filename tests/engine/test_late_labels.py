@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from calibwatch.views.labels import labels_stalled
-from tests.support.engine import DAY, START, Engine, traffic
-from tests.support.late_labels import PATTERNS, late_events, play
+from scenarios.engine import DAY, START, Engine, traffic
+from scenarios.late_labels import PATTERNS, late_events, play
 
 CHANGE = START + 30 * DAY
 LABELS_ALLOW_A_REFIT = [name for name in PATTERNS if "ever" not in name and "third" not in name]

@@ -7,7 +7,7 @@ from scipy.stats import binned_statistic
 from sklearn.metrics import brier_score_loss, log_loss
 
 import calib_core
-from tests.support.engine import DAY, START, Engine, traffic
+from scenarios.engine import DAY, START, Engine, traffic
 
 PLATT = {"method": "platt", "params": {"a": 0.7, "b": 0.3}}
 EXACT = ("n", "base_rate", "mean_score", "brier", "log_loss", "ece", "mce", "reliability", "resolution")

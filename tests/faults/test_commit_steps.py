@@ -15,8 +15,8 @@ from calibwatch.worker.published import choose
 from calibwatch.worker.queries import Question
 from calibwatch.worker.router import Router
 from calibwatch.worker.worker import Worker
+from scenarios.programs import wait_until
 from tests.support.faults import assert_same_as_undisturbed, bodies
-from tests.support.programs import wait_until
 
 
 class Failing:

@@ -10,9 +10,9 @@ import time
 
 import pytest
 
+from scenarios.programs import wait_until
+from scenarios.redis import RedisServer
 from tests.support.faults import asking, assert_same_as_undisturbed, bodies, deliver
-from tests.support.programs import wait_until
-from tests.support.redis import RedisServer
 
 KILLS = int(os.environ.get("KILLS", "3"))
 

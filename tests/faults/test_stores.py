@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from scenarios.programs import wait_until
+from scenarios.redis import RedisServer, ReplyDropper
+from scenarios.service import Service
 from tests.support.faults import asking, assert_same_as_undisturbed, bodies, deliver
-from tests.support.programs import wait_until
-from tests.support.redis import RedisServer, ReplyDropper
-from tests.support.service import Service
 
 SENT = list(bodies(40))
 

@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from scenarios.programs import wait_until
+from scenarios.redis import RedisCluster, RedisServer
 from tests.support.faults import MODELS, asking, assert_same_as_undisturbed, bodies, deliver, insist
 from tests.support.kafka import MockKafka
-from tests.support.programs import wait_until
-from tests.support.redis import RedisCluster, RedisServer
 
 
 def shares(workers):

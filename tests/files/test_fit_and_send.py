@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from calibwatch.cli import send
 from calibwatch.files import batches
-from tests.support.programs import free_port, wait_until
+from scenarios.programs import free_port, wait_until
 
 
 def overconfident(rows=5000):

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from calibwatch.store.framing import FORMAT_VERSION
-from tests.support.engine import START, traffic
-from tests.support.service import Service
+from scenarios.engine import START, traffic
+from scenarios.service import Service
 
 MODELS = {"binary": "v1", "classes": ""}
 

@@ -11,7 +11,7 @@ from calibwatch.intake.decode import decode_columns, decode_events, decode_messa
 from calibwatch.intake.schema import FIELD_TYPES, MAX_EVENTS_PER_MESSAGE
 from calibwatch.intake.validate import Rules, event_text, validate
 from calibwatch.settings import ModelSettings, Policies
-from tests.support.engine import START, Engine
+from scenarios.engine import START, Engine
 
 GOOD = {"id": "good", "score": 0.25, "outcome": 1}
 NAMED = Policies(overrides={"named": ModelSettings(classes=["ok", "fraud"])})

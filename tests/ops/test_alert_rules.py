@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pytest
 import yaml
 
-from tests.support.programs import require
+from scenarios.programs import require
 from tests.support.prometheus import ALERT_RULES
 
 RULES = [rule for group in yaml.safe_load(ALERT_RULES.read_text())["groups"] for rule in group["rules"]]

@@ -7,9 +7,9 @@ import pytest
 
 from calibwatch.cli import main
 from calibwatch.cli.remote import Remote
+from scenarios.programs import free_port, wait_until
+from scenarios.service import Service
 from tests.ops.traffic import drifting_pairs
-from tests.support.programs import free_port, wait_until
-from tests.support.service import Service
 
 TOKENS = {f"{role}_token": f"{role}-0123456789abcdef" for role in ("read", "ingest", "admin")}
 PLATT = {"method": "platt", "params": {"a": 0.5, "b": -1.0}}

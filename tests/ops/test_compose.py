@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from calibwatch.settings import load_settings
-from tests.support.programs import require
+from scenarios.programs import require
 from tests.support.prometheus import ALERT_RULES
 
 COMPOSE = Path(__file__).parents[2] / "deploy/compose"

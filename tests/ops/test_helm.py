@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from calibwatch.settings import load_settings
-from tests.support.programs import require
+from scenarios.programs import require
 from tests.support.prometheus import ALERT_RULES
 
 ROOT = Path(__file__).parents[2]

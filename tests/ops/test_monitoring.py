@@ -16,11 +16,11 @@ import pytest
 import yaml
 
 from dashboards import rendered
+from scenarios.programs import wait_until
+from scenarios.redis import RedisServer
+from scenarios.service import Service
 from tests.ops.traffic import drifting_pairs
-from tests.support.programs import wait_until
 from tests.support.prometheus import ALERT_RULES, Alertmanager, Prometheus
-from tests.support.redis import RedisServer
-from tests.support.service import Service
 
 TOKENS = {f"{role}_token": f"{role}-0123456789abcdef" for role in ("read", "ingest", "admin")}
 VARIABLES = {

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 from scipy.special import expit
 
-from tests.support.programs import require, wait_until
+from scenarios.programs import require, wait_until
 
 MARKUP = '</title><img src=x onerror="document.title=1">{{7*7}}&model=x/#'
 FITS_THE_SCREEN = "document.documentElement.scrollWidth <= innerWidth"

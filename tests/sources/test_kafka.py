@@ -6,8 +6,8 @@ import pytest
 from calibwatch.errors import CalibwatchError, UnavailableError
 from calibwatch.settings import Settings
 from calibwatch.sources import open_sources
+from scenarios.programs import wait_until
 from tests.support.kafka import ControllerFront, MockKafka
-from tests.support.programs import wait_until
 
 # The mock makes a group that loses or gains a member wait out nearly a whole session.
 QUICK = {"session.timeout.ms": "3000", "heartbeat.interval.ms": "200"}

@@ -7,7 +7,7 @@ from calibwatch.errors import UnavailableError
 from calibwatch.settings import Settings
 from calibwatch.sources import open_sources
 from calibwatch.sources.base import POLL_BYTES
-from tests.support.redis import RedisCluster, RedisServer, ReplyDropper
+from scenarios.redis import RedisCluster, RedisServer, ReplyDropper
 
 STREAM = "calibwatch:events"
 

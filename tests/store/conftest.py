@@ -4,7 +4,7 @@ import pytest
 
 from calibwatch.settings import Settings
 from calibwatch.store import open_store
-from tests.support.redis import RedisCluster, RedisServer
+from scenarios.redis import RedisCluster, RedisServer
 
 
 @pytest.fixture(scope="package")

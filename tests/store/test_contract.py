@@ -8,7 +8,7 @@ import pytest
 
 from calibwatch.errors import CalibwatchError, ConflictError, DamagedStateError
 from calibwatch.store.base import Entry, FencedError, Snapshot
-from tests.support.programs import wait_until
+from scenarios.programs import wait_until
 
 AWKWARD_KEYS = [
     "",

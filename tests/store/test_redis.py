@@ -13,8 +13,8 @@ from calibwatch.sources import open_sources
 from calibwatch.store import redis_client
 from calibwatch.store.base import Entry, FencedError
 from calibwatch.store.redis import partition_tags
-from tests.support.programs import wait_until
-from tests.support.redis import RedisCluster, RedisServer, ReplyDropper
+from scenarios.programs import wait_until
+from scenarios.redis import RedisCluster, RedisServer, ReplyDropper
 
 PASSWORD = "s3cret/@#?word"
 

@@ -6,7 +6,7 @@ import httpx
 import numpy as np
 import pytest
 
-from tests.support.engine import START, Engine, traffic
+from scenarios.engine import START, Engine, traffic
 
 MODELS = ("a", "b", "c", "d", "e", "f")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import httpx
 import yaml
 
-from tests.support.programs import free_port, require, wait_until
+from scenarios.programs import free_port, require, wait_until
 
 ALERT_RULES = Path(__file__).parents[2] / "deploy/helm/calibwatch/files/alerts.yml"
 

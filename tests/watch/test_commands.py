@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from benchmarks import alarm_scenarios as scenarios
-from benchmarks.alarm_scenarios import watched
 from calib_core.calibrators import Identity, Platt, Temperature, Vector
 from calib_core.watch import Watch, WatchPolicy
+from scenarios import streams as scenarios
+from scenarios.streams import watched
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ import msgspec
 import numpy as np
 import pytest
 
-from benchmarks import alarm_scenarios as scenarios
-from benchmarks.alarm_scenarios import CALM_ROWS, changing, usual_logits, watched
 from calib_core.calibrators import fit
 from calib_core.watch import Watch, WatchPolicy
+from scenarios import streams as scenarios
+from scenarios.streams import CALM_ROWS, changing, usual_logits, watched
 
 
 def changed(change, scores=usual_logits, seed=0, **lengths):

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks import alarm_scenarios as scenarios
 from calib_core.calibrators import Identity
 from calib_core.watch import ScoreWatch, Watch, WatchPolicy
 from calibwatch.formats.codec import decode, encode
+from scenarios import streams as scenarios
 
 ROWS = 12_000
 SEGMENTS_FROM = 1500

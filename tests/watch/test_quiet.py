@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks import alarm_scenarios as scenarios
-from benchmarks.alarm_scenarios import watched
 from calib_core.scores import to_logits
+from scenarios import streams as scenarios
+from scenarios.streams import watched
 
 
 def assert_quiet(watch):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from benchmarks.alarm_peers import log_loss, online_platt
-from benchmarks.alarm_scenarios import from_file, served_by_watch, watched
+from scenarios.peers import log_loss, online_platt
+from scenarios.streams import from_file, served_by_watch, watched
 
 
 @pytest.mark.parametrize("name", ["mlb_538.csv.gz", "soccer_538_3class.csv.gz", "help_hosmer_lemeshow.csv"])

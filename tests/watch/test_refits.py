@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks import alarm_peers as peers
-from benchmarks import alarm_scenarios as scenarios
-from benchmarks.alarm_scenarios import changing, usual_logits, watched
 from calib_core.calibrators import Beta, Identity, Platt, fit
 from calib_core.scores import to_logits, to_probabilities
 from calib_core.watch import Watch, WatchPolicy
 from calibwatch.formats.codec import encode
+from scenarios import peers
+from scenarios import streams as scenarios
+from scenarios.streams import changing, usual_logits, watched
 
 
 def changed(change, scores=usual_logits, seed=0, **lengths):

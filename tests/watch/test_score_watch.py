@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from benchmarks import alarm_scenarios as scenarios
 from calib_core.calibrators import Identity, Platt
 from calib_core.watch import ScoreWatch
 from calibwatch.formats.codec import encode
+from scenarios import streams as scenarios
 
 
 def warnings_of(logits):

@@ -6,8 +6,8 @@ import msgspec
 import numpy as np
 import pytest
 
-from benchmarks import alarm_scenarios as scenarios
 from calib_core.watch import ScoreWatch, Settled, Watch, WatchPolicy
+from scenarios import streams as scenarios
 
 
 def wild_rows(rng, width):

@@ -7,7 +7,7 @@ import sys
 
 import httpx
 
-from tests.support.programs import free_port, wait_until
+from scenarios.programs import free_port, wait_until
 
 
 class Service:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.support.engine import DAY, START, traffic
+from scenarios.engine import DAY, START, traffic
 
 NEVER = np.inf
 

@@ -13,7 +13,7 @@ from redis.backoff import NoBackoff
 from redis.crc import key_slot
 from redis.retry import Retry
 
-from tests.support.programs import free_port, require, wait_until
+from scenarios.programs import free_port, require, wait_until
 from tests.support.proxy import Proxy, Relay
 
 
