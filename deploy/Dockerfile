@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t calibwatch:0.1.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t calibwatch:0.2.0 .
 FROM python:3.11-slim-bookworm AS build
 RUN pip install --no-cache-dir uv==0.14.0
 ENV VIRTUAL_ENV=/opt/calibwatch UV_COMPILE_BYTECODE=1 UV_LINK_MODE=copy UV_PYTHON_DOWNLOADS=never

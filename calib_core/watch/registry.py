@@ -1,5 +1,7 @@
 """The versions of one line's map, and the log of what was decided about them."""
 
+from bisect import bisect_right
+from operator import attrgetter
 from typing import Self
 
 import msgspec
@@ -13,7 +15,7 @@ MOST_DECISIONS = 200
 
 
 class Registry(msgspec.Struct):
-    """``versions`` holds version 0 and then an unbroken run up to the current one."""
+    """``versions`` holds version 0 and the latest others, by rising number."""
 
     versions: list[Version]
     decisions: list[Decision] = []
@@ -30,10 +32,8 @@ class Registry(msgspec.Struct):
         return self.versions[-1]
 
     def find(self, number: int) -> Version | None:
-        if number == 0:
-            return self.versions[0]
-        place = len(self.versions) - 1 - (self.current.version - number)
-        return self.versions[place] if 0 < place < len(self.versions) else None
+        found = self.versions[bisect_right(self.versions, number, key=attrgetter("version")) - 1]
+        return found if found.version == number else None
 
     def require(self, number: int) -> Version:
         found = self.find(number)
@@ -60,13 +60,17 @@ class Registry(msgspec.Struct):
         fitted_on: Evidence | None = None,
         evidence: Evidence | None = None,
     ) -> Version:
-        version = Version(self.current.version + 1, at, calibrator, source, reason, fitted_on, evidence)
+        return self.append(
+            Version(self.current.version + 1, at, calibrator, source, reason, fitted_on, evidence)
+        )
+
+    def append(self, version: Version) -> Version:
         self.versions.append(version)
         self.awaiting = None
-        action = {"refit": "promoted", "rollback": "rolled_back"}.get(source, source)
-        self.log(at, action, reason, {"version": version.version} | (evidence or {}))
+        action = {"refit": "promoted", "rollback": "rolled_back"}.get(version.source, version.source)
+        self.log(version.at, action, version.reason, {"version": version.version} | (version.evidence or {}))
         # The oldest go first, except version 0; large maps leave room for fewer.
-        self.numbers_kept += calibrator.size
+        self.numbers_kept += version.calibrator.size
         while len(self.versions) > (MOST_VERSIONS if self.numbers_kept <= MOST_NUMBERS else FEWEST_VERSIONS):
             self.numbers_kept -= self.versions.pop(1).calibrator.size
         return version

@@ -116,6 +116,14 @@ class Watch(msgspec.Struct):
         self.mender.on_new_map(on_probation=True)
         return version
 
+    def adopt(self, version: Version) -> None:
+        """Serve, under its own number, a later version that was decided elsewhere. A pin does not stop it."""
+        self.mender.registry.append(version)
+        self.mender.promotions += version.source == "refit"
+        self.mender.rollbacks += version.source == "rollback"
+        self.mender.wait_for_alarm()
+        self.mender.on_new_map(on_probation=False)
+
     def rollback(self, at: float, to: int | None = None) -> Version:
         """Serve an earlier map again, as a new version. A pin moves with it."""
         registry = self.mender.registry

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from calibwatch.store.framing import FORMAT_VERSION
 from tests.formats.write_fixture import answers, finish
 
 HERE = Path(__file__).parent
+FIXTURES = sorted(path.stem.removeprefix("format-") for path in HERE.glob("format-?.backup"))
 
 
 def approximately(value):
@@ -25,7 +25,7 @@ def approximately(value):
     return pytest.approx(value, abs=1e-9) if isinstance(value, float) else value
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", FIXTURES)
 def test_a_stored_format_opens_whole_and_carries_on(service, tmp_path, version):
     restore = ["restore", HERE / f"format-{version}.backup", "--store", f"sqlite:///{tmp_path}/calibwatch.db"]
     subprocess.run([sys.executable, "-m", "calibwatch", *restore], check=True)

@@ -1,4 +1,4 @@
-"""Records and state as bytes: MessagePack decoded against declared types, inside a checksummed envelope."""
+"""Records and state as bytes: MessagePack of a declared format, inside a checksummed envelope."""
 
 import math
 from functools import cache, partial
@@ -10,20 +10,42 @@ from numpy.lib.format import descr_to_dtype
 
 from calib_core.calibrators import Calibrator, from_dict
 from calibwatch.errors import DamagedStateError
+from calibwatch.formats.convert import Convert, converter
+from calibwatch.formats.kinds import kind_of
 from calibwatch.formats.packing import pack, unpack
 from calibwatch.store.framing import seal, unseal
 
 
-def encode(value: object) -> bytes:
-    return seal(_ENCODER.encode(value))
+def encode(value: object, working: Any = None) -> bytes:
+    """``working`` is the value's type, where its class does not tell all."""
+    working = working or type(value)
+    return seal(_ENCODER.encode(_storer(working)(value)))
 
 
-def decode(data: bytes, kind: Any, *, writable: bool = True) -> Any:
-    """Arrays that need not be writable save a copy."""
+def decode(data: bytes, working: Any, *, writable: bool = True) -> Any:
+    """Working state from any format. Arrays that need not be writable save a copy."""
+    version, payload = unseal(data)
+    decoder, upgrade, load = _loader(working, version, writable)
     try:
-        return _decoder(kind, writable).decode(unseal(data))
-    except msgspec.DecodeError as error:
-        raise DamagedStateError(f"stored data has a shape that this release does not know: {error}") from None
+        stored = decoder.decode(payload)
+        return load(upgrade(stored) if upgrade else stored)
+    except (msgspec.DecodeError, ValueError, LookupError) as error:
+        raise DamagedStateError(f"stored data does not fit its format, {version}: {error}") from None
+
+
+@cache
+def _storer(working: Any) -> Convert:
+    return converter(working, kind_of(working).stored)
+
+
+@cache
+def _loader(
+    working: Any, version: int, writable: bool
+) -> tuple[msgspec.msgpack.Decoder[Any], Convert | None, Convert]:
+    kind = kind_of(working)
+    schema, upgrade = {1: (kind.format_1, kind.upgrade), 2: (kind.stored, None)}[version]
+    decoder = msgspec.msgpack.Decoder(schema, dec_hook=partial(_from_plain, writable))
+    return decoder, upgrade, converter(kind.stored, working)
 
 
 def _to_plain(value: object) -> object:
@@ -53,11 +75,6 @@ def _describe(dtype: np.dtype[Any]) -> str:
 @cache
 def _dtype(description: str) -> np.dtype[Any]:
     return descr_to_dtype(msgspec.json.decode(description))
-
-
-@cache
-def _decoder(kind: Any, writable: bool) -> msgspec.msgpack.Decoder[Any]:
-    return msgspec.msgpack.Decoder(kind, dec_hook=partial(_from_plain, writable))
 
 
 _ENCODER = msgspec.msgpack.Encoder(enc_hook=_to_plain)

@@ -17,6 +17,7 @@ from calibwatch.engine.model_version import ModelVersion, ModelVersionHead
 from calibwatch.engine.segments import SegmentTable
 from calibwatch.engine.windows.buckets import Bucket
 from calibwatch.engine.windows.windows import Windows
+from calibwatch.errors import DamagedStateError
 from calibwatch.formats.codec import decode, encode
 
 Changes = dict[str, bytes | None]
@@ -59,6 +60,13 @@ def save(name: str, model: MonitoredModel) -> Changes:
 
 
 def load(name: str, fetch: Fetch) -> MonitoredModel:
+    try:
+        return _assemble(name, fetch)
+    except (ValueError, IndexError) as error:
+        raise DamagedStateError(f"the stored parts of model {name!r} do not fit together: {error}") from None
+
+
+def _assemble(name: str, fetch: Fetch) -> MonitoredModel:
     (data,) = fetch([key("model", name)])
     head: ModelHead = decode(data, ModelHead)
     ledger = Ledger(

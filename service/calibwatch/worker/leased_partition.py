@@ -22,6 +22,7 @@ from calibwatch.formats.codec import decode, encode
 from calibwatch.settings import Policies
 from calibwatch.store.base import Entry, FencedError, Lease, Store
 from calibwatch.worker.published import Published, publish, published_key
+from calibwatch.worker.upgrade import is_outdated, take_over
 
 CHECKPOINT_BYTES = 8 << 20
 
@@ -42,7 +43,11 @@ class LeasedPartition:
         self._rewritten_bytes = 0
         self._uncommitted: saved.Changes = {}
         self._unpublished: dict[str, Published] = {}
-        if self.offset or next(store.get(self.number, [HEAD_KEY])):
+        head = next(store.get(self.number, [HEAD_KEY]))
+        if head and is_outdated(head):
+            self.state, self.offset = take_over(store, self.number, lambda: Partition.load(self._fetch))
+            self.checkpoint()
+        elif head or self.offset:
             self.state = Partition.load(self._fetch)
         else:
             self.state = Partition.fresh(policies)
@@ -80,7 +85,7 @@ class LeasedPartition:
                 after = publish(name, self.state.models.get(name), before)
                 if after is not before:
                     self._unpublished[name] = after
-                    self._uncommitted[published_key(name)] = encode(after) if after else None
+                    self._uncommitted[published_key(name)] = encode(after, Published) if after else None
             self._commit()
             self.state.touched = set()
             return touched

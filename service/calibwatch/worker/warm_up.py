@@ -3,8 +3,8 @@
 import numpy as np
 
 from calibwatch.engine.model import MonitoredModel
+from calibwatch.engine.records import Events, Record
 from calibwatch.formats.codec import decode, encode
-from calibwatch.intake.batch import Batch
 from calibwatch.intake.decode import columns_of
 from calibwatch.intake.validate import Rules, validate
 from calibwatch.settings import Policies
@@ -17,6 +17,6 @@ def warm_up() -> None:
     scores = np.linspace(0.01, 0.99, _EVENTS)[np.arange(_EVENTS) * 617 % _EVENTS]
     columns = {"id": list(range(_EVENTS)), "score": scores.tolist(), "outcome": [0, 1] * (_EVENTS // 2)}
     batch, _ = validate(columns_of(columns), Rules(policies, 1, 0, {}), 1)
-    model.take(decode(encode(batch), Batch), np.ones(_EVENTS), policies.default)
+    model.take(decode(encode(Events(1, batch)), Record).batch, np.ones(_EVENTS), policies.default)
     for model_version in model.model_versions.values():
         model_version.windows.bins(model_version.windows.by_time.buckets, policies.default.bins)

@@ -1,0 +1,21 @@
+"""Upgrades the log's records."""
+
+from calibwatch.formats.convert import carried, carried_records
+from calibwatch.formats.v1 import log as v1
+from calibwatch.formats.v2 import log as v2
+
+
+def upgrade_record(old: v1.Record) -> v2.Record:
+    match old:
+        case v1.Events():
+            return carried(old, v2.Events, batch=_batch(old.batch))
+        case v1.Tick():
+            return carried(old, v2.Tick)
+        case v1.Configure():
+            return carried(old, v2.Configure)
+        case v1.Command():
+            return carried(old, v2.Command)
+
+
+def _batch(old: v1.Batch) -> v2.Batch:
+    return carried(old, v2.Batch, events=carried_records(old.events, v2.EVENT))

@@ -1,0 +1,26 @@
+"""Upgrades a model's head."""
+
+from calibwatch.formats.convert import carried
+from calibwatch.formats.upgrade.ledger import upgrade_ledger_head
+from calibwatch.formats.upgrade.watch import upgrade_score_watch, upgrade_watch
+from calibwatch.formats.v1 import model as v1
+from calibwatch.formats.v2 import model as v2
+
+
+def upgrade_model_head(old: v1.ModelHead) -> v2.ModelHead:
+    return carried(
+        old,
+        v2.ModelHead,
+        ledger=upgrade_ledger_head(old.ledger),
+        model_versions={name: _model_version_head(line) for name, line in old.lines.items()},
+    )
+
+
+def _model_version_head(old: v1.LineHead) -> v2.ModelVersionHead:
+    return carried(
+        old,
+        v2.ModelVersionHead,
+        watch=upgrade_watch(old.watch),
+        scores=upgrade_score_watch(old.scores),
+        segment_missing=old.segment_debts,
+    )

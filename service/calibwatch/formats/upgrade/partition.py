@@ -1,0 +1,13 @@
+"""Upgrades a partition's head and the published calibrators."""
+
+from calibwatch.formats.convert import carried
+from calibwatch.formats.v1 import log as v1
+from calibwatch.formats.v2 import partition as v2
+
+
+def upgrade_partition_head(old: v1.PartitionHead) -> v2.PartitionHead:
+    return carried(old, v2.PartitionHead)
+
+
+def upgrade_published(old: v1.Published) -> v2.Published:
+    return {model_version: carried(served, v2.Served) for model_version, served in old.items()}

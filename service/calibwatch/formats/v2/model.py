@@ -1,0 +1,32 @@
+"""A model's head: all of it but its ids and its windows' buckets, whose keys it lists."""
+
+from typing import Annotated
+
+from calib_core.arrays import Floats
+from calibwatch.formats.schema import Array, Stored, require
+from calibwatch.formats.v2.ledger import LedgerHead
+from calibwatch.formats.v2.watch import ScoreWatch, Watch
+
+
+class SegmentTable(Stored):
+    dimensions: list[str]
+    numbers: dict[str, int]
+    overflowed: bool
+
+
+class ModelVersionHead(Stored):
+    number: int
+    watch: Watch
+    scores: ScoreWatch
+    segment_missing: Annotated[Floats, Array("<f8", "segments")]
+
+
+class ModelHead(Stored):
+    ledger: LedgerHead
+    segments: SegmentTable
+    model_versions: dict[str, ModelVersionHead]
+    buckets: list[str]
+
+    def verify(self) -> None:
+        for each in self.model_versions.values():
+            require(0 <= each.number < len(self.ledger.progress), "the ledger lacks a model version")

@@ -1,0 +1,24 @@
+"""A partition's head, and a model's published calibrators."""
+
+from calibwatch.formats.schema import Stored
+from calibwatch.formats.v2.log import DeadLetter
+from calibwatch.formats.v2.settings import StoredPolicies
+
+
+class PartitionHead(Stored):
+    policies: StoredPolicies
+    models: list[str]
+    passed: dict[str, int]
+    keys: dict[bytes, bytes]
+    clock: float
+    dead_letters: list[DeadLetter]
+
+
+class Served(Stored):
+    state: tuple[int, bool, bool, bool]
+    width: int
+    body: bytes
+    etag: str
+
+
+Published = dict[str, Served]
