@@ -10,7 +10,7 @@ import polars as pl
 from calib_core.arrays import Ints
 from calibwatch.engine.model import MonitoredModel
 from calibwatch.files import Problems, ReadOptions, read_events
-from calibwatch.files.batches import in_time_order, one_table, with_outcomes_dated
+from calibwatch.files.batches import MADE_UP_ID, as_it_happened, one_table
 from calibwatch.files.layout import SEGMENT
 from calibwatch.intake.batch import Batch
 from calibwatch.intake.decode import columns_of
@@ -39,9 +39,7 @@ class Replay:
             for number, path in enumerate(paths)
             for chunk in read_events(path, options, self._problems)
         )
-        table = in_time_order(with_outcomes_dated(one_table(chunks, self._problems)))
-        if "timestamp" in table.columns:
-            table = table.with_columns(pl.col("timestamp").forward_fill())
+        table = as_it_happened(one_table(chunks, self._problems))
         clock = EARLIEST_TIME
         for rows in table.iter_slices(ROWS_AT_ONCE):
             widths = {name: model.ledger.width for name, model in self._models.items()}
@@ -85,6 +83,7 @@ class Replay:
         """One row for each prediction, in the files' order. K classes get served0 to servedK-1."""
         schema = {"file": pl.Int32, "line": pl.Int64, "model": pl.String, "id": pl.String}
         table = pl.concat([pl.DataFrame(schema=schema), *(self._served or ())], how="diagonal")
+        table = table.with_columns(id=pl.when(~pl.col("id").str.starts_with(MADE_UP_ID)).then("id"))
         # A spreadsheet would run a name that starts like a formula.
         names = pl.col("model", "id")
         is_formula = names.str.contains(r"^[=+\-@\t\r]") & ~names.str.contains(r"^-\d+$")

@@ -125,3 +125,19 @@ def test_outcomes_without_times_meet_their_predictions_and_repeated_ids_are_note
     models, notes = replay(predictions, write(tmp_path / "o.csv", id=ids, outcome=outcomes), "--time", "t")
     assert models["default"]["raw"]["n"] == 198
     assert "repeat an id, counted once: 2." in notes
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_a_pair_with_its_outcomes_time_is_replayed_as_two_halves(tmp_path, has_ids):
+    (scores, outcomes), ids = traffic(0, 6000, shift=0.8), np.arange(6000)
+    times, known = START + 60 * ids, START + 60 * ids + 3600 * (2 - outcomes)
+    halves = (
+        write(tmp_path / "p.csv", id=ids, score=scores, timestamp=times),
+        write(tmp_path / "o.csv", id=ids, outcome=outcomes, timestamp=known),
+    )
+    pairs = {"score": scores, "outcome": outcomes, "timestamp": times, "landed": known}
+    whole = write(tmp_path / "pairs.csv", **pairs, **({"id": ids} if has_ids else {}))
+    found = replay(whole, "--outcome-time", "landed", "--served-out", tmp_path / "served.csv")[0]
+    assert found == replay(*halves)[0]
+    assert found["default"]["versions"]
+    assert pl.read_csv(tmp_path / "served.csv")["id"].null_count() == (0 if has_ids else 6000)

@@ -34,6 +34,9 @@ def _read_options(
     logit: Annotated[str, _option("--logit", "Column of logits or margins; for K classes, A,B,C.")] = "",
     outcome: Annotated[str | None, _option("--outcome", "Column of what happened.")] = None,
     time: Annotated[str | None, _option("--time", "Column of timestamps.")] = None,
+    outcome_time: Annotated[
+        str | None, _option("--outcome-time", "Column of when each outcome became known.")
+    ] = None,
     id: Annotated[str | None, _option("--id", "Column that ties an outcome to its prediction.")] = None,
     model: Annotated[str | None, _option("--model", "Column of model names.")] = None,
     weight: Annotated[str | None, _option("--weight", "Column of weights.")] = None,
@@ -62,6 +65,7 @@ def _read_options(
         logit=_listed(logit),
         outcome=outcome,
         time=time,
+        outcome_time=outcome_time,
         id=id,
         model=model,
         weight=weight,

@@ -51,7 +51,9 @@ class MonitoredModel:
             bounds.add(int(np.argmax(batch.events["width"] > 0)))
         edges = sorted(bounds)
         for (low, high), part in zip(pairwise(edges), batch.cut(edges), strict=True):
-            rejections = self._take_part(part, clocks[low:high], settings, taken.versions[low:high])
+            rejections = self._take_part(
+                part, clocks[low:high], received[low:high], settings, taken.versions[low:high]
+            )
             taken.rejections.update((low + place, why) for place, why in rejections.items())
         return taken
 
@@ -59,7 +61,9 @@ class MonitoredModel:
         clocks = np.array([max(int(now), self.ledger.state["clock"])])
         model_versions, segments = np.empty(0, np.uint8), np.empty((0, 0), np.uint16)
         self._follow(
-            self.ledger.join(_NO_EVENTS, model_versions, segments, clocks, settings), clocks, settings
+            self.ledger.join(_NO_EVENTS, model_versions, segments, clocks, settings),
+            clocks.astype(float),
+            settings,
         )
 
     def set_width(self, width: int) -> None:
@@ -79,7 +83,7 @@ class MonitoredModel:
         self.ledger.close_model_version(self.model_versions.pop(name).number)
 
     def _take_part(
-        self, batch: Batch, clocks: Ints, settings: ModelSettings, versions: Ints
+        self, batch: Batch, clocks: Ints, received: Floats, settings: ModelSettings, versions: Ints
     ) -> dict[int, Rejection]:
         events, rejections = batch.events, {}
         if not self.ledger.width and events["width"][0]:
@@ -100,7 +104,7 @@ class MonitoredModel:
         segments = self.segments.number_rows(events["segments"][scored], batch.names["segments"], limit)
 
         joined = self.ledger.join(batch, model_versions, segments, clocks, settings)
-        self._follow(joined, clocks, settings, versions)
+        self._follow(joined, np.maximum(received, clocks), settings, versions)
         for place in (joined.placed == NO_ROOM).nonzero()[0].tolist():
             rejections[place] = Rejection("limit", full_reason(self.ledger.capacity(settings)))
         return rejections
@@ -117,7 +121,7 @@ class MonitoredModel:
         return numbers.take(places)
 
     def _follow(
-        self, joined: Joined, clocks: Ints, settings: ModelSettings, versions: Ints | None = None
+        self, joined: Joined, clocks: Floats, settings: ModelSettings, versions: Ints | None = None
     ) -> None:
         """Judge what settled, which tells what served each new prediction, which the windows need."""
         ledger, rows = self.ledger, self.ledger.columns.rows

@@ -14,7 +14,7 @@ from calibwatch.engine.join.ledger import Remembered
 from calibwatch.engine.labels.missing import hide_incomplete_segments
 from calibwatch.engine.windows.tally import Pairs
 from calibwatch.engine.windows.windows import Windows
-from calibwatch.intake.batch import CURRENT_VERSION, IS_LOGIT
+from calibwatch.intake.batch import CURRENT_VERSION, IS_LOGIT, TIME_STATED
 from calibwatch.settings import ModelSettings
 
 Transform = Callable[[Floats], Floats]
@@ -51,7 +51,7 @@ class ModelVersion:
         return model_version
 
     def judge(
-        self, rows: Remembered, changes: Records, clocks: Ints, settings: ModelSettings
+        self, rows: Remembered, changes: Records, clocks: Floats, settings: ModelSettings
     ) -> list[tuple[int, int]]:
         """Show settled rows to the watch. Returns (event, version) for each change of the current map."""
         logits = logits_of(rows.values, rows.rows["flags"])
@@ -64,16 +64,18 @@ class ModelVersion:
         if not changes["sign"].all():
             kept = changes["sign"].nonzero()[0]
             rows, changes, logits = rows.take(kept), changes[kept], logits[kept]
+        known_at = clocks[changes["event"]]
+        is_undated = (rows.rows["time"] == known_at) & (rows.rows["flags"] & TIME_STATED == 0)
         settled = Settled(
             logits,
             np.ascontiguousarray(changes["outcome"]),
             _weights(rows),
             np.ascontiguousarray(rows.rows["time"]),
-            clocks[changes["event"]].astype(np.float64),
+            np.floor(known_at),
             rows.segments,
             changes["sign"],
-            clocks[changes["event"]].astype(np.float64),
-            np.ones(len(changes), bool),
+            known_at,
+            (np.diff(known_at, append=np.inf) > 0) | is_undated,
             np.zeros(len(changes), bool),
         )
         promotions = self.watch.observe(settled, watch_policy(settings))

@@ -7,6 +7,7 @@ import polars as pl
 from calibwatch.files.layout import PREDICTIONS, SEGMENT
 from calibwatch.files.problems import Problems, repeats_note
 
+MADE_UP_ID = "\x1f"
 _BATCH_ROWS = 20_000
 _BATCH_BYTES = 2_000_000
 _SHARED_FIELDS = ("model", "model_version")
@@ -25,7 +26,39 @@ def one_table(chunks: Iterable[pl.DataFrame], problems: Problems) -> pl.DataFram
     return table
 
 
-def with_outcomes_dated(table: pl.DataFrame) -> pl.DataFrame:
+def as_it_happened(table: pl.DataFrame) -> pl.DataFrame:
+    """The events in the order in which a running service would have received them, each at its timestamp."""
+    table = in_time_order(_with_outcomes_dated(_in_halves(table)))
+    return table.with_columns(pl.selectors.by_name("timestamp", require_all=False).forward_fill())
+
+
+def _in_halves(table: pl.DataFrame) -> pl.DataFrame:
+    """A pair that says when its outcome became known is a prediction, and then an outcome.
+
+    One that has no id gets one from its place and time, which starts with ``MADE_UP_ID``.
+    """
+    if "outcome_timestamp" not in table.columns or "outcome" not in table.columns:
+        return table.drop("outcome_timestamp", strict=False)
+    absent = {"id": pl.String, "timestamp": pl.Float64}
+    table = table.with_columns(pl.lit(None, kind).alias(n) for n, kind in absent.items() if n not in table)
+    known, labelled = pl.col("outcome_timestamp"), pl.col("outcome").is_not_null()
+    splits = (_IS_SCORED & labelled & (known > pl.col("timestamp"))).fill_null(False)
+    made_up = pl.format(MADE_UP_ID + "{} {}", pl.int_range(pl.len()), "timestamp")
+    table = table.with_columns(
+        id=pl.coalesce("id", pl.when(splits).then(made_up)),
+        timestamp=pl.when(_IS_SCORED)
+        .then(pl.coalesce("timestamp", known))
+        .otherwise(pl.coalesce(known, "timestamp")),
+    )
+    shared = pl.selectors.by_name("file", "line", "model", "id", "outcome", require_all=False)
+    halves = (
+        table.with_columns(outcome=pl.when(~splits).then("outcome")),
+        table.filter(splits).select(shared, timestamp=known),
+    )
+    return pl.concat(halves, how="diagonal").drop("outcome_timestamp")
+
+
+def _with_outcomes_dated(table: pl.DataFrame) -> pl.DataFrame:
     """An outcome that has no time gets its prediction's, as if the two shared a row."""
     if not {"id", "timestamp"} <= {*table.columns} or not table["timestamp"].has_nulls():
         return table

@@ -13,7 +13,7 @@ SEGMENT = "segments."
 MAX_SEGMENT_COLUMNS = 64
 PREDICTIONS = ("score", "logit", "scores", "logits")
 _OTHER_FIELDS = (
-    *("model", "model_version", "id", "outcome", "timestamp"),
+    *("model", "model_version", "id", "outcome", "timestamp", "outcome_timestamp"),
     *("weight", "calibrator_version", "expects_outcome"),
 )
 _CLASS_PREFIXES = {"scores": "p", "logits": "logit"}
@@ -93,6 +93,7 @@ def find_layout(header: Sequence[str], options: ReadOptions) -> Layout:
     named = {
         "outcome": (options.outcome, "--outcome"),
         "timestamp": (options.time, "--time"),
+        "outcome_timestamp": (options.outcome_time, "--outcome-time"),
         "id": (options.id, "--id"),
         "model": (options.model, "--model"),
         "weight": (options.weight, "--weight"),
@@ -109,6 +110,7 @@ def find_layout(header: Sequence[str], options: ReadOptions) -> Layout:
         take(SEGMENT + name, [SEGMENT + name if fold(SEGMENT + name) in places else name], "--by/--segment")
     if options.one_of_several:
         scored = any(name in layout.fields for name in PREDICTIONS)
-        excused = ("--outcome",) if scored else ("--score", "--logit", "--time", "--weight", "--by/--segment")
+        of_predictions = ("--score", "--logit", "--time", "--weight", "--by/--segment")
+        excused = ("--outcome", "--outcome-time") if scored else of_predictions
         layout.absent = [(name, option) for name, option in layout.absent if option not in excused]
     return layout

@@ -62,7 +62,7 @@ class Interpreter:
 
     def __init__(self, options: ReadOptions) -> None:
         self.options = options
-        self.times = TimeReader(options.day_first)
+        self.times = {name: TimeReader(options.day_first) for name in ("timestamp", "outcome_timestamp")}
         self.scores_seen = self.outcomes_seen = False
 
     def events(self, block: Block) -> tuple[list[pl.DataFrame], pl.DataFrame]:
@@ -160,12 +160,13 @@ class Interpreter:
                 _refuse_lost_class(rows, cells, bad)
 
     def _extras(self, rows: _Rows) -> None:
-        if "timestamp" in rows.cells:
-            times = rows.parse("timestamp", self.times.seconds, "a date, a time or an epoch number")
-            if not self.scores_seen:
-                bad = read.unreadable(rows.cells["timestamp"][0], times)
-                advice = "write times as 2024-03-25T12:00:00Z, or ignore them with --time ''"
-                rows.refuse_if_most(bad, bad | times.is_not_null(), advice)
+        for name, option in (("timestamp", "--time"), ("outcome_timestamp", "--outcome-time")):
+            if name in rows.cells:
+                times = rows.parse(name, self.times[name].seconds, "a date, a time or an epoch number")
+                if not self.scores_seen:
+                    bad = read.unreadable(rows.cells[name][0], times)
+                    advice = f"write times as 2024-03-25T12:00:00Z, or ignore them with {option} ''"
+                    rows.refuse_if_most(bad, bad | times.is_not_null(), advice)
         if "weight" in rows.cells:
             mark = _decimal_mark(rows)
             weights = rows.parse("weight", lambda cells: read.amount(cells, mark), "a plain number")

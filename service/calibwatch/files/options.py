@@ -15,6 +15,7 @@ class ReadOptions:
     logit: tuple[str, ...] = ()
     outcome: str | None = None
     time: str | None = None
+    outcome_time: str | None = None
     id: str | None = None
     model: str | None = None
     weight: str | None = None
