@@ -4,7 +4,7 @@ import pytest
 
 from calibwatch.cli.backup import backup, restore
 from calibwatch.errors import CalibwatchError, ConflictError, DamagedStateError, UnavailableError
-from calibwatch.store.framing import seal
+from calibwatch.store.framing import seal, unseal
 from calibwatch.store.sqlite import SqliteStore
 
 
@@ -122,4 +122,5 @@ def test_format_1_stays_readable(opened, empty_url, tmp_path):
     )
     (tmp_path / "old.backup").write_bytes(bytes.fromhex(written_by_first_release))
     restore(tmp_path / "old.backup", empty_url("sqlite"))
-    assert contents(opened(empty_url("sqlite"))) == [(1, {"k": seal(b"v")}, [(2, seal(b"2"))])]
+    ((offset, state, [entry]),) = contents(opened(empty_url("sqlite")))
+    assert (offset, unseal(state["k"]), entry.offset, unseal(entry.data)) == (1, (1, b"v"), 2, (1, b"2"))
