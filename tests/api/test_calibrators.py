@@ -1,6 +1,9 @@
+import json
 from urllib.parse import quote
 
+import numpy as np
 import pytest
+from scipy.special import expit, softmax
 
 from scenarios.engine import traffic
 
@@ -91,3 +94,56 @@ def test_rare_events_can_be_binned_on_the_logit_and_the_page_does_so(live, model
     assert report["binning"] == "logit"
     assert max(each["n"] for each in report["bins"]) < 2500
     assert "bins by logit" in live.http.get("/", params={"model": model}).text
+
+
+def test_a_kept_version_can_be_read_and_applied(live, model):
+    path = f"/v1/models/{model}"
+    assert live.get(f"{path}/calibrator", version=0)["method"] == "identity"
+    assert live.http.get(f"{path}/calibrator?version=1").status_code == 404
+    first = live.http.put(f"{path}/calibrator", json=PLATT).json()
+    live.http.put(f"{path}/calibrator", json=first | {"params": {"a": 1, "b": 3}}).raise_for_status()
+    assert live.get(f"{path}/calibrator", version=1) == first | {"status": "superseded"}
+    assert live.get(f"{path}/calibrator", version=2) == live.get(f"{path}/calibrator")
+    applied = live.http.post(f"{path}/apply", json={"score": 0.75, "version": 1}).json()
+    assert applied == {"version": 1, "served": pytest.approx(0.9)}
+    missing = live.http.post(f"{path}/apply", json={"score": 0.75, "version": 3})
+    assert (missing.status_code, "does not exist" in missing.text) == (404, True)
+
+
+@pytest.mark.parametrize(
+    ("call", "body", "named"),
+    [
+        ("GET /calibrator?verison=3", None, "verison"),
+        ("GET /calibrator?version=1&version=0", None, "more than once"),
+        ("GET /report?windw=1h", None, "windw"),
+        ("GET ?version=1", None, "takes model_version"),
+        ("POST /apply?version=0", {"score": 0.5}, "version"),
+        ("POST /apply", {"score": 0.5, "model_version": "b"}, "model_version"),
+        ("PUT /calibrator", PLATT | {"model_version": "b"}, "model_version"),
+        ("POST /unpin", {"version": 1}, "version"),
+        ("DELETE ?version=1", None, "version"),
+        ("DELETE ", {"model_version": "b"}, "model_version"),
+    ],
+)
+def test_what_a_call_does_not_take_is_refused_and_changes_nothing(live, model, call, body, named):
+    path, (method, tail) = f"/v1/models/{model}", call.split(" ")
+    before = live.http.put(f"{path}/calibrator", json=PLATT).json()
+    response = live.http.request(method, path + tail, json=body)
+    assert (response.status_code, named in response.json()["detail"]) == (422, True)
+    assert live.get(f"{path}/calibrator") == before
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (30_000,), (0, 3), (10_000, 3)])
+def test_apply_gives_the_same_however_many_pieces_it_takes(live, model, shape):
+    path, logits = f"/v1/models/{model}", np.random.default_rng(0).normal(size=shape)
+    live.http.put(f"{path}/calibrator", json={"method": "temperature", "params": {"temperature": 2}})
+    field, expected = ("logits", softmax(logits / 2, 1)) if len(shape) == 2 else ("logit", expit(logits / 2))
+    text = json.dumps({field: logits.tolist()}, indent=1)
+    answer = live.http.post(
+        f"{path}/apply", content=text, headers={"Content-Type": "application/json"}
+    ).json()
+    assert np.shape(answer["served"]) == np.shape(expected.tolist())
+    assert np.allclose(np.ravel(answer["served"]), expected.ravel())
+    if logits.size > 1:
+        last = [1, 2] if len(shape) == 2 else "x"
+        assert live.http.post(f"{path}/apply", json={field: [*logits.tolist(), last]}).status_code == 422

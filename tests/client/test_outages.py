@@ -94,3 +94,21 @@ def test_with_no_service_scores_pass_through_and_close_gives_up(caplog):
     assert model.serve("b", 0.25) == 0.25
     assert (client.stats().dropped, client.stats().buffered) == (2, 0)
     assert "1 dropped" in caplog.text
+
+
+def test_a_server_that_starts_during_an_outage_serves_the_map_in_its_file(stub, tmp_path):
+    def started(url):
+        with Client(url, map_dir=tmp_path / "maps", close_timeout_seconds=0) as client:
+            model = client.model("../fraud", "v1")
+            return model.wait_for_calibrator(60 if url == stub.url else 0), model.calibrate(0.5)
+
+    down = f"http://127.0.0.1:{free_port()}"
+    assert started(down) == (False, (0.5, 0))
+    stub.calibrator = {"version": 4, "method": "platt", "params": {"a": 1, "b": -1}}
+    fetched = started(stub.url)
+    assert fetched == started(down) == (True, (pytest.approx(0.26894, abs=1e-5), 4))
+
+    (file,) = (tmp_path / "maps").iterdir()
+    file.write_text("{")
+    assert started(down) == (False, (0.5, 0))
+    assert started(stub.url) == fetched == started(down)

@@ -35,6 +35,10 @@ def worker(name, instance="a"):
     return of(name, "", instance)
 
 
+def problem(kind):
+    return of("problem", f'kind="{kind}"')
+
+
 def moved(name, labels=LINE, *, at):
     """A flag that stays up while worker a dies and b takes over three minutes later."""
     return {of(name, labels): f"1x{at} stale", of(name, labels, "b"): f"_x{at + 4} 1x500"}
@@ -165,6 +169,15 @@ STORIES = {
     ),
     "a source fails once": Story("SourceFailing", STORE_UP | {SOURCE_ERRORS: "0x5 3x60"}, {22: [], 40: []}),
     "bursts drain": Story("Backlog", {worker("backlog_bytes"): "0 200000000x6 " * 8}, {30: [], 55: []}),
+    "the store is emptied": Story("StateLost", {problem("state_lost"): "0x5 1x60"}, {17: ["StateLost"]}),
+    "clients hold maps that the store lacks": Story(
+        "StateLost", moved("problem", 'kind="maps_lost"', at=20), around(20, "StateLost")
+    ),
+    "a restore follows at once": Story("StateLost", {problem("maps_lost"): "1x4 0x30"}, {9: [], 15: []}),
+    "a failover loses writes": Story(
+        "WritesLost", {problem("writes_lost"): "0x5 1x60"}, {12: ["WritesLost"]}
+    ),
+    "a failover loses nothing": Story("WritesLost", {problem("writes_lost"): "0x30"}, {12: []}),
     "the store is down": Story(
         "NotReady",
         {

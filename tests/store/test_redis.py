@@ -239,3 +239,21 @@ def test_the_documented_permissions_are_enough(opened, server):
         assert source.poll(0)
         source.acknowledge()
         assert source.lag() == 0
+
+
+@pytest.mark.parametrize("lost", ["meta", "log", "sizes", "state", "values", "state values", "log sizes"])
+def test_nothing_is_written_to_a_partition_that_has_lost_a_key(opened, server, lost):
+    store = opened(server.url)
+    store.append([(0, b"one"), (0, b"two")])
+    store.commit(store.acquire(0, "w", 60), 1, {"k": b"v"}, [])
+    store.check()
+    server.client.delete(*(f"calibwatch:0:{{460}}:{part}" for part in lost.split()))
+    for call in (
+        store.check,
+        lambda: store.append([(0, b"three")]),
+        lambda: store.commit(store.acquire(0, "w", 60), 1, {"other": b"v"}, []),
+        lambda: store.snapshot(0),
+    ):
+        with pytest.raises(UnavailableError, match=r"calibwatch:0:\{460\}:\* were evicted or deleted"):
+            call()
+    assert store.append([(1, b"elsewhere")]) == [1]

@@ -125,3 +125,12 @@ def test_a_bad_url_is_explained_without_being_quoted(opened, bad):
     with pytest.raises(CalibwatchError, match="sqlite:///") as caught:
         opened(bad)
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_file_that_is_deleted_while_in_use_takes_no_more_events(opened, tmp_path):
+    store = opened(f"sqlite:///{tmp_path}/store.db")
+    store.check()
+    (tmp_path / "store.db").unlink()
+    for call in (store.check, lambda: store.append([(0, b"lost")])):
+        with pytest.raises(UnavailableError, match="deleted, moved or replaced"):
+            call()

@@ -5,21 +5,24 @@ from typing import Annotated, Any, Literal
 from urllib.parse import unquote
 
 import msgspec
-import numpy as np
+from anyio import CapacityLimiter
+from anyio.to_thread import run_sync
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
 from xxhash import xxh3_128_digest
 
 from calib_core.calibrators import from_dict
 from calib_core.cells import Binning
-from calibwatch.api.bodies import json_response, parse, read_body, takes
+from calibwatch.api import apply
+from calibwatch.api.bodies import JSON, json_response, parse, read_body, takes
 from calibwatch.engine.records import Action
 from calibwatch.errors import CalibwatchError
 from calibwatch.intake.names import model_name, version_name
 from calibwatch.settings import Settings
 from calibwatch.views.plain import to_json
-from calibwatch.worker.published import Served, calibrator_of, choose
-from calibwatch.worker.queries import About, Order, Question, Survey
+from calibwatch.worker.published import Held, Published, Served, calibrator_of, choose
+from calibwatch.worker.queries import About, KeptVersion, Order, Question, Survey
 from calibwatch.worker.router import Router
 
 Subject = tuple[str, str | None]
@@ -27,21 +30,22 @@ ViewName = Literal["raw", "served"]
 Route = Callable[..., Awaitable[Response]]
 
 
-class NewCalibrator(msgspec.Struct):
+class NewCalibrator(msgspec.Struct, forbid_unknown_fields=True):
     method: str
     params: dict[str, Any] = {}
     reason: Annotated[str, msgspec.Meta(max_length=1000)] = ""
 
 
-class Target(msgspec.Struct, forbid_unknown_fields=True):
-    version: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] | None = None
+# What `calibwatch fit` and GET .../calibrator say about a map, so that their output can be sent as it is.
+_REMARKS = {"held_out_log_loss", "version", "status", "pinned", "at", "source", "fitted_on", "evidence"}
 
 
-class Scores(msgspec.Struct):
-    score: list[float] | float | None = None
-    logit: list[float] | float | None = None
-    scores: list[list[float]] | None = None
-    logits: list[list[float]] | None = None
+class NoFields(msgspec.Struct, forbid_unknown_fields=True):
+    pass
+
+
+class Target(NoFields):
+    version: apply.VersionNumber | None = None
 
 
 def subject_of(model: str, model_version: str | None) -> Subject:
@@ -60,6 +64,7 @@ Named = Annotated[Subject, Depends(_subject)]
 
 def model_routes(router: Router, settings: Settings) -> APIRouter:
     routes = APIRouter(prefix="/v1", tags=["models"])
+    large = CapacityLimiter(2)
 
     async def ask(query: Question | Order) -> Response:
         return json_response(await run_in_threadpool(router.ask, query))
@@ -70,23 +75,26 @@ def model_routes(router: Router, settings: Settings) -> APIRouter:
             order.key = xxh3_128_digest(msgspec.json.encode(msgspec.structs.replace(order, key=key.encode())))
         return await ask(order)
 
-    async def current(subject: Subject) -> Served:
-        published = router.published_here(subject[0])
-        if published is None:
-            published = await run_in_threadpool(router.published_in_store, subject[0])
-        return choose(subject[0], published, subject[1])
+    async def published_of(model: str) -> Published:
+        published = router.published_here(model)
+        return await run_in_threadpool(router.published_in_store, model) if published is None else published
+
+    async def body_of(subject: Subject, served: Served, version: int | None) -> bytes:
+        if version is None or version == served.state[0]:
+            return served.body
+        return await run_in_threadpool(router.ask, KeptVersion(*subject, version))
 
     @routes.get("/models")
     def list_models() -> Response:
         """Every model version's status. `complete` is false while some are moving between workers."""
-        statuses, complete = router.survey(Survey("models"))
+        statuses, complete, problems = router.survey(Survey("models"))
         statuses.sort(key=lambda status: (status["model"], status["model_version"] or ""))
-        return json_response(to_json({"models": statuses, "complete": complete}))
+        return json_response(to_json({"models": statuses, "complete": complete, "problems": problems}))
 
     @routes.get("/dead-letters")
     def dead_letters(limit: Annotated[int, Query(ge=1)] = 100) -> Response:
         """The latest rejected events, newest first."""
-        letters, _ = router.survey(Survey("dead_letters"))
+        letters = router.survey(Survey("dead_letters")).items
         letters.sort(key=lambda letter: letter["at"])
         return json_response(to_json({"dead_letters": letters[::-1][:limit]}))
 
@@ -107,33 +115,49 @@ def model_routes(router: Router, settings: Settings) -> APIRouter:
         return await ask(Question("segments", *subject, window, view))
 
     @routes.get("/models/{model}/calibrator")
-    async def calibrator(subject: Named, request: Request) -> Response:
-        """The current map, with an ETag. A model not seen yet gets version 0, identity."""
-        served = await current(subject)
-        headers = {"ETag": served.etag, "Cache-Control": "no-cache"}
-        if served.etag in request.headers.get("if-none-match", ""):
+    async def calibrator(
+        subject: Named, request: Request, version: Annotated[int | None, Query(ge=0, lt=2**31)] = None
+    ) -> Response:
+        """The current map, with an ETag, or a kept `version`. A model not seen yet gets 0, identity."""
+        published = await published_of(subject[0])
+        served = choose(subject[0], published, subject[1])
+        if version is not None:
+            return json_response(await body_of(subject, served, version))
+        headers, etag = (
+            {"ETag": served.etag, "Cache-Control": "no-cache"},
+            request.headers.get("if-none-match", ""),
+        )
+        if served.etag in etag:
             return Response(status_code=304, headers=headers)
+        if (held := Held.of(etag)) and held.version and not held.is_known_in(published):
+            await run_in_threadpool(router.refuse_if_lost, *subject, held, served)
         return json_response(served.body, headers=headers)
 
     @routes.put("/models/{model}/calibrator", openapi_extra=takes(NewCalibrator))
     async def register(subject: Named, request: Request) -> Response:
         """Make a map that was fitted elsewhere the next version."""
-        new: NewCalibrator = parse(await read_body(request, settings.max_body_bytes), NewCalibrator)
-        try:
-            checked = await run_in_threadpool(from_dict, {"method": new.method, "params": new.params})
-        except ValueError as error:
-            raise CalibwatchError(str(error)) from None
-        return await carry_out(Order("register", *subject, None, checked.to_dict(), new.reason), request)
+        new = await run_in_threadpool(_new_calibrator, await read_body(request, settings.max_body_bytes))
+        return await carry_out(Order("register", *subject, None, *new), request)
 
-    @routes.post("/models/{model}/apply", openapi_extra=takes(Scores))
-    async def apply(subject: Named, request: Request) -> Response:
-        """Calibrate scores with the current map."""
+    @routes.post("/models/{model}/apply", name="apply", openapi_extra=takes(apply.Scores))
+    async def apply_map(subject: Named, request: Request) -> Response:
+        """Calibrate scores with the current map, or with a kept `version`."""
         body = await read_body(request, settings.max_body_bytes)
-        return json_response(await run_in_threadpool(_apply, await current(subject), body))
+        is_small = len(body) < apply.PIECE_BYTES
+        asked = apply.read(body) if is_small else await run_sync(apply.read, body, limiter=large)
+        served = choose(subject[0], await published_of(subject[0]), subject[1])
+        view = await body_of(subject, served, asked.version)
+        pieces = await run_sync(
+            lambda: apply.calibrate(asked, calibrator_of(view), served.width),
+            limiter=None if is_small else large,
+        )
+        parts = apply.answer(served.state[0] if asked.version is None else asked.version, pieces)
+        return json_response(b"".join(parts)) if is_small else StreamingResponse(parts, media_type=JSON)
 
     @routes.delete("/models/{model}")
     async def delete(subject: Named, request: Request) -> Response:
         """Forget the model and all its history, or with `model_version` that version alone."""
+        parse(await read_body(request, settings.max_body_bytes), NoFields)
         return await carry_out(Order("delete", *subject), request)
 
     def asking(about: About) -> Route:
@@ -142,10 +166,10 @@ def model_routes(router: Router, settings: Settings) -> APIRouter:
 
         return route
 
-    def ordering(action: Action) -> Route:
+    def ordering(action: Action, kind: type[NoFields]) -> Route:
         async def route(subject: Named, request: Request) -> Response:
-            target: Target = parse(await read_body(request, settings.max_body_bytes), Target)
-            return await carry_out(Order(action, *subject, target.version), request)
+            given = parse(await read_body(request, settings.max_body_bytes), kind)
+            return await carry_out(Order(action, *subject, **msgspec.structs.asdict(given)), request)
 
         return route
 
@@ -153,9 +177,10 @@ def model_routes(router: Router, settings: Settings) -> APIRouter:
         path = "/models/{model}" + ("" if about == "status" else f"/{about}")
         routes.get(path, name=about, description=text)(asking(about))
     for action, text in _ORDERS.items():
-        body = takes(Target, required=False) if action in ("rollback", "pin") else None
+        kind = Target if action in ("rollback", "pin") else NoFields
+        body = takes(kind, required=False)
         routes.post(f"/models/{{model}}/{action}", name=action, description=text, openapi_extra=body)(
-            ordering(action)
+            ordering(action, kind)
         )
     return routes
 
@@ -176,20 +201,11 @@ _ORDERS: dict[Action, str] = {
 }
 
 
-def _apply(served: Served, body: bytes) -> bytes:
-    scores: Scores = parse(body, Scores)
-    given = [(name, values) for name, values in msgspec.structs.asdict(scores).items() if values is not None]
-    if len(given) != 1:
-        raise CalibwatchError("give exactly one of score, logit, scores, logits")
-    (field, values), calibrator = given[0], calibrator_of(served.body)
+def _new_calibrator(body: bytes) -> tuple[dict[str, Any], str]:
+    """The map, checked, and the reason for it."""
+    fields = {name: value for name, value in parse(body, dict[str, Any]).items() if name not in _REMARKS}
     try:
-        if field.endswith("s") and len(set(map(len, values))) > 1:
-            raise ValueError("the rows differ in length")
-        array = np.array(values, np.float64, ndmin=1)
-        if array.size and served.width not in (0, array.shape[1] if array.ndim == 2 else 1):
-            raise ValueError(f"this model has {served.width} value(s) per event")
-        transform = calibrator.apply_logits if field.startswith("logit") else calibrator.apply
-        result = (transform(array) if len(array) else array).reshape(np.shape(values))
+        new = msgspec.convert(fields, NewCalibrator)
+        return from_dict({"method": new.method, "params": new.params}).to_dict(), new.reason
     except ValueError as error:
-        raise CalibwatchError(f"{field}: {error}") from None
-    return to_json({"version": served.state[0], "served": result})
+        raise CalibwatchError(str(error)) from None

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -18,6 +19,7 @@ from calibwatch.api.models import subject_of
 from calibwatch.errors import UnavailableError
 from calibwatch.pages.plots import crowded
 from calibwatch.settings import Settings
+from calibwatch.worker.problems import KINDS
 from calibwatch.worker.queries import About, Question, Survey
 from calibwatch.worker.router import PEER_PATH, Query, Router
 from calibwatch.worker.worker import Worker
@@ -63,7 +65,8 @@ def operation_routes(worker: Worker, router: Router, settings: Settings) -> APIR
             return msgspec.json.decode(router.ask(question))
 
         if model is None:
-            html = pages.fleet_page(router.survey(Survey("models"))[0])
+            fleet = router.survey(Survey("models"))
+            html = pages.fleet_page(fleet.items, fleet.problems)
         elif (status := ask("status"))["last_prediction_at"] is None:
             html = pages.fleet_page([status])
         else:
@@ -103,3 +106,6 @@ def _watch_worker(worker: Worker) -> None:
     }
     for (name, text), read in readings.items():
         worker.meters.gauge(name, text).set_function(read)
+    problem = worker.meters.gauge("problem", "1 while the worker has this problem.", "kind")
+    for kind in KINDS:
+        problem.labels(kind).set_function(partial(lambda kind: kind in worker.problems.standing(), kind))

@@ -24,6 +24,8 @@ def models(answer: Json) -> None:
     _print(("Model", "State", "Calibrator", "Judged", "Why"), rows, "No models yet: send some events.")
     if not answer["complete"]:
         print("Some models may be missing: their worker did not answer, or has not loaded them.")
+    for problem in answer.get("problems", ()):
+        Console().print(Text(f"Problem at {problem['worker']}: {problem['detail']}", "red"))
 
 
 def status(answer: Json) -> None:

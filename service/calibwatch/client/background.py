@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import httpx
 
@@ -26,6 +27,7 @@ class Options:
     capacity_bytes: int
     send_interval_seconds: float
     refresh_interval_seconds: float
+    map_dir: Path | None
 
 
 class Background:
@@ -62,14 +64,17 @@ class Background:
     def follow(self, model: str, model_version: str | None) -> CachedMap:
         key = (model, model_version)
         if key not in self.maps:
-            self.maps.setdefault(key, CachedMap(model, model_version))
+            cached = CachedMap(model, model_version, self._options.map_dir)
+            if problem := cached.load():
+                self.outbox.note(problem)
+            self.maps.setdefault(key, cached)
             self._refresh_now.set()
         return self.maps[key]
 
     def wait_for(self, cached: CachedMap, timeout_seconds: float) -> bool:
         self.start()
         with self._refreshed:
-            return self._refreshed.wait_for(lambda: cached.fetched, timeout_seconds)
+            return self._refreshed.wait_for(lambda: cached.is_settled, timeout_seconds) or cached.has_map
 
     def stop(self, timeout_seconds: float) -> None:
         """The threads are not joined: one may be waiting on a service that hangs."""
@@ -88,7 +93,7 @@ class Background:
                 if due := time.monotonic() >= due_at:
                     due_at = time.monotonic() + self._options.refresh_interval_seconds
                 for cached in list(self.maps.values()):
-                    if (due or not cached.fetched) and not self._stopping.is_set():
+                    if (due or not cached.is_settled) and not self._stopping.is_set():
                         self._refresh(cached, http)
                 if time.monotonic() - self._warned_at > WARNING_INTERVAL_SECONDS:
                     self._warn()
@@ -96,7 +101,7 @@ class Background:
 
     def _refresh(self, cached: CachedMap, http: httpx.Client) -> None:
         if problem := cached.refresh(http):
-            self.outbox.note(f"cannot refresh a calibrator: {problem}")
+            self.outbox.note(problem)
         with self._refreshed:
             self._refreshed.notify_all()
 

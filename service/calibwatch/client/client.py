@@ -4,6 +4,7 @@ import atexit
 import functools
 import multiprocessing.util
 import os
+from pathlib import Path
 from typing import Self
 
 from calibwatch.client import values
@@ -19,8 +20,8 @@ REQUEST_TIMEOUT_SECONDS = 15
 class Client:
     """One per process is enough, for any number of models, threads and tasks.
 
-    ``url`` and ``token`` default to ``CALIBWATCH_URL`` and ``CALIBWATCH_TOKEN``. Settings that can never
-    work raise here; a service that is down does not.
+    ``url``, ``token`` and ``map_dir`` default to ``CALIBWATCH_URL``, ``CALIBWATCH_TOKEN`` and
+    ``CALIBWATCH_MAP_DIR``. Settings that can never work raise here; a service that is down does not.
     """
 
     def __init__(
@@ -28,6 +29,7 @@ class Client:
         url: str | None = None,
         token: str | None = None,
         *,
+        map_dir: str | os.PathLike[str] | None = None,
         max_buffer_mb: float = 64,
         send_interval_seconds: float = 1,
         refresh_interval_seconds: float = 10,
@@ -37,11 +39,16 @@ class Client:
             raise CalibwatchError("max_buffer_mb and the two intervals must be above 0")
         url = url or os.environ.get("CALIBWATCH_URL") or DEFAULT_URL
         token = token or os.environ.get("CALIBWATCH_TOKEN")
+        map_dir = map_dir or os.environ.get("CALIBWATCH_MAP_DIR")
         open_connection = functools.partial(connect, url, token, REQUEST_TIMEOUT_SECONDS)
         self._close_timeout_seconds = close_timeout_seconds
         self._background = Background(
             Options(
-                open_connection, int(max_buffer_mb * 1e6), send_interval_seconds, refresh_interval_seconds
+                open_connection,
+                int(max_buffer_mb * 1e6),
+                send_interval_seconds,
+                refresh_interval_seconds,
+                Path(map_dir).absolute() if map_dir else None,
             )
         )
         self._background.start()

@@ -97,7 +97,7 @@ class Sender:
 
 def describe(failure: httpx.Response | Exception) -> str:
     if isinstance(failure, httpx.Response):
-        return f"HTTP {failure.status_code} {failure.text[:200]}"
+        return f"HTTP {failure.status_code} {failure.text[:400]}"
     return f"{type(failure).__name__}: {failure}"
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from calibwatch.engine import commands
 from calibwatch.engine.model import MonitoredModel
+from calibwatch.engine.model_version import ModelVersion
 from calibwatch.engine.records import Command, Configure, DeadLetter, Events, Record, Tick
 from calibwatch.errors import CalibwatchError, NotFoundError
 from calibwatch.formats import saved
@@ -23,6 +24,7 @@ from calibwatch.settings import Policies
 KEYS_REMEMBERED = 20_000
 DEAD_LETTERS = 100
 RESULTS_KEPT = 1000
+DELETIONS_KEPT = 1000
 HEAD_KEY = "partition"
 
 
@@ -35,6 +37,8 @@ class PartitionHead(msgspec.Struct):
     keys: dict[bytes, bytes] = {}
     clock: float = 0
     dead_letters: list[DeadLetter] = []
+    deleted: dict[str, float] = {}
+    """When model versions were last deleted, by name, a tab and version. It tells a deletion from a loss."""
 
 
 class Partition:
@@ -60,6 +64,14 @@ class Partition:
     @property
     def dead_letters(self) -> list[DeadLetter]:
         return self._head.dead_letters
+
+    def deleted_at(self, name: str, version: str | None) -> float | None:
+        """Without a version, the latest of any."""
+        if version is not None:
+            return self._head.deleted.get(f"{name}\t{version}")
+        return max(
+            (at for key, at in self._head.deleted.items() if key.startswith(f"{name}\t")), default=None
+        )
 
     def apply(self, records: Iterable[Record]) -> None:
         """Runs of events are taken together, which is what makes many small models cheap."""
@@ -141,6 +153,7 @@ class Partition:
 
     def _command(self, command: Command) -> None:
         name = command.model
+        versions_before = dict(self.models[name].model_versions) if name in self.models else {}
         try:
             if name not in self.models and command.action != "register":
                 raise NotFoundError(f"no model is called {name!r}")
@@ -153,9 +166,22 @@ class Partition:
                 self.models[name] = model
         except CalibwatchError as error:
             self.results[command.key] = error.with_traceback(None)
+        if command.action == "delete":
+            self._note_deletions(command, versions_before)
         self._touch(name)
         if len(self.results) > RESULTS_KEPT:
             del self.results[next(iter(self.results))]
+
+    def _note_deletions(self, command: Command, before: dict[str, ModelVersion]) -> None:
+        deleted, left = self._head.deleted, self.models.get(command.model)
+        for version, model_version in before.items():
+            if left is None or version not in left.model_versions:
+                key = f"{command.model}\t{version}"
+                deleted.pop(key, None)
+                # The clock of the worker that took its first event may have been ahead.
+                deleted[key] = max(command.at, model_version.watch.versions[0].at)
+        for key in list(islice(deleted, max(len(deleted) - DELETIONS_KEPT, 0))):
+            del deleted[key]
 
     def _touch(self, name: str) -> None:
         self._unsaved.add(name)

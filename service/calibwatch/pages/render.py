@@ -33,8 +33,8 @@ _templates.filters.update(
 )
 
 
-def fleet_page(statuses: list[Json]) -> str:
-    """All models, worst first, from the ``models`` of ``GET /v1/models``."""
+def fleet_page(statuses: list[Json], problems: Sequence[Json] = ()) -> str:
+    """All models, worst first, from the ``models`` and ``problems`` of ``GET /v1/models``."""
 
     def urgency(status: Json) -> tuple[bool, int, bool, str, str]:
         rank = _STATES_WORST_FIRST.index(status["state"])
@@ -43,7 +43,10 @@ def fleet_page(statuses: list[Json]) -> str:
 
     totals = {state: sum(each["state"] == state for each in statuses) for state in _STATES_WORST_FIRST}
     return _templates.get_template("fleet.html").render(
-        statuses=sorted(statuses, key=urgency), totals=totals, refresh_seconds=REFRESH_SECONDS
+        statuses=sorted(statuses, key=urgency),
+        totals=totals,
+        problems=problems,
+        refresh_seconds=REFRESH_SECONDS,
     )
 
 

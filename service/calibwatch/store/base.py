@@ -139,4 +139,7 @@ class Store(Protocol):
     def owners(self) -> dict[int, str]:
         """The worker that holds each leased partition."""
 
+    def check(self) -> None:
+        """Raise ``UnavailableError`` if part of the store has gone, or is liable to. It is cheap."""
+
     def close(self) -> None: ...

@@ -173,11 +173,21 @@ class RedisStore:
         holders = self._client.run_all([self._script(scripts.HOLDER, p) for p in range(self.partitions)])
         return {partition: holder.decode() for partition, holder in enumerate(holders) if holder}
 
+    def check(self) -> None:
+        for server in self._describe_servers():
+            _refuse_eviction(server, UnavailableError)
+        self._client.run_all([self._script(scripts.CHECK, number) for number in range(self.partitions)])
+
     def close(self) -> None:
         self._client.close()
 
+    def _describe_servers(self) -> list[dict[str, str]]:
+        return list(
+            map(self._client.describe, self._client.one_for_each_server([_DESCRIPTION, *self._prefixes]))
+        )
+
     def _check_servers(self) -> None:
-        servers = [self._client.describe(key) for key in (_DESCRIPTION, *self._prefixes)]
+        servers = self._describe_servers()
         for server in servers:
             _refuse_eviction(server, CalibwatchError)
         if any(server.get("aof_enabled") != "1" for server in servers):

@@ -76,6 +76,11 @@ class RedisClient:
             raise CalibwatchError(f"needs Redis 7 or later; the server is {fields['redis_version']}")
         return fields
 
+    def one_for_each_server(self, keys: Sequence[str]) -> list[str]:
+        if not self._routes_known:
+            self._find_routes()
+        return list({self._server_of(key): key for key in keys}.values())
+
     def close(self) -> None:
         for pool in list(self._pools.values()):
             pool.disconnect()

@@ -33,8 +33,20 @@ local function grant(worker, until_us)
 end
 """
 
+# Eviction, or a stray DEL, takes a partition's keys one by one. What is left then disagrees, and nothing more
+# is written to it: events would get 202 and never be counted, and a checkpoint would hide the gap.
+_IF_WHOLE = """
+local logged, keys = number('head') - number('committed'), redis.call('HLEN', state)
+if redis.call('XLEN', log) ~= logged or redis.call('LLEN', sizes) ~= logged
+    or redis.call('HLEN', values) < keys or (keys == 0 and number('has_state') == 1) then
+    return redis.error_reply(
+        'ERR some of the keys ' .. string.sub(meta, 1, -5) .. '* were evicted or deleted; restore a backup')
+end
+"""
+CHECK = f"{_READS}{_NUMBER}{_IF_WHOLE}"
+
 # ARGV: the records. Returns the offset of the last.
-APPEND = f"""{_TAKES_MEMORY}{_NUMBER}
+APPEND = f"""{_TAKES_MEMORY}{_NUMBER}{_IF_WHOLE}
 local head, bytes = number('head'), 0
 for _, record in ipairs(ARGV) do
     head, bytes = head + 1, bytes + #record
@@ -68,7 +80,7 @@ if number('open') ~= tonumber(ARGV[2]) then return {SUPERSEDED} end
 """
 
 # ARGV: token, the number of values. Drops what an unfinished commit staged, and returns the first id.
-OPEN = f"""{_IF_HOLDER}
+OPEN = f"""{_IF_HOLDER}{_IF_WHOLE}
 local first = number('reserved') + 1
 if number('open') > 0 then
     for id = number('open'), first - 1 do redis.call('HDEL', values, id) end
@@ -103,10 +115,11 @@ for at = #ARGV, 5, -1 do
         redis.call('HSET', state, ARGV[at], ARGV[2] + at - 5)
     end
 end
+redis.call('HSET', meta, 'has_state', redis.call('EXISTS', state))
 return 1
 """
 
-BEGIN_SNAPSHOT = f"""{_READS}{LUA_HISTORY}
+BEGIN_SNAPSHOT = f"""{_READS}{_NUMBER}{_IF_WHOLE}{LUA_HISTORY}
 return {{history, redis.call('HVALS', state)}}
 """
 

@@ -196,6 +196,9 @@ class SqliteStore:
         holders, now = self._holders.copy(), time.monotonic()
         return {lease.partition: worker for lease, worker, until in holders.values() if until > now}
 
+    def check(self) -> None:
+        self._file.check_in_place()
+
     def close(self) -> None:
         self._file.close()
 

@@ -47,7 +47,18 @@ class SqliteFile:
                     f"BEGIN; PRAGMA application_id = {_APPLICATION_ID};"
                     f"PRAGMA user_version = {LAYOUT_VERSION}; {schema}; COMMIT"
                 )
+            self._inode, self._is_gone = self.path.stat().st_ino, False
             self._connections = opened.pop_all()
+
+    def check_in_place(self) -> None:
+        """Writes to a file that was deleted or replaced would succeed, and be gone at the next start."""
+        with self._errors():
+            self._is_gone = not self.path.exists() or self.path.stat().st_ino != self._inode
+        self._refuse_if_gone()
+
+    def _refuse_if_gone(self) -> None:
+        if self._is_gone:
+            raise UnavailableError(f"the store {self.path} was deleted, moved or replaced while in use")
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
@@ -60,6 +71,7 @@ class SqliteFile:
     def writing(self) -> Iterator[sqlite3.Connection]:
         """One transaction, on disk by the time the block ends."""
         with self._write_lock, self._errors():
+            self._refuse_if_gone()
             self._bound_wal()
             with self._writer:
                 self._writer.execute("BEGIN IMMEDIATE")
@@ -70,7 +82,9 @@ class SqliteFile:
             self._connections.close()
 
     def _connect(self, path: Path, timeout_seconds: float = 3) -> sqlite3.Connection:
-        connection = sqlite3.connect(path, timeout_seconds, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            path, timeout=timeout_seconds, isolation_level=None, check_same_thread=False
+        )
         return self._connections.enter_context(closing(connection))
 
     def _exclude_other_workers(self) -> None:

@@ -21,7 +21,7 @@ from calibwatch.formats import saved
 from calibwatch.formats.codec import decode, encode
 from calibwatch.settings import Policies
 from calibwatch.store.base import Entry, FencedError, Lease, Store
-from calibwatch.worker.published import Published, publish, published_key
+from calibwatch.worker.published import Published, Publisher, published_key
 from calibwatch.worker.upgrade import is_outdated, take_over
 
 CHECKPOINT_BYTES = 8 << 20
@@ -43,7 +43,9 @@ class LeasedPartition:
         self._rewritten_bytes = 0
         self._uncommitted: saved.Changes = {}
         self._unpublished: dict[str, Published] = {}
+        self._publisher = Publisher()
         head = next(store.get(self.number, [HEAD_KEY]))
+        self.was_blank = not (head or self.offset)
         if head and is_outdated(head):
             self.state, self.offset = take_over(store, self.number, lambda: Partition.load(self._fetch))
             self.checkpoint()
@@ -81,9 +83,7 @@ class LeasedPartition:
             self.require_sound()
             touched = self.state.touched
             for name in touched:
-                before = self._unpublished.get(name, self.published.get(name))
-                after = publish(name, self.state.models.get(name), before)
-                if after is not before:
+                if (after := self._publisher.changes(name, self.state.models.get(name))) is not None:
                     self._unpublished[name] = after
                     self._uncommitted[published_key(name)] = encode(after, Published) if after else None
             self._commit()

@@ -7,7 +7,7 @@ from calibwatch.store.base import Lease, Store
 
 class Leases:
     def __init__(self, store: Store, name: str, url: str, ttl_seconds: float) -> None:
-        self._store, self.name, self._url, self._ttl = store, name, url, ttl_seconds
+        self._store, self.name, self.url, self._ttl = store, name, url, ttl_seconds
         self.held: dict[int, Lease] = {}
         self.workers: dict[str, str] = {}
         self.share = store.partitions
@@ -30,7 +30,7 @@ class Leases:
         self._release_returned()
         self.held = {lease.partition: lease for lease in store.renew(list(self.held.values()), self._ttl)}
         self._valid_until = started + self._ttl
-        self.workers = store.heartbeat(self.name, self._url, self._ttl)
+        self.workers = store.heartbeat(self.name, self.url, self._ttl)
         even, spare = divmod(store.partitions, len(self.workers))
         self.share = even + (sorted(self.workers).index(self.name) < spare)
         if len(self.held) < self.share:
@@ -44,7 +44,7 @@ class Leases:
     def leave(self) -> None:
         self._returned += self.held.values()
         self._release_returned()
-        self._store.heartbeat(self.name, self._url, 0)
+        self._store.heartbeat(self.name, self.url, 0)
 
     def _release_returned(self) -> None:
         if returned := self._returned.copy():

@@ -9,9 +9,10 @@ import msgspec
 
 from calib_core.cells import Binning
 from calibwatch.engine.commands import find_model_version
+from calibwatch.engine.model_version import ModelVersion
 from calibwatch.engine.records import Action, Command
 from calibwatch.errors import CalibwatchError, NotFoundError, UnavailableError
-from calibwatch.views.history import incident_view, version_view
+from calibwatch.views.history import calibrator_view, incident_view, version_view
 from calibwatch.views.plain import View, to_json, with_dates
 from calibwatch.views.reports import history_view, report_view, segments_view
 from calibwatch.views.status import status_view, status_views
@@ -44,6 +45,24 @@ class Order(msgspec.Struct, tag=True):
     key: bytes = msgspec.field(default_factory=lambda: os.urandom(16))
 
 
+class KeptVersion(msgspec.Struct, tag=True):
+    """One of a model's calibrators, by its number."""
+
+    model: str
+    model_version: str | None
+    version: int
+
+
+class DeletedAt(msgspec.Struct, tag=True):
+    """When somebody last deleted the model version, or null."""
+
+    model: str
+    model_version: str | None
+
+
+Reading = Question | KeptVersion | DeletedAt
+
+
 class Survey(msgspec.Struct, tag=True):
     about: Literal["models", "dead_letters"]
 
@@ -54,19 +73,23 @@ class LastPublished(msgspec.Struct, tag=True):
     model: str
 
 
-def answer(worker: Worker, leased: LeasedPartition, question: Question) -> bytes:
+def answer(worker: Worker, leased: LeasedPartition, question: Reading) -> bytes:
     with contextlib.suppress(UnavailableError):  # without its store, a worker answers with what it has
         worker.catch_up(leased)
     with leased.lock:
         leased.require_sound()
+        if isinstance(question, DeletedAt):
+            return to_json(leased.state.deleted_at(question.model, question.model_version))
         return to_json(_view(leased, question))
 
 
-def _view(leased: LeasedPartition, question: Question) -> View:
+def _view(leased: LeasedPartition, question: Question | KeptVersion) -> View:
     name, now = question.model, time.time()
     model, settings = leased.state.models.get(name), leased.state.policies.of(name)
     if model is None:
         raise NotFoundError(f"no model is called {name!r}")
+    if isinstance(question, KeptVersion):
+        return _kept_view(find_model_version(name, model, question.model_version)[1], question.version)
     if question.about == "status" and not model.model_versions:
         return status_view(name, model, "", settings, now)
     version, model_version = find_model_version(name, model, question.model_version)
@@ -90,6 +113,16 @@ def _view(leased: LeasedPartition, question: Question) -> View:
             return history_view(model_version, settings)
         case "segments":
             return segments_view(model, model_version, settings, now, question.window, question.view)
+
+
+def _kept_view(model_version: ModelVersion, number: int) -> View:
+    current, kept = model_version.watch.current, model_version.watch.version(number)
+    if kept is None:
+        why = "is no longer kept" if number < current.version else "does not exist"
+        raise NotFoundError(f"calibrator version {number} {why}; the current one is {current.version}")
+    if number == current.version:
+        return calibrator_view(model_version)
+    return version_view(kept) | {"status": "superseded", "pinned": False}
 
 
 def carry_out(worker: Worker, leased: LeasedPartition, order: Order) -> bytes:
@@ -123,4 +156,8 @@ def survey(worker: Worker, asked: Survey) -> bytes:
         else:
             for name, model in leased.state.models.items():
                 items += status_views(name, model, leased.state.policies.of(name), time.time())
-    return to_json({"items": items, "partitions": partitions})
+    standing = [("not_ready", worker.problem()), *worker.problems.standing().items()]
+    problems = [
+        {"worker": worker.leases.url, "kind": kind, "detail": detail} for kind, detail in standing if detail
+    ]
+    return to_json({"items": items, "partitions": partitions, "problems": problems})

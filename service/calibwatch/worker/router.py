@@ -2,25 +2,34 @@
 
 import contextlib
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx
 import msgspec
 
 from calibwatch.engine.records import partition_of
-from calibwatch.errors import CalibwatchError, UnavailableError
+from calibwatch.errors import CalibwatchError, ConflictError, UnavailableError
 from calibwatch.formats.codec import decode
 from calibwatch.settings import Settings
 from calibwatch.store.base import FencedError
 from calibwatch.worker import queries
-from calibwatch.worker.published import Published, published_key
-from calibwatch.worker.queries import LastPublished, Order, Question, Survey
+from calibwatch.worker.published import Held, Published, Served, published_key
+from calibwatch.worker.queries import DeletedAt, LastPublished, Order, Reading, Survey
 from calibwatch.worker.worker import Worker
 
 PEER_PATH = "/internal/ask"
 HANDOVER_SECONDS = 4
 PEER_TIMEOUT = httpx.Timeout(10, connect=1)
-Query = Question | Order | Survey | LastPublished
+MAPS_LOST_SECONDS = 120
+Query = Reading | Order | Survey | LastPublished
+
+
+class Surveyed(NamedTuple):
+    """Every worker's items and problems, and whether every partition was heard from."""
+
+    items: list[Any]
+    complete: bool
+    problems: list[Any]
 
 
 class NotHereError(UnavailableError):
@@ -37,7 +46,7 @@ class Router:
     def close(self) -> None:
         self._peers.close()
 
-    def ask(self, query: Question | Order) -> bytes:
+    def ask(self, query: Reading | Order) -> bytes:
         deadline = time.monotonic() + HANDOVER_SECONDS
         while True:
             try:
@@ -62,8 +71,7 @@ class Router:
                 return queries.answer(self._worker, leased, query)
         raise NotHereError(f"model {query.model!r} is moving to another worker")
 
-    def survey(self, asked: Survey) -> tuple[list[Any], bool]:
-        """Every worker's items, and whether every partition was heard from."""
+    def survey(self, asked: Survey) -> Surveyed:
         shares = [self.ask_here(asked)]
         for url in self._peer_urls():
             with contextlib.suppress(UnavailableError):
@@ -71,7 +79,21 @@ class Router:
         decoded = [msgspec.json.decode(share) for share in shares]
         covered = {number for share in decoded for number in share["partitions"]}
         items = [item for share in decoded for item in share["items"]]
-        return items, len(covered) == self._worker.log.partitions
+        problems = [problem for share in decoded for problem in share.get("problems", ())]
+        return Surveyed(items, len(covered) == self._worker.log.partitions, problems)
+
+    def refuse_if_lost(self, model: str, model_version: str | None, held: Held, served: Served) -> None:
+        """For a caller that holds a map which is not in the store. It keeps that map on any refusal."""
+        if held.gives_way_to(served):
+            return
+        deleted_at = msgspec.json.decode(self.ask(DeletedAt(model, model_version)))
+        if deleted_at is None or deleted_at < held.created_at:
+            detail = (
+                f"a client holds calibrator version {held.version} of model {model!r}, which the store lacks "
+                "although nobody deleted it; restore the store, or register the map to serve"
+            )
+            self._worker.problems.note("maps_lost", detail, MAPS_LOST_SECONDS)
+            raise ConflictError(detail)
 
     def published_here(self, model: str) -> Published | None:
         """Without waiting for anything; None if the store must be asked."""

@@ -18,6 +18,7 @@ from calibwatch.worker.leased_partition import LeasedPartition
 from calibwatch.worker.leases import Leases
 from calibwatch.worker.log import Log
 from calibwatch.worker.meters import Meters
+from calibwatch.worker.problems import Problems
 from calibwatch.worker.warm_up import warm_up
 
 READ_BYTES = 2 << 20
@@ -25,6 +26,8 @@ POLL_SECONDS = 0.05
 REST_SECONDS_PER_MODEL, LONGEST_REST_SECONDS = 0.001, 1
 RETRY_SECONDS = 0.5
 RELOAD_SECONDS = 30
+CHECK_SECONDS = 2
+LOSS_SHOWN_SECONDS = 3600
 logger = structlog.get_logger()
 
 
@@ -39,7 +42,7 @@ class Worker:
         self.log = Log(store, settings.max_backlog_mb * 2**20)
         # A worker that restarts at its old address takes its leases back without waiting for them to lapse.
         self.leases = Leases(store, f"{socket.gethostname()} {url}", url, settings.lease)
-        self.meters = Meters()
+        self.meters, self.problems = Meters(), Problems()
         self.leased: dict[int, LeasedPartition] = {}
         self.catalog = ModelCatalog()
         self.started = False
@@ -48,6 +51,8 @@ class Worker:
         self.stopping = threading.Event()
         self._errors: dict[str, str] = {}
         self._broken: dict[int, tuple[str, float]] = {}
+        self._reached: dict[int, int] = {}
+        """How far each partition's log went when this worker last let it go."""
         self._warm, self._drained = threading.Event(), threading.Event()
         self._round_done = threading.Condition()
         self.right_of_way = threading.Lock()
@@ -137,8 +142,11 @@ class Worker:
             self.log.measure(len(self.leases.workers))
 
         self._warm.wait()
+        checked_at = 0.0
         while not self._drained.is_set():
-            self._attempt("leases", refresh)
+            if self._attempt("leases", refresh) and time.monotonic() - checked_at > CHECK_SECONDS:
+                checked_at = time.monotonic()
+                self._attempt("check", self.store.check)
             self._drained.wait(min(1, self._settings.lease / 4))
         self._attempt("leases", self.leases.leave)
 
@@ -217,10 +225,23 @@ class Worker:
             self._publish(leased)
             return
         self.catch_up(leased)
+        self._note_any_loss(leased)
         if leased.state.policies != self.policies:
             self.log.append([(leased.number, Configure(time.time(), self.policies.model_dump(mode="json")))])
         leased.caught_up = True
         self._broken.pop(leased.number, None)
+
+    def _note_any_loss(self, leased: LeasedPartition) -> None:
+        reached = self._reached.pop(leased.number, None)
+        if reached is None:
+            if leased.was_blank and leased.number == 0:
+                logger.warning("the store is new and empty; if that is a surprise, check the store setting")
+        elif leased.was_blank:
+            detail = "the store was emptied while this worker ran; its models and calibrators are gone"
+            self.problems.note("state_lost", detail, LOSS_SHOWN_SECONDS)
+        elif leased.offset < reached:
+            detail = f"partition {leased.number} came back without its latest acknowledged writes"
+            self.problems.note("writes_lost", detail, LOSS_SHOWN_SECONDS)
 
     def _tick(self) -> None:
         """An idle partition writes nothing, except to learn whether the store can be written again."""
@@ -253,6 +274,7 @@ class Worker:
             leased.failure = leased.failure or FencedError("the partition has moved")
             self.leased = {number: each for number, each in self.leased.items() if each is not leased}
             self.catalog.disown(leased.state.models)
+            self._reached.setdefault(leased.number, leased.offset)
         if give_back:
             self.leases.give_back(leased.lease)
 

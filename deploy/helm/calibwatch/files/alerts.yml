@@ -163,13 +163,31 @@ groups:
           summary: A Redis stream or Kafka cannot be read, so its events go uncounted.
           runbook: docs/alerts.md#calibwatchsourcefailing
 
+      - alert: CalibwatchStateLost
+        expr: max by (job, namespace) (last_over_time(calibwatch_problem{kind=~"state_lost|maps_lost"}[5m])) == 1
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: The store has lost calibrators that production applies. Model servers that start now may serve raw scores.
+          runbook: docs/alerts.md#calibwatchstatelost
+
+      - alert: CalibwatchWritesLost
+        expr: max by (job, namespace) (calibwatch_problem{kind="writes_lost"}) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Redis came back without its latest writes, so some acknowledged events are not counted.
+          runbook: docs/alerts.md#calibwatchwriteslost
+
       - alert: CalibwatchNotReady
         expr: max by (job, namespace) (avg_over_time(calibwatch_ready[5m])) < 0.5
         for: 10m
         labels:
           severity: critical
         annotations:
-          summary: No worker is taking events, because the store is down or the backlog is full.
+          summary: No worker can keep events, because the store is down or unsafe, or the backlog is full.
           runbook: docs/alerts.md#calibwatchnotready
 
       - alert: CalibwatchPartitionsUnowned

@@ -12,6 +12,7 @@ class PartitionHead(Stored):
     keys: dict[bytes, bytes]
     clock: float
     dead_letters: list[DeadLetter]
+    deleted: dict[str, float]
 
 
 class Served(Stored):

@@ -1,0 +1,98 @@
+"""Calibrates the scores in a request, a piece at a time: as Python floats they take 50 times their text."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from calib_core.arrays import Floats
+from calib_core.calibrators import Calibrator
+from calibwatch.api.bodies import parse
+from calibwatch.errors import CalibwatchError
+from calibwatch.intake.schema import MAX_CLASSES, SCORE_FIELDS
+from calibwatch.views.plain import to_json
+
+PIECE_BYTES = 128 << 10
+VersionNumber = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+_NULL = msgspec.Raw(b"null")
+
+
+class Scores(msgspec.Struct, forbid_unknown_fields=True):
+    score: list[float] | float | None = None
+    logit: list[float] | float | None = None
+    scores: list[list[float]] | None = None
+    logits: list[list[float]] | None = None
+    version: VersionNumber | None = None
+
+
+_Unread: Any = msgspec.defstruct(
+    "Scores",
+    [
+        (field.name, msgspec.Raw, _NULL) if field.name in SCORE_FIELDS else (field.name, field.type, None)
+        for field in msgspec.structs.fields(Scores)
+    ],
+    forbid_unknown_fields=True,
+)
+
+
+class Asked(NamedTuple):
+    """``text`` is the JSON of the one field that holds scores."""
+
+    field: str
+    text: bytes
+    version: int | None
+
+
+def read(body: bytes) -> Asked:
+    unread = parse(body, _Unread)
+    given = [field for field in SCORE_FIELDS if getattr(unread, field) != _NULL]
+    if len(given) != 1:
+        raise CalibwatchError(f"give exactly one of {', '.join(SCORE_FIELDS)}")
+    return Asked(given[0], bytes(getattr(unread, given[0])), unread.version)
+
+
+def calibrate(asked: Asked, calibrator: Calibrator, model_width: int) -> list[Floats]:
+    """The served probabilities in pieces; one piece of no dimensions for a lone number."""
+    has_rows = asked.field.endswith("s")
+    kind = list[list[float]] if has_rows else list[float] | float
+    transform = calibrator.apply_logits if asked.field.startswith("logit") else calibrator.apply
+    pieces: list[Floats] = []
+    widths: set[int] = set()
+    try:
+        for text in _pieces(asked.text, b"]" if has_rows else b""):
+            values: Any = msgspec.json.decode(text, type=kind)
+            widths.update(map(len, values) if has_rows else [1])
+            if len(widths) > 1:
+                raise ValueError("the rows differ in length")
+            if len(array := np.array(values, np.float64, ndmin=1)):
+                if model_width and widths != {model_width}:
+                    raise ValueError(f"this model has {model_width} value(s) per event")
+                pieces.append(transform(array).reshape(np.shape(values)))
+    except ValueError as error:
+        raise CalibwatchError(f"{asked.field}: {error}") from None
+    return pieces
+
+
+def answer(version: int, pieces: list[Floats]) -> Iterator[bytes]:
+    if len(pieces) < 2:
+        yield to_json({"version": version, "served": pieces[0] if pieces else []})
+        return
+    for number, piece in enumerate(pieces):
+        yield (b"," if number else b'{"version":%d,"served":[' % version) + to_json(piece)[1:-1]
+    yield b"]}"
+
+
+def _pieces(text: bytes, item_end: bytes) -> Iterator[bytes]:
+    """A JSON array as shorter ones, cut at commas that follow ``item_end``."""
+    start, opening = 0, b""
+    while True:
+        end = text.find(item_end, start + PIECE_BYTES)
+        cut = text.find(b",", end) if end >= 0 else -1
+        piece = opening + (text[start:cut] + b"]" if cut >= 0 else text[start:])
+        if piece.count(b",") > PIECE_BYTES + MAX_CLASSES:
+            raise ValueError(f"expected rows of at most {MAX_CLASSES} values")
+        yield piece
+        if cut < 0:
+            return
+        start, opening = cut + 1, b"["

@@ -1,0 +1,26 @@
+"""What is wrong with a worker that still answers. Each shows in the log, the status and a metric."""
+
+import time
+from typing import Literal, get_args
+
+import structlog
+
+Kind = Literal["state_lost", "writes_lost", "maps_lost", "models_full", "shared_url", "source_failing"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+logger = structlog.get_logger()
+
+
+class Problems:
+    """A problem stands for a time after it was last noted. Safe from any thread."""
+
+    def __init__(self) -> None:
+        self._noted: dict[Kind, tuple[str, float]] = {}
+
+    def note(self, kind: Kind, detail: str, seconds: float) -> None:
+        if kind not in self.standing():
+            logger.error(kind.replace("_", " "), detail=detail)
+        self._noted[kind] = detail, time.monotonic() + seconds
+
+    def standing(self) -> dict[Kind, str]:
+        now = time.monotonic()
+        return {kind: detail for kind, (detail, until) in self._noted.copy().items() if until > now}
