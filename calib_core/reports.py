@@ -1,17 +1,31 @@
 """Exact reports of rows, given at once or chunk by chunk."""
 
 import copy
+import warnings
+from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from calib_core.arrays import Ints
 from calib_core.assemble import Report
 from calib_core.cells import check_binning
 from calib_core.collect import Collector
-from calib_core.rows import Classes, Rows, check_length, checked_rows, is_missing
+from calib_core.rows import Classes, Rows, checked_rows
+from calib_core.segments import Segments, lookalike_warning, members
 
 MAX_SEGMENTS = 100
+
+
+class ShownReport(dict[str, Any]):
+    """A report that draws itself in a notebook."""
+
+    def _repr_html_(self) -> str | None:
+        """The drawing is the page's. Where only the client is installed, the notebook prints the dict."""
+        try:
+            from calibwatch.pages import notebook_view
+        except ImportError:
+            return None
+        return notebook_view(self)
 
 
 def report(
@@ -20,7 +34,7 @@ def report(
     scores: ArrayLike | None = None,
     logits: ArrayLike | None = None,
     weights: ArrayLike | None = None,
-    segments: ArrayLike | None = None,
+    segments: Segments = None,
     classes: Classes = None,
     bins: int = 10,
     binning: str = "width",
@@ -42,7 +56,7 @@ def binned_report(
     scores: ArrayLike | None = None,
     logits: ArrayLike | None = None,
     weights: ArrayLike | None = None,
-    segments: ArrayLike | None = None,
+    segments: Segments = None,
     classes: Classes = None,
     bins: int = 10,
     binning: str = "width",
@@ -79,7 +93,7 @@ class ReportBuilder:
         scores: ArrayLike | None = None,
         logits: ArrayLike | None = None,
         weights: ArrayLike | None = None,
-        segments: ArrayLike | None = None,
+        segments: Segments = None,
     ) -> None:
         """Take in a chunk, whose arrays the caller may then reuse. A refused chunk changes nothing."""
         self._add(copy.deepcopy(checked_rows(outcomes, scores, logits, weights, self._classes)), segments)
@@ -88,18 +102,19 @@ class ReportBuilder:
         """The report of all the chunks so far."""
         return self._report(binned_only=False)
 
-    def _add(self, rows: Rows, segments: ArrayLike | None) -> None:
+    def _add(self, rows: Rows, segments: Segments) -> None:
         kind = f"{rows.width} column(s) of {'logits' if rows.are_logits else 'scores'}"
         if self._kind not in (None, kind):
             raise ValueError(f"this chunk has {kind}, but the earlier ones had {self._kind}")
-        members = None if segments is None else self._members(segments, len(rows))
+        rows = rows.binary_if_two()
+        found = None if segments is None else self._members(segments, len(rows))
         if self._kind is None:
             self._kind, self._width = kind, rows.width
             self._overall = self._collector()
         self._overall.add(rows)
-        if members is not None:
+        if found is not None:
             self._segments = self._segments or {}
-            for name, indexes in members:
+            for name, indexes in found:
                 if name not in self._segments:
                     self._segments[name] = self._collector()
                 self._segments[name].add(rows[indexes])
@@ -107,34 +122,24 @@ class ReportBuilder:
     def _collector(self) -> Collector:
         return Collector(self._width, self._bins, self._binning)
 
-    def _members(self, segments: ArrayLike, rows: int) -> list[tuple[str, Ints]]:
-        """Each segment's name and row indexes; a row whose segment is None or NaN is in none."""
-        labels = np.asarray(segments, dtype=object if isinstance(segments, list | tuple) else None)
-        check_length("segments", labels.shape, rows)
-        if labels.dtype.kind in "biuf":
-            distinct = np.unique(labels)
-            values, codes = distinct.tolist(), distinct.searchsorted(labels)
-        else:
-            seen: dict[object, int] = {}
-            codes = np.fromiter((seen.setdefault(label, len(seen)) for label in labels), np.intp, rows)
-            values = list(seen)
-        named = [(str(value), code) for code, value in enumerate(values) if not is_missing(value)]
-        count = len({name for name, _ in named}.union(self._segments or ()))
+    def _members(self, segments: Segments, rows: int) -> list[tuple[str, Ints]]:
+        found = members(segments, rows)
+        count = len({name for name, _ in found}.union(self._segments or ()))
         if count > self._max_segments:
             raise ValueError(
                 f"there are at least {count} segments, and the limit is {self._max_segments}: "
                 "group the rare values, or raise max_segments"
             )
-        order = codes.astype(np.min_scalar_type(len(values))).argsort(kind="stable")
-        members = np.split(order, np.bincount(codes).cumsum())
-        return [(name, members[code]) for name, code in named]
+        return found
 
     def _report(self, *, binned_only: bool) -> Report:
         names = range(self._width) if self._classes is None else self._classes
         result = self._overall.report(names, binned_only=binned_only)
         if self._segments is not None:
+            if warning := lookalike_warning(self._segments):
+                warnings.warn(warning, stacklevel=3)
             result["segments"] = {
-                name: self._segments[name].report(names, binned_only=binned_only)
+                name: ShownReport(self._segments[name].report(names, binned_only=binned_only))
                 for name in sorted(self._segments)
             }
-        return result
+        return ShownReport(result)

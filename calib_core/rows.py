@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from calib_core.arrays import Bools, Floats, Ints
 from calib_core.scores import (
     as_floats,
+    as_positive,
     checked_logits,
     checked_scores,
     for_row_sums,
@@ -49,6 +50,12 @@ class Rows:
 
     def logits(self) -> Floats:
         return self.values if self.are_logits else to_logits(self.values)
+
+    def binary_if_two(self) -> Self:
+        """Judged by its top label, a binary model that is too high or too low would hide it."""
+        if self.width != 2:
+            return self
+        return replace(self, values=as_positive(self.values, logits=self.are_logits))
 
     def usable(self) -> Self:
         """Without the rows that have no outcome or no weight."""
@@ -95,8 +102,18 @@ def _weights(weights: ArrayLike, rows: int) -> Floats:
     return values
 
 
+def _hot_columns(table: Floats) -> Ints:
+    """A row with no 1 has no outcome."""
+    ones = table == 1
+    rule = "one-hot outcomes must be 0 but for one 1 in a row (report several labels one by one)"
+    refuse_first(~(ones | (table == 0) | np.isnan(table)) | (ones & (ones.cumsum(axis=1) > 1)), table, rule)
+    return np.where(ones.any(axis=1), ones.argmax(axis=1), MISSING)
+
+
 def _class_indexes(outcomes: ArrayLike, rows: int, count: int, classes: Classes) -> Ints:
     labels = np.asarray(outcomes, dtype=None if classes is None else object)
+    if labels.shape == (rows, count):
+        return _hot_columns(as_floats(labels, "one-hot outcomes"))
     check_length("outcomes", labels.shape, rows)
     if classes is not None and (len(classes) != count or len(set(classes)) != count):
         raise ValueError(f"classes must be {count} different names, in the order of the scores' classes")

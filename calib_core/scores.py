@@ -11,6 +11,8 @@ from calib_core.arrays import Floats
 EPSILON = 2.0**-52
 """No probability is taken to be, or served, nearer than this to 0 or 1."""
 EPSILON_LOGIT = 52 * math.log(2)
+CERTAIN_LOGIT = EPSILON_LOGIT - 1e-9
+"""What a score of 0 or 1 reaches, whichever way its logit is rounded."""
 LOGIT_LIMIT = 1e15
 """Larger logits are clipped, so that no product with a parameter overflows."""
 SUM_TOLERANCE = 0.01
@@ -27,6 +29,16 @@ def chunks(rows: int, width: int = 1) -> Iterator[slice]:
 def width_of(values: Floats) -> int:
     """1 for a binary column, else the number of classes."""
     return 1 if values.ndim == 1 else int(values.shape[1])
+
+
+def as_positive(columns: Floats, *, logits: bool) -> Floats:
+    """A binary model's two columns as the one of its second class."""
+    return columns[:, 1] - columns[:, 0] if logits else np.ascontiguousarray(columns[:, 1])
+
+
+def as_classes(positive: Floats, *, logits: bool) -> Floats:
+    """A binary model's one column as two."""
+    return np.column_stack([np.zeros(len(positive)) if logits else 1 - positive, positive])
 
 
 def for_row_sums(values: Floats) -> Floats:

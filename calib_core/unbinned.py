@@ -9,7 +9,7 @@ from calib_core.arrays import Floats
 from calib_core.cells import equal_mass_starts
 from calib_core.groups import Groups
 from calib_core.logistic import NoFitError, fit_logistic
-from calib_core.scores import EPSILON, chunks, clipped
+from calib_core.scores import CERTAIN_LOGIT, EPSILON, chunks, clipped
 from calib_core.sums import COUNT, LOSS, P_SQ, PY, WEIGHT, P, Sampling, Y, bin_means
 
 _HOSMER_LEMESHOW_GROUPS = 10
@@ -70,12 +70,17 @@ def _auc(groups: Groups) -> float | None:
 
 
 def _slope_and_intercept(groups: Groups) -> tuple[float | None, float | None]:
-    """Of the logistic regression of the outcome on the logit, which has no best fit if classes separate."""
+    """Of the logistic regression of the outcome on the logit, which has no best fit if classes separate.
+
+    Certain scores are left out: their logit is only a clip, and one miss there outweighs a hundred rows.
+    """
     logits = np.concatenate([groups.logits(chunk) for chunk in chunks(len(groups))])
-    if not classes_overlap(logits, groups.positives, groups.weight):
+    unsure = slice(logits.searchsorted(-CERTAIN_LOGIT, "right"), logits.searchsorted(CERTAIN_LOGIT))
+    logits, positives, weight = logits[unsure], groups.positives[unsure], groups.weight[unsure]
+    if not classes_overlap(logits, positives, weight):
         return None, None
     try:
-        (slope,), intercept = fit_logistic([logits], groups.positives, groups.weight)
+        (slope,), intercept = fit_logistic([logits], positives, weight)
     except NoFitError:
         return None, None
     return slope, intercept

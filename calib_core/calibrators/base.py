@@ -12,6 +12,8 @@ from calib_core.arrays import Floats
 from calib_core.calibrators.sample import Sample
 from calib_core.scores import (
     EPSILON,
+    as_classes,
+    as_positive,
     checked_logits,
     checked_scores,
     chunks,
@@ -31,6 +33,8 @@ class Calibrator(ABC):
     method: ClassVar[str]
     param_names: ClassVar[tuple[str, ...]]
     """The constructor's arguments, which are also attributes and the keys of `params`."""
+    needs_columns: ClassVar[bool] = False
+    """Whether even a binary model must come as a column for each class."""
     classes: int | None = None
     """1 for a binary column, K for K columns, None for any shape."""
     keeps_ranking: bool = True
@@ -61,11 +65,20 @@ class Calibrator(ABC):
         """Calibrate one binary probability."""
         return float(self.apply([score])[0])
 
+    def takes(self, width: int) -> bool:
+        """Whether it applies to rows of that many values. A binary model may have one column or two."""
+        return self.classes in (None, width) or {self.classes, width} == {1, 2}
+
     def _serve(self, values: Floats, as_logits: Callable[[Floats], Floats]) -> Floats:
         width = width_of(values)
-        if self.classes not in (None, width):
+        if not self.takes(width):
             wanted = "(n,)" if self.classes == 1 else f"(n, {self.classes})"
             raise ValueError(f"this {self.method} map takes shape {wanted}, not {values.shape}")
+        if self.classes not in (None, width):
+            are_logits = as_logits is not to_logits
+            if width == 1:
+                return self._serve(as_classes(values, logits=are_logits), as_logits)[:, 1]
+            return as_classes(self._serve(as_positive(values, logits=are_logits), as_logits), logits=False)
         served = np.empty(values.shape)
         for chunk in chunks(len(values), width):
             logits = as_logits(for_row_sums(values[chunk]))

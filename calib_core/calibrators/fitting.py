@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from calib_core.arrays import Floats
 from calib_core.calibrators.base import Calibrator
-from calib_core.calibrators.registry import fitter
+from calib_core.calibrators.registry import METHODS, fitter
 from calib_core.calibrators.sample import FOLDS, Sample
 from calib_core.logistic import NoFitError
 from calib_core.rows import Classes, Rows, checked_rows
@@ -56,6 +56,8 @@ def fit(
     """
     fit_sample = (lambda sample: _choose(sample).calibrator) if method == "auto" else fitter(method)
     rows = checked_rows(outcomes, scores, logits, weights, classes).usable()
+    if method == "auto" or not any(METHODS[name].needs_columns for name in method.split(":") if name):
+        rows = rows.binary_if_two()
     return fit_sample(Sample.of_rows(rows, smoothing))
 
 
@@ -68,7 +70,7 @@ def choose(
     classes: Classes = None,
 ) -> Choice:
     """The simplest map whose cross-validated log loss ties with the best, of those that keep the ranking."""
-    rows = checked_rows(outcomes, scores, logits, weights, classes).usable()
+    rows = checked_rows(outcomes, scores, logits, weights, classes).usable().binary_if_two()
     return _choose(Sample.of_rows(rows, smoothing=True))
 
 

@@ -21,6 +21,7 @@ class Matrix(Calibrator):
 
     method = "matrix"
     param_names = ("matrix", "bias")
+    needs_columns = True
     matrix: Floats
     bias: Floats
 

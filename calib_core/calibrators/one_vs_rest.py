@@ -20,6 +20,7 @@ class OneVsRest(Composite):
 
     method = "one_vs_rest"
     most_maps = MAX_CLASSES
+    needs_columns = True
 
     def __init__(self, maps: Sequence[Calibrator]) -> None:
         super().__init__(maps)

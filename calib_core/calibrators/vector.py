@@ -17,6 +17,7 @@ class Vector(Calibrator):
 
     method = "vector"
     param_names = ("scale", "bias")
+    needs_columns = True
     scale: Floats
     bias: Floats
 

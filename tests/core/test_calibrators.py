@@ -245,9 +245,9 @@ def test_the_largest_parameters_do_not_overflow(calibrator):
 @pytest.mark.parametrize(
     ("work", "message"),
     [
-        (lambda: Platt(1, 0).apply([[0.5, 0.5]]), r"takes shape \(n,\), not \(1, 2\)"),
+        (lambda: Platt(1, 0).apply([[0.5, 0.5, 0]]), r"takes shape \(n,\), not \(1, 3\)"),
         (lambda: Vector([1, 1, 1], [0, 0, 0]).apply([0.5]), r"takes shape \(n, 3\)"),
-        (lambda: fit("platt", [0, 1], scores=np.eye(2)), "platt fits one binary column"),
+        (lambda: fit("platt", [0, 1, 2], scores=np.eye(3)), "platt fits one binary column"),
         (lambda: fit("vector", [0, 1], scores=[0.1, 0.9]), "vector fits K columns"),
         (lambda: fit("matrix", [0, 1], logits=np.zeros((2, 101))), "up to 100 classes"),
         (lambda: fit("sigmoid", [0, 1], scores=[0.1, 0.9]), "method must be one of identity"),

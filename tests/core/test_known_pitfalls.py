@@ -151,12 +151,6 @@ def test_textbook_decomposition():
     assert {name: result[name] for name in right} == near(right)
 
 
-def test_two_columns_have_twice_the_binary_brier():
-    scores, outcomes = binary(500)
-    twice = report(outcomes, scores=np.column_stack([1 - scores, scores]))["brier"]
-    assert twice == near(2 * report(outcomes, scores=scores)["brier"])
-
-
 def test_a_shift_changes_calibration_and_not_discrimination():
     scores, outcomes = binary(2000)
     before, after = report(outcomes, scores=scores), report(outcomes, scores=expit(logit(scores) + 1.8))

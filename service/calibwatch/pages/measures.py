@@ -32,13 +32,16 @@ def measures(report: dict[str, Any]) -> list[tuple[str, str, str]]:
             f"{shown('classwise_ece_noise_floor')} from chance alone",
         ),
         ("Accuracy", report.get("accuracy"), ""),
-        (f"{top}AUC", report["auc"], "0.5 is guessing"),
-        ("Calibration slope", report["calibration_slope"], "1 is right"),
-        ("Calibration intercept", report["calibration_intercept"], "0 is right"),
+        (f"{top}AUC", report.get("auc"), "0.5 is guessing"),
+        ("Calibration slope", report.get("calibration_slope"), "1 is right"),
+        ("Calibration intercept", report.get("calibration_intercept"), "0 is right"),
     ]
-    tests = {"Hosmer-Lemeshow p": report["hosmer_lemeshow"], "Spiegelhalter p": report["spiegelhalter"]}
+    tests = {
+        "Hosmer-Lemeshow p": report.get("hosmer_lemeshow"),
+        "Spiegelhalter p": report.get("spiegelhalter"),
+    }
     return [(name, figure(value), context) for name, value, context in rows if value is not None] + [
         (name, "<0.0001" if test["p_value"] < 1e-4 else figure(test["p_value"], 2), "")
         for name, test in tests.items()
-        if test["p_value"] is not None
+        if test and test["p_value"] is not None
     ]

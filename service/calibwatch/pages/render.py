@@ -1,4 +1,4 @@
-"""The three documents. Every value passes through Jinja's escaping, so users' names stay text."""
+"""The documents. Every value passes through Jinja's escaping, so users' names stay text."""
 
 from collections.abc import Sequence
 from urllib.parse import urlencode
@@ -89,6 +89,11 @@ def report_page(
         measures=measures(report),
         classes=_worst_classes(report),
     )
+
+
+def notebook_view(report: Json) -> str:
+    """A report of the library, as a piece of a notebook's page."""
+    return _templates.get_template("notebook.html").render(report=report, measures=measures(report))
 
 
 def _excess_error(report: Json) -> float:
