@@ -24,6 +24,7 @@ from pydantic_settings import (
 )
 
 from calibwatch.errors import CalibwatchError
+from calibwatch.intake.mapping import FeedSettings
 
 TICK_SECONDS = 2
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -151,6 +152,7 @@ class Settings(BaseSettings, ModelSettings):
     streams: tuple[str, ...] = ("calibwatch:events",)
     stream_url: SecretStr | None = None
     kafka: KafkaSettings | None = None
+    feeds: dict[str, FeedSettings] = {}
 
     max_body_mb: float = Field(16, gt=0)
     max_backlog_mb: float = Field(128, gt=0)

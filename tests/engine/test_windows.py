@@ -69,7 +69,7 @@ def test_every_window_matches_a_batch_computation_over_its_stated_bounds(seed):
     assert_close(last, plain_figures(*(column[-last["n"] :] for column in (scores, outcomes, weights))))
 
 
-@pytest.mark.parametrize("classes", [2, 10])
+@pytest.mark.parametrize("classes", [3, 10])
 def test_k_classes_match_the_exact_report(classes):
     random, engine = np.random.default_rng(1), Engine(bins=15, refit="off")
     logits, outcomes = random.normal(0, 2, (3000, classes)), random.integers(classes, size=3000)

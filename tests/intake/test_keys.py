@@ -7,7 +7,7 @@ from calibwatch.intake.keys import set_keys
 
 def keys(ids):
     events = np.zeros(len(ids), EVENT)
-    return events, set_keys(ids, events)
+    return events, set_keys(ids, events).has_id
 
 
 def test_a_key_depends_on_its_own_id_alone():

@@ -7,8 +7,9 @@ import anyio.to_thread
 from fastapi import APIRouter, Query, Request, Response
 
 from calibwatch.api.bodies import JSON, JSON_LINES, json_response, read_body, takes
-from calibwatch.errors import OverloadedError
-from calibwatch.intake.decode import ColumnBatch, decode_columns, decode_events
+from calibwatch.errors import NotFoundError, OverloadedError
+from calibwatch.intake.decode import ColumnBatch
+from calibwatch.intake.feeds import Feed, open_feeds
 from calibwatch.intake.schema import Columns, Event
 from calibwatch.settings import Settings
 from calibwatch.views.plain import to_json
@@ -23,6 +24,7 @@ def event_routes(ingest: Ingest, log: Log, settings: Settings) -> APIRouter:
     routes = APIRouter(prefix="/v1", tags=["events"])
     # Small requests wait on the disk, and share a sync. Large ones compete with queries for the CPU.
     small, large = anyio.CapacityLimiter(32), anyio.CapacityLimiter(2)
+    feeds = {"": Feed()} | open_feeds(settings.feeds)
 
     def store(body: bytes, decode: Callable[[bytes], Columns], key: str | None) -> Response:
         log.require_room()
@@ -41,9 +43,11 @@ def event_routes(ingest: Ingest, log: Log, settings: Settings) -> APIRouter:
         return await anyio.to_thread.run_sync(store, body, decode, key, limiter=limiter)
 
     @routes.post("/events", status_code=202, openapi_extra=takes(Event | list[Event], lines=True))
-    async def send_events(request: Request) -> Response:
+    async def send_events(request: Request, feed: str = "") -> Response:
         """One event, an array, or lines. A retry with the same `Idempotency-Key` header counts once."""
-        return await take(request, decode_events, JSON, JSON_LINES)
+        if feed not in feeds:
+            raise NotFoundError(f"no feed is called {feed!r}; declare it in the config, under [feeds.NAME]")
+        return await take(request, feeds[feed].events, JSON, JSON_LINES)
 
     @routes.post("/batches", status_code=202, openapi_extra=takes(ColumnBatch))
     async def send_columns(
@@ -52,7 +56,7 @@ def event_routes(ingest: Ingest, log: Log, settings: Settings) -> APIRouter:
         """The same events as columns: the fastest way in."""
 
         def decode(body: bytes) -> Columns:
-            return decode_columns(body)._replace(indexes_of=indexes_of or None)
+            return feeds[""].columns(body)._replace(indexes_of=indexes_of or None)
 
         return await take(request, decode, JSON)
 

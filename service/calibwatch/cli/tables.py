@@ -18,7 +18,13 @@ def models(answer: Json) -> None:
     """Those that need a person come first."""
     urgency = list(_STATE_STYLES)
     rows = [
-        (_name(each), _state(each), _calibrator(each), f"{each['judged']:,}", each["reason"])
+        (
+            _name(each),
+            _state(each),
+            _calibrator(each),
+            f"{each['judged']:,}",
+            " ".join([each["reason"], *each["warnings"]]),
+        )
         for each in sorted(answer["models"], key=lambda each: (urgency.index(each["state"]), _name(each)))
     ]
     _print(("Model", "State", "Calibrator", "Judged", "Why"), rows, "No models yet: send some events.")
@@ -34,6 +40,7 @@ def status(answer: Json) -> None:
         "Model": _name(answer),
         "State": _state(answer),
         "Why": answer["reason"],
+        "Warnings": " ".join(answer["warnings"]),
         "Setting that would help": answer["setting"],
         "Changed at": _time(answer["incident"] and answer["incident"]["changed_at"]),
         "Calibrator": _calibrator(answer),

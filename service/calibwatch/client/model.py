@@ -116,7 +116,7 @@ class Model:
         version, calibrator = self._map.current
         score, logit, scores, logits = output
         row = scores if logits is None else logits
-        if calibrator.classes is not None and calibrator.classes != (1 if row is None else len(row)):
+        if not calibrator.takes(1 if row is None else len(row)):
             self._background.outbox.note(f"calibrator {version} is for another number of classes")
             version, calibrator = UNCALIBRATED
         if logit is not None and abs(logit) < EXACT_AS_SCORE_LOGIT:

@@ -1,6 +1,6 @@
 """One model: its events pass through the join, the watch and the windows, in that order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import count, pairwise
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from calibwatch.intake.validate import Rejection, full_reason
 from calibwatch.settings import ModelSettings
 
 MAX_MODEL_VERSIONS = 250
+MAX_WARNINGS = 8
 VALUES_AT_ONCE = 1 << 18
 EVENTS_AT_ONCE = 1 << 15  # keeps the working set in the processor's cache
 _NO_EVENTS = Batch(np.empty(0, EVENT), np.empty(0), {})
@@ -39,6 +40,12 @@ class MonitoredModel:
         self.segments = segments or SegmentTable()
         self.model_versions = model_versions or {}
         self.saved_buckets: set[str] = set()
+        self.warnings: dict[str, float] = {}
+        """What looked wrong with its feeds, and when it last did."""
+
+    def warn(self, warnings: Iterable[str], at: float) -> None:
+        latest = sorted((self.warnings | dict.fromkeys(warnings, at)).items(), key=lambda each: each[1])
+        self.warnings = dict(latest[-MAX_WARNINGS:])
 
     def take(self, batch: Batch, received: Floats, settings: ModelSettings) -> Taken:
         """Take this model's events, each received at its own time."""
@@ -85,6 +92,7 @@ class MonitoredModel:
     def _take_part(
         self, batch: Batch, clocks: Ints, received: Floats, settings: ModelSettings, versions: Ints
     ) -> dict[int, Rejection]:
+        batch = batch.in_two_columns() if self.ledger.width == 2 else batch
         events, rejections = batch.events, {}
         if not self.ledger.width and events["width"][0]:
             self.set_width(int(events["width"][0]))

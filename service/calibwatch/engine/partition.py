@@ -141,6 +141,9 @@ class Partition:
                     outcome = {} if event["outcome"] == NO_OUTCOME else {"outcome": int(event["outcome"])}
                     text = excerpt({"model": name, "timestamp": float(event["time"])} | outcome)
                     self._keep([DeadLetter(at, name, why.reason, text)])
+        for record in (record for record in records if record.warnings):
+            for name in self.models.keys() & record.batch.names["model"]:
+                self.models[name].warn(record.warnings, record.at)
 
     def _keep(self, letters: Iterable[DeadLetter]) -> None:
         self.dead_letters.extend(letters)

@@ -6,11 +6,11 @@ import polars as pl
 
 from calib_core.scores import SUM_TOLERANCE
 from calibwatch.errors import CalibwatchError
-from calibwatch.files import cells as read
 from calibwatch.files.blocks import Block
 from calibwatch.files.layout import PREDICTIONS, SEGMENT
 from calibwatch.files.options import ReadOptions
-from calibwatch.files.times import TimeReader
+from calibwatch.parsing import cells as read
+from calibwatch.parsing.times import TimeReader
 
 _DECLARE = "declare the labels in class order with --classes, as in --classes ok,fraud"
 

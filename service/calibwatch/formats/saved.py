@@ -31,6 +31,7 @@ class ModelHead(msgspec.Struct):
     segments: SegmentTable
     model_versions: dict[str, ModelVersionHead]
     buckets: list[str]
+    warnings: dict[str, float] = {}
 
 
 def key(*parts: object) -> str:
@@ -54,7 +55,7 @@ def save(name: str, model: MonitoredModel) -> Changes:
     model.saved_buckets = set(buckets)
     model_versions = {version: model_version.head for version, model_version in model.model_versions.items()}
     changes[key("model", name)] = encode(
-        ModelHead(model.ledger.head, model.segments, model_versions, list(buckets))
+        ModelHead(model.ledger.head, model.segments, model_versions, list(buckets), model.warnings)
     )
     return changes
 
@@ -88,7 +89,7 @@ def _assemble(name: str, fetch: Fetch) -> MonitoredModel:
         for version, model_version in head.model_versions.items()
     }
     model = MonitoredModel(ledger, head.segments, model_versions)
-    model.saved_buckets = set(head.buckets)
+    model.saved_buckets, model.warnings = set(head.buckets), head.warnings
     return model
 
 

@@ -34,6 +34,7 @@ EVENT = np.dtype(
         ("flags", "u1"),
     ]
 )
+KEY = np.dtype([("key_high", "<u8"), ("key_low", "<u4")])
 
 Name = TypeVar("Name", bound=Hashable)
 
@@ -43,11 +44,15 @@ class Batch(msgspec.Struct):
 
     In ``names``, the model "" stands for an unreadable name, and an event's segments are one tab-separated
     text such as "country:KR<tab>device:ios".
+
+    ``as_written`` is empty, or has for each event the key of its id before respelling, where that differs,
+    and else 0. Stores from 0.1.0 hold ids under those keys.
     """
 
     events: Records
     values: Floats
     names: dict[str, list[str]]
+    as_written: Records = msgspec.field(default_factory=lambda: np.empty(0, KEY))
 
     def __len__(self) -> int:
         return len(self.events)
@@ -57,7 +62,10 @@ class Batch(msgspec.Struct):
         ends = np.cumsum(widths)
         taken = widths[index]
         shift = np.repeat(ends[index] - np.cumsum(taken), taken)
-        return Batch(self.events.take(index), self.values[shift + np.arange(len(shift))], self.names)
+        as_written = self.as_written.take(index) if len(self.as_written) else self.as_written
+        return Batch(
+            self.events.take(index), self.values[shift + np.arange(len(shift))], self.names, as_written
+        )
 
     def cut(self, bounds: Sequence[int]) -> Iterator["Batch"]:
         """The runs between successive bounds, as views."""
@@ -66,7 +74,8 @@ class Batch(msgspec.Struct):
             return
         starts = np.concatenate([[0], np.cumsum(self.events["width"], dtype=np.int64)])
         for low, high in pairwise(bounds):
-            yield Batch(self.events[low:high], self.values[starts[low] : starts[high]], self.names)
+            values = self.values[starts[low] : starts[high]]
+            yield Batch(self.events[low:high], values, self.names, self.as_written[low:high])
 
     def grouped(self, groups: Ints) -> Iterator[tuple[int, Ints, "Batch"]]:
         """Each group's number, the places of its events, and those events in their order."""
@@ -88,7 +97,18 @@ class Batch(msgspec.Struct):
         events, rejected = self.events.copy(), np.zeros(len(self), bool)
         rejected[list(places)] = True
         events["width"][rejected], events["flags"][rejected] = 0, REJECTED
-        return Batch(events, self.values[~np.repeat(rejected, self.events["width"])], self.names)
+        return Batch(
+            events, self.values[~np.repeat(rejected, self.events["width"])], self.names, self.as_written
+        )
+
+    def in_two_columns(self) -> "Batch":
+        """For a binary model that is kept as two classes, as it is if its first map was one for two."""
+        if not (is_one := self.events["width"] == 1).any():
+            return self
+        events, places = self.events.copy(), np.cumsum(self.events["width"], dtype=np.int64)[is_one] - 1
+        events["width"][is_one] = 2
+        firsts = np.where(events["flags"][is_one] & IS_LOGIT, 0, 1 - self.values[places])
+        return Batch(events, np.insert(self.values, places, firsts), self.names, self.as_written)
 
     def drop_unused_names(self) -> None:
         names = dict(self.names)
@@ -110,7 +130,11 @@ class Batch(msgspec.Struct):
             if len(names[field]) > 1:
                 firsts = np.cumsum([0, *map(len, tables[:-1])])
                 events[field] = places[events[field] + np.repeat(firsts, [len(b) for b in batches])]
-        return Batch(events, np.concatenate([batch.values for batch in batches]), names)
+        joined = Batch(events, np.concatenate([batch.values for batch in batches]), names)
+        if any(len(batch.as_written) for batch in batches):
+            keys = [each.as_written if len(each.as_written) else np.zeros(len(each), KEY) for each in batches]
+            joined.as_written = np.concatenate(keys)
+        return joined
 
 
 def factorize(names: Sequence[Name]) -> tuple[Ints, list[Name]]:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from msgspec.structs import astuple
 from pydantic_core import from_json, to_json
 
 from calibwatch.errors import CalibwatchError, TooLargeError
-from calibwatch.intake.schema import FIELD_TYPES, MAX_EVENTS_PER_MESSAGE, Columns, Event
+from calibwatch.intake.schema import FIELD_TYPES, MAX_EVENTS_PER_MESSAGE, SEGMENT_VALUE, Columns, Event
 
 EXCERPT_BYTES = 500
 _UNDECODABLE = (ValueError, RecursionError)
@@ -21,15 +21,13 @@ _JSON_IN_TEXT_FIELDS = frozenset({"scores", "logits", "segments"})
 
 def _column_type(name: str, kind: Any) -> Any:
     if name == "segments":
-        return dict[str, list[str | bool | int | float | None]] | None
+        return dict[str, list[SEGMENT_VALUE]] | None
     return list[kind] | (kind if name in _ONE_FOR_ALL else None)
 
 
 ColumnBatch = msgspec.defstruct(
     "ColumnBatch", [(name, _column_type(name, kind), None) for name, kind in FIELD_TYPES.items()]
 )
-_LINES = msgspec.json.Decoder(Event)
-_ARRAY = msgspec.json.Decoder(list[Event])
 _COLUMNS = msgspec.json.Decoder(ColumnBatch)
 
 
@@ -40,33 +38,54 @@ class Malformed(NamedTuple):
 
 
 Decoded = Event | Malformed
+Message = bytes | dict[str, str]
+"""JSON, or the text fields of one event."""
+
+
+class Shape(NamedTuple):
+    """What an event is decoded to: quickly with many others, or else alone, perhaps to a ``Malformed``."""
+
+    array: msgspec.json.Decoder[Any]
+    lines: msgspec.json.Decoder[Any]
+    from_json: Callable[[Any], Any]
+    from_text: Callable[[Any], Any]
+
+    @staticmethod
+    def of(kind: Any, from_json: Callable[[Any], Any], from_text: Callable[[Any], Any]) -> "Shape":
+        return Shape(msgspec.json.Decoder(list[kind]), msgspec.json.Decoder(kind), from_json, from_text)
 
 
 def decode_events(body: bytes) -> Columns:
     """One object, an array of them, or lines of them."""
-    return _transposed(_parse(body))
+    return transposed(parse(body, _EVENTS))
 
 
-def decode_messages(messages: Sequence[bytes | dict[str, str]], max_bytes: int) -> tuple[Columns, list[int]]:
-    """A stream's messages, and how many events each held. No message can make this fail."""
+def decode_messages(messages: Sequence[Message], max_bytes: int) -> tuple[Columns, list[int]]:
+    """A stream's messages, and how many events each held."""
     with contextlib.suppress(ValueError):
-        return _transposed(msgspec.convert(messages, list[Event], strict=False)), [1] * len(messages)
-    events: list[Decoded] = []
+        return transposed(msgspec.convert(messages, list[Event], strict=False)), [1] * len(messages)
+    events, sizes = parse_messages(messages, max_bytes, _EVENTS)
+    return transposed(events), sizes
+
+
+def parse_messages(messages: Sequence[Message], max_bytes: int, shape: Shape) -> tuple[list[Any], list[int]]:
+    """No message can make this fail."""
+    events: list[Any] = []
     sizes = []
     for message in messages:
         if isinstance(message, dict):
-            events.append(_from_text_fields(message))
+            events.append(shape.from_text(message))
             sizes.append(1)
             continue
         try:
             if len(message) > max_bytes:
                 raise TooLargeError(f"the message is over the limit of {max_bytes} bytes")
-            parsed = _parse(message)
+            parsed = parse(message, shape)
         except CalibwatchError as error:
             parsed = [Malformed("", str(error), excerpt(message))]
         events += parsed
         sizes.append(len(parsed))
-    return _transposed(events), sizes
+    return events, sizes
 
 
 def decode_columns(body: bytes) -> Columns:
@@ -74,7 +93,7 @@ def decode_columns(body: bytes) -> Columns:
     try:
         fields = msgspec.structs.asdict(_COLUMNS.decode(body))
     except _UNDECODABLE:
-        return _transposed([_convert(row) for row in _rows_of(_load(body))])
+        return transposed([_convert(row) for row in _rows_of(_load(body))])
     return columns_of(fields)
 
 
@@ -93,20 +112,20 @@ def excerpt(event: object) -> str:
     return data[:EXCERPT_BYTES].decode(errors="replace")
 
 
-def _parse(body: bytes) -> Sequence[Decoded]:
+def parse(body: bytes, shape: Shape) -> list[Any]:
     body = body.removeprefix(b"\xef\xbb\xbf").lstrip()
     is_array = body.startswith(b"[")
     if len(body) > 16 * MAX_EVENTS_PER_MESSAGE:
         _check_size(body.count(b"{") // 8)  # refuses a flood of empty objects before it is built
     try:
-        events: Sequence[Decoded] = _ARRAY.decode(body) if is_array else _LINES.decode_lines(body)
+        events: list[Any] = shape.array.decode(body) if is_array else shape.lines.decode_lines(body)
     except _UNDECODABLE:
-        return _parse_each(body)
+        return _parse_each(body, shape)
     _check_size(len(events))
     return events
 
 
-def _parse_each(body: bytes) -> list[Decoded]:
+def _parse_each(body: bytes, shape: Shape) -> list[Any]:
     try:
         whole = _load(body)
     except CalibwatchError:
@@ -114,15 +133,15 @@ def _parse_each(body: bytes) -> list[Decoded]:
         if lines[0].rstrip() in (b"[", b"{"):
             raise
         _check_size(len(lines))
-        return [_parse_line(line) for line in lines]
+        return [_parse_line(line, shape) for line in lines]
     items = whole if isinstance(whole, list) else [whole]
     _check_size(len(items))
-    return [_convert(item) for item in items]
+    return list(map(shape.from_json, items))
 
 
-def _parse_line(line: bytes) -> Decoded:
+def _parse_line(line: bytes, shape: Shape) -> Any:
     try:
-        return _convert(_load(line))
+        return shape.from_json(_load(line))
     except CalibwatchError as error:
         return Malformed("", str(error), excerpt(line))
 
@@ -143,16 +162,19 @@ def _convert(item: Any, *, strict: bool = True) -> Decoded:
         return Malformed(model if isinstance(model, str | None) else "", str(error), excerpt(item))
 
 
-def _from_text_fields(fields: dict[str, str]) -> Decoded:
+def from_text_fields(fields: dict[str, Any]) -> Decoded:
     """A Redis entry's fields are all text: numbers are read from it, and lists and tables as JSON."""
-    item: dict[str, Any] = {name: text for name, text in fields.items() if text or name == "model"}
+    item: dict[str, Any] = {name: text for name, text in fields.items() if text != "" or name == "model"}
     for name in _JSON_IN_TEXT_FIELDS.intersection(item):
-        with contextlib.suppress(ValueError):  # left as text, it fails below with the field's name
+        with contextlib.suppress(ValueError, TypeError):  # left as text, it fails below with the field's name
             item[name] = from_json(item[name])
     return _convert(item, strict=False)
 
 
-def _transposed(events: Sequence[Any]) -> Columns:
+_EVENTS = Shape.of(Event, _convert, from_text_fields)
+
+
+def transposed(events: Sequence[Any]) -> Columns:
     malformed = {}
     if Malformed in set(map(type, events)):
         malformed = {i: (e.reason, e.text) for i, e in enumerate(events) if isinstance(e, Malformed)}

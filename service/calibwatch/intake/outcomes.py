@@ -30,6 +30,8 @@ def class_indexes(column: list[Any], models: Ints, declared: list[Classes]) -> I
 
 
 def unknown_label_reason(label: object, classes: Classes) -> str:
+    if isinstance(label, tuple):
+        return f"outcome {excerpt(label)} is not one-hot: it must have one 1, and 0 for each other class"
     if classes:
         return f"outcome {excerpt(label)} is not among the model's classes {excerpt(classes)}"
     return (
@@ -55,10 +57,13 @@ def _distinct(column: list[Any], classes: Iterable[str]) -> tuple[Ints, Iterable
     return indexes, range(int(indexes.max(initial=0)) + 1)
 
 
-def _class_index(label: bool | float | str | None, classes: tuple[str, ...]) -> int:
+def _class_index(label: bool | float | str | tuple[float, ...] | None, classes: tuple[str, ...]) -> int:
     """A declared name wins over an index, so that classes "1", "2", "3" mean what they say."""
     if label is None or label == "":
         return NO_OUTCOME
+    if isinstance(label, tuple):
+        is_one_hot = label.count(1) == 1 and 0 < label.count(0) == len(label) - 1 < MAX_CLASSES
+        return label.index(1) if is_one_hot and len(classes) in (0, len(label)) else UNKNOWN_LABEL
     text = label if isinstance(label, str) else f"{label:g}" if abs(label) < 1e6 else str(label)
     if (word := str(label).lower()) in _TRUTH_WORDS and text not in classes:
         text = next((name for name in classes if name.lower() == word), text)

@@ -1,6 +1,5 @@
 """The one event schema, and its limits."""
 
-from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
@@ -10,6 +9,9 @@ MAX_CLASSES = 2000
 MAX_SEGMENT_DIMENSIONS = 8
 MAX_EVENTS_PER_MESSAGE = 250_000
 DEFAULT_MODEL = "default"
+SEGMENT = "segments."
+"""Begins the name of one dimension, where fields are flat."""
+SEGMENT_VALUE = str | bool | int | float | None
 
 
 class Event(msgspec.Struct, gc=False):
@@ -17,15 +19,15 @@ class Event(msgspec.Struct, gc=False):
 
     model: str | None = None
     model_version: str | int | None = None
-    id: str | int | None = None
+    id: str | int | float | None = None
     score: float | None = None
     logit: float | None = None
     scores: list[float] | None = None
     logits: list[float] | None = None
-    outcome: bool | int | float | str | None = None
-    timestamp: float | datetime | None = None
+    outcome: bool | int | float | str | tuple[float, ...] | None = None
+    timestamp: float | str | None = None
     weight: float | None = None
-    segments: dict[str, str | bool | int | float | None] | None = None
+    segments: dict[str, SEGMENT_VALUE] | None = None
     calibrator_version: int | None = None
     expects_outcome: bool | None = None
 
@@ -47,3 +49,6 @@ class Columns(NamedTuple):
     malformed: dict[int, tuple[str, str]]
     indexes_of: tuple[str, ...] | None = None
     """Set if the sender has turned labels into class indexes: to those labels, as far as it names them."""
+    day_first: bool | None = None
+    warnings: tuple[str, ...] = ()
+    """For the status of the events' models: what looks wrong with the feed, though no event is bad."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from calib_core.arrays import Bools, Floats, Ints
-from calib_core.scores import SUM_TOLERANCE
+from calib_core.scores import SUM_TOLERANCE, as_positive, checked_scores
 from calibwatch.intake import batch as layout
 from calibwatch.intake.batch import EVENT, NO_OUTCOME, Batch, factorize, misfit_reason, misfits
 from calibwatch.intake.decode import excerpt
@@ -22,13 +22,12 @@ from calibwatch.intake.outcomes import (
     unknown_label_reason,
 )
 from calibwatch.intake.schema import MAX_CLASSES, SCORE_FIELDS, Columns
+from calibwatch.intake.times import ABSENT, epoch_seconds, unreadable_reason
 from calibwatch.settings import Policies
 
 WEIGHT_RANGE = (1e-12, 1e12)
 MAX_LOGIT = 1e100
 EARLIEST_TIME = datetime(1700, 1, 1, tzinfo=UTC).timestamp()
-_EPOCH = datetime.fromtimestamp(0, UTC)
-_NAIVE_EPOCH = _EPOCH.replace(tzinfo=None)
 
 
 class Rejection(NamedTuple):
@@ -72,11 +71,12 @@ def full_reason(max_ids: int) -> str:
 
 class _Check:
     def __init__(self, columns: Columns, rules: Rules, now: float) -> None:
-        self.size, self.fields, malformed, self.indexes_of = columns
+        self.size, self.fields, malformed, self.indexes_of, self.day_first, _ = columns
         self.rules, self.now = rules, now
         self.events = np.zeros(self.size, EVENT)
         self.flags = np.zeros(self.size, np.uint8)
         self.names: dict[str, list[str]] = {}
+        self.as_written = np.empty(0, layout.KEY)
         self.rejections = {index: Rejection("malformed", reason) for index, (reason, _) in malformed.items()}
 
     def run(self) -> Checked:
@@ -92,7 +92,7 @@ class _Check:
         self.check_class_count(declared)
         self.check_against_models()
         self.events["flags"] = self.flags
-        batch = Batch(self.events, values, self.names).rejecting(self.rejections)
+        batch = Batch(self.events, values, self.names, self.as_written).rejecting(self.rejections)
         return Checked(batch, dict(sorted(self.rejections.items())))
 
     def reject(self, bad: Bools, kind: str, reason: str | Callable[[int], str]) -> None:
@@ -116,6 +116,16 @@ class _Check:
         if not given.all() and column.count(None) != self.size - given.sum():
             given = np.array([value is not None for value in column], bool)
         return numbers, given
+
+    def instants(self, field: str) -> tuple[Floats, Bools]:
+        """A column of times in epoch seconds, and which of them were given."""
+        column = self.fields[field]
+        times = epoch_seconds(column, self.day_first)
+        given = ~np.isnan(times)
+        if not given.all() and column.count(None) != self.size - given.sum():
+            bad = ~given & np.array([value not in ABSENT for value in column], bool)
+            self.reject(bad, "timestamp", lambda i: unreadable_reason(field, column[i]))
+        return times, given
 
     def read_names(self, field: str, clean: Callable[[Any], str]) -> None:
         places, table = self.distinct(field)
@@ -178,7 +188,7 @@ class _Check:
             sums[usable] = np.add.reduceat(values, starts)
             bad = np.abs(sums - 1) > SUM_TOLERANCE + 1e-13  # inside the library's own margin
             self.reject(bad, "score", lambda i: f"scores must sum to 1 within 0.01, got {sums[i]:.6g}")
-        return widths, values
+        return _binary_if_two(widths, values, logits=field == "logits")
 
     def read_outcomes(self, declared: list[Classes]) -> None:
         column, models = self.fields.get("outcome"), self.events["model"]
@@ -200,7 +210,11 @@ class _Check:
 
     def read_ids(self) -> None:
         if self.fields.get("id"):
-            self.flags |= set_keys(self.fields["id"], self.events) * np.uint8(layout.HAS_ID)
+            has_id, rounded, self.as_written = set_keys(self.fields["id"], self.events)
+            self.flags |= has_id * np.uint8(layout.HAS_ID)
+            for index in rounded:
+                reason = f"id {self.fields['id'][index]} has lost digits in a float; send ids as text"
+                self.rejections.setdefault(index, Rejection("malformed", reason))
         has_outcome, has_score = self.events["outcome"] != NO_OUTCOME, self.events["width"] > 0
         if "expects_outcome" in self.fields:
             never = np.array([each is False for each in self.fields["expects_outcome"]], bool)
@@ -213,15 +227,12 @@ class _Check:
         if column is None:
             self.events["time"] = self.now
             return
-        try:
-            times, given = self.numbers(column)
-        except TypeError:
-            times, given = self.numbers([_seconds(t) if type(t) is datetime else t for t in column])
+        times, given = self.instants("timestamp")
         skew = self.rules.max_clock_skew_seconds
         self.reject(
             times > self.now + skew,
             "timestamp",
-            f"timestamp is over max_clock_skew={skew:g} s in the future; a number must be epoch seconds",
+            f"timestamp is over max_clock_skew={skew:g} s in the future; a number must be an epoch time",
         )
         self.reject(given & ~(times >= EARLIEST_TIME), "timestamp", "timestamp is not a time since 1700")
         self.events["time"] = np.where(given, times, self.now)
@@ -262,6 +273,7 @@ class _Check:
             for place in excess:
                 models[place] = ""
         widths = np.array([rules.widths.get(name, 0) for name in models], np.int64)
+        widths[widths == 2] = 1
         if not widths.all():
             usable = self.events["width"] > 0
             usable[list(self.rejections)] = False
@@ -282,5 +294,15 @@ def _allowed_values(field: str, values: Floats) -> tuple[str, Bools]:
     return "a probability from 0 to 1", (values >= 0) & (values <= 1)
 
 
-def _seconds(time: datetime) -> float:
-    return (time - (_EPOCH if time.tzinfo else _NAIVE_EPOCH)).total_seconds()
+def _binary_if_two(widths: Ints, values: Floats, *, logits: bool) -> tuple[Ints, Floats]:
+    """Two values are a binary model, which its top label would judge badly."""
+    if not (is_two := widths == 2).any():
+        return widths, values
+    firsts = (np.cumsum(widths) - widths)[is_two]
+    pairs = values[firsts[:, None] + np.arange(2)]
+    if logits:
+        values[firsts + 1] = as_positive(pairs, logits=True)
+    else:
+        usable = np.abs(pairs.sum(axis=1) - 1) <= SUM_TOLERANCE + 1e-13
+        values[firsts[usable] + 1] = as_positive(checked_scores(pairs[usable]), logits=False)
+    return widths - is_two, np.delete(values, firsts)

@@ -19,6 +19,8 @@ class Delivery(NamedTuple):
     origin: str
     positions: list[int]
     messages: list[bytes | dict[str, str]]
+    feed: str
+    """The name of the stream or topic."""
 
 
 class Source(Protocol):

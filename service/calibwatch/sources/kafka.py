@@ -137,7 +137,7 @@ class KafkaTopics:
             topic, number = partition
             self._uncommitted.pop(partition, None)
             self._origins[partition] = f"kafka/{self._identify(topic)}/{number}"
-        return Delivery(self._origins[partition], offsets, values)
+        return Delivery(self._origins[partition], offsets, values, partition[0])
 
     def _identify(self, topic: str) -> str:
         cluster = self._consumer.list_topics(topic, timeout=_TIMEOUT_SECONDS)

@@ -98,7 +98,7 @@ class RedisStreams:
         polled.last_id = ids[-1]
         polled.entries += len(ids)
         self._polled[stream] = polled
-        return _deliveries(f"redis/{stream}/{incarnation}", ids, messages)
+        return _deliveries(stream, f"redis/{stream}/{incarnation}", ids, messages)
 
     def _fetch(self, stream: str, after_id: str) -> tuple[list[str], list[Message]]:
         ids: list[str] = []
@@ -158,17 +158,17 @@ def _as_received(row: list[str]) -> bytes:
     return b"fields: " + b" ".join(" ".join(row).encode(errors="surrogateescape").split())
 
 
-def _deliveries(origin: str, ids: list[str], messages: list[Message]) -> list[Delivery]:
+def _deliveries(stream: str, origin: str, ids: list[str], messages: list[Message]) -> list[Delivery]:
     """An id has 128 bits and a position 63. The rest, zero for the ids that Redis makes, joins the origin."""
     times, sequences = np.fromstring("-".join(ids), np.uint64, sep="-").reshape(-1, 2).T
     positions = ((times % (1 << _TIME_BITS)) << _SEQUENCE_BITS | sequences % (1 << _SEQUENCE_BITS)).tolist()
     high_times, high_sequences = times >> _TIME_BITS, sequences >> _SEQUENCE_BITS
     if not (high_times.any() or high_sequences.any()):
-        return [Delivery(origin, positions, messages)]
+        return [Delivery(origin, positions, messages, stream)]
     deliveries, start = [], 0
     for (high_time, high_sequence), run in groupby(zip(high_times, high_sequences, strict=True)):
         end = start + len(list(run))
         suffix = f"/{high_time}-{high_sequence}" if high_time or high_sequence else ""
-        deliveries.append(Delivery(origin + suffix, positions[start:end], messages[start:end]))
+        deliveries.append(Delivery(origin + suffix, positions[start:end], messages[start:end], stream))
         start = end
     return deliveries

@@ -74,7 +74,7 @@ def waiting_for(
     if status.overtaken:
         return _OVERTAKEN
     if not progress["pairs"]:
-        return NO_LABELS
+        return no_labels(model)
     if labels_stalled(model, progress, now):
         return _STALLED
     if not progress["blocked_by"] or progress["labels_held"] < min(status.judged, LABELS_HELD_TO_SAY_SO):
@@ -82,6 +82,16 @@ def waiting_for(
     if settings.missing_means_negative and progress["blocked_by"] != layout.BY_MATURITY:
         return _AWAITING_HORIZON
     return _BLOCKED[progress["blocked_by"]]
+
+
+def no_labels(model: MonitoredModel) -> Waiting:
+    outcomes = int(model.ledger.state["outcomes"])
+    if not outcomes or model.ledger.head.progress["pairs"].any():
+        return NO_LABELS
+    unmatched = f"{outcomes:,} outcome{'s' * (outcomes > 1)} found no prediction"
+    return NO_LABELS._replace(
+        reason=f"{NO_LABELS.reason} {unmatched}: check that both give the same model and ids."
+    )
 
 
 def label_coverage(progress: Any) -> float | None:

@@ -6,8 +6,9 @@ from calibwatch.engine.model import MonitoredModel
 from calibwatch.engine.model_version import ModelVersion
 from calibwatch.settings import ModelSettings
 from calibwatch.views.history import incident_view
-from calibwatch.views.labels import NO_LABELS, Waiting, label_view, waiting_for
+from calibwatch.views.labels import Waiting, label_view, no_labels, waiting_for
 from calibwatch.views.plain import View, rfc3339, with_dates
+from calibwatch.views.warnings import warnings_view
 
 FEW_PAIRS = 500
 
@@ -34,7 +35,7 @@ def status_view(name: str, model: MonitoredModel, version: str, settings: ModelS
     )
     status, incident = model_version.watch.status(), _standing_incident(model_version)
     labels = {"label_coverage": None, "provisional": False}
-    waiting: Waiting | None = NO_LABELS
+    waiting: Waiting | None = no_labels(model)
     if model.model_versions:
         labels = label_view(model, model_version)
         waiting = waiting_for(model, model_version, settings, now)
@@ -58,6 +59,7 @@ def status_view(name: str, model: MonitoredModel, version: str, settings: ModelS
         "classes": max(model.ledger.width, 2),
         "state": verdict,
         "reason": reason[:1].upper() + reason[1:].removesuffix(".") + ".",
+        "warnings": warnings_view(model, now),
         "setting": waiting and waiting.setting,
         "waiting_for": waiting and waiting.cause,
         "alarm": status.alarm,

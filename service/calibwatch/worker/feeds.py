@@ -9,7 +9,7 @@ import numpy as np
 import structlog
 
 from calibwatch.errors import OverloadedError, UnavailableError
-from calibwatch.intake.decode import decode_messages
+from calibwatch.intake.feeds import Feed, open_feeds
 from calibwatch.settings import Settings
 from calibwatch.sources import open_sources
 from calibwatch.sources.base import Delivery, Source
@@ -25,7 +25,7 @@ logger = structlog.get_logger()
 def feeding(worker: Worker, ingest: Ingest, settings: Settings) -> Iterator[None]:
     sources = open_sources(settings, owns=lambda stream: worker.owner_of(stream) is not None)
     stop = threading.Event()
-    feeds = [_Feed(source, worker, ingest, settings.max_body_bytes) for source in sources]
+    feeds = [_Feed(source, worker, ingest, settings) for source in sources]
     threads = [threading.Thread(target=feed.run, args=(stop,), daemon=True) for feed in feeds]
     for thread in threads:
         thread.start()
@@ -38,8 +38,9 @@ def feeding(worker: Worker, ingest: Ingest, settings: Settings) -> Iterator[None
 
 
 class _Feed:
-    def __init__(self, source: Source, worker: Worker, ingest: Ingest, max_bytes: int) -> None:
-        self._source, self._worker, self._inlet, self._max_bytes = source, worker, ingest, max_bytes
+    def __init__(self, source: Source, worker: Worker, ingest: Ingest, settings: Settings) -> None:
+        self._source, self._worker, self._inlet = source, worker, ingest
+        self._max_bytes, self._mapped = settings.max_body_bytes, open_feeds(settings.feeds)
         self._unstored: list[Delivery] = []
         self._lag_at = 0.0
         worker.meters.ingested.labels(source.name)
@@ -80,8 +81,9 @@ class _Feed:
         self._unstored = self._unstored or source.poll(POLL_SECONDS)
         if self._unstored:
             while self._unstored:
-                origin, positions, messages = self._unstored[0]
-                columns, sizes = decode_messages(messages, self._max_bytes)
+                origin, positions, messages, name = self._unstored[0]
+                feed = self._mapped.get(name) or Feed(name)
+                columns, sizes = feed.messages(messages, self._max_bytes)
                 self._inlet.submit_ordered(columns, source.name, origin, np.repeat(positions, sizes))
                 del self._unstored[0]
             source.acknowledge()

@@ -15,7 +15,11 @@ _EVENTS = 4000
 def warm_up() -> None:
     policies, model = Policies(), MonitoredModel()
     scores = np.linspace(0.01, 0.99, _EVENTS)[np.arange(_EVENTS) * 617 % _EVENTS]
-    columns = {"id": list(range(_EVENTS)), "score": scores.tolist(), "outcome": [0, 1] * (_EVENTS // 2)}
+    columns = {
+        "id": [*range(_EVENTS - 1), "A" * 32],
+        "score": scores.tolist(),
+        "outcome": [0, 1] * (_EVENTS // 2),
+    }
     batch, _ = validate(columns_of(columns), Rules(policies, 1, 0, {}), 1)
     model.take(decode(encode(Events(1, batch)), Record).batch, np.ones(_EVENTS), policies.default)
     for model_version in model.model_versions.values():

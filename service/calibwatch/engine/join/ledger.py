@@ -11,6 +11,7 @@ from calib_core.arrays import Floats, Ints, Records
 from calibwatch.engine.join import index as slots
 from calibwatch.engine.join.layout import CALL, CHANGE, GONE, PROGRESS, ROW, STATE
 from calibwatch.engine.join.match import join
+from calibwatch.engine.join.spelling import keep_stored_keys
 from calibwatch.intake.batch import NO_OUTCOME, Batch
 from calibwatch.settings import ModelSettings
 
@@ -147,6 +148,8 @@ class Ledger:
         """``segments`` has a row for each prediction. The places in the result hold until the next call."""
         events, size = batch.events, len(batch)
         self._make_room(size)
+        if len(batch.as_written):
+            keep_stored_keys(self._index, self.columns.rows, self.head.state, events, batch.as_written)
         self._widen(segments.shape[1], weighted=bool((events["weight"] != 1).any()))
         call = np.zeros(1, CALL)
         call["horizon"], call["maturity"] = _whole_age(settings.horizon), _whole_age(settings.maturity)

@@ -6,13 +6,20 @@ from functools import partial
 import polars as pl
 
 from calibwatch.errors import CalibwatchError
-from calibwatch.files.cells import mend, number
+from calibwatch.parsing.cells import mend, number
+from calibwatch.parsing.epoch import MAX_EPOCH_SECONDS, in_seconds
 
-_MAX_EPOCH_SECONDS = 1e11
 _SPREADSHEET_DAYS = (32874, 54789)  # 1990 to 2049
 _SPREADSHEET_EPOCH_DAY = 25569
 _YEAR_LAST = r"^(\d{1,2})([/.-])(\d{1,2})[/.-](\d{4}|\d{2})\b,?(.*)$"
-_USUAL = ("%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S", "%+", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f")
+_USUAL = (
+    "%Y-%m-%dT%H:%M:%SZ",
+    "%Y-%m-%d %H:%M:%S",
+    "%+",
+    "%Y-%m-%d %H:%M:%S%.f",
+    "%Y-%m-%dT%H:%M:%S%.f",
+    "%Y-%m-%d %H:%M:%S%.f UTC",
+)
 _CLOCKS = ("", " %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S%.f %#z", " %H:%M %#z")
 _DAYS = ("%Y-%m-%d", "%d %B %Y", "%B %d, %Y", "%d-%B-%Y", "%d-%B-%y")
 _PACKED = {"%Y%m%d": 1, "%Y%m%d%H%M": 10**4, "%Y%m%d%H%M%S": 10**6}
@@ -42,7 +49,7 @@ class TimeReader:
             return values
         self.read_numbers = self.read_numbers or _reader_of_numbers(values.drop_nulls())
         seconds = self.read_numbers(values)
-        return seconds.set(~(seconds.abs() < _MAX_EPOCH_SECONDS), None)
+        return seconds.set(~(seconds.abs() < MAX_EPOCH_SECONDS), None)
 
     def _careful(self, cells: pl.Series) -> pl.Series:
         """Each different cell is read once: files with plain dates repeat them."""
@@ -68,6 +75,22 @@ class TimeReader:
         return parts.select(pl.when(mark.is_null()).then("text").otherwise(reordered)).to_series()
 
 
+def each_alone(texts: list[str], day_first: bool | None) -> list[float | None]:
+    """For streams, where no text may settle how another is read. None for an unreadable or ambiguous one."""
+
+    def read(day_first: bool) -> pl.Series:
+        reader = TimeReader(day_first)
+        reader.read_numbers = _epoch_numbers
+        return reader.seconds(cells)
+
+    cells = pl.Series(texts, dtype=pl.String).str.strip_chars()
+    if day_first is not None or not cells.str.contains(_YEAR_LAST).any():
+        return read(bool(day_first)).to_list()
+    one, other = read(True), read(False)
+    ambiguous = (one != other) & ~cells.str.contains(r"^\d\d?\.") | cells.str.contains(r"^\d\d-\d\d-\d\d\b")
+    return one.fill_null(other).set(ambiguous.fill_null(False), None).to_list()
+
+
 def _settle_order(dates: pl.DataFrame) -> bool | None:
     if dates.is_empty():
         return None
@@ -89,7 +112,7 @@ def _settle_order(dates: pl.DataFrame) -> bool | None:
 
 def _parse(cells: pl.Series, pattern: str) -> pl.Series:
     seconds = _epoch(cells.str.to_datetime(pattern, time_unit="us", strict=False, cache=False))
-    return seconds.set(seconds < -_MAX_EPOCH_SECONDS / 10, None)
+    return seconds.set(seconds < -MAX_EPOCH_SECONDS / 10, None)
 
 
 def _epoch(times: pl.Series) -> pl.Series:
@@ -114,7 +137,4 @@ def _packed(values: pl.Series, pattern: str) -> pl.Series:
 
 
 def _epoch_numbers(values: pl.Series) -> pl.Series:
-    """Seconds, or milli-, micro- or nanoseconds, told apart by size."""
-    array = values.to_numpy()
-    scale = 1000.0 ** sum(abs(array) >= _MAX_EPOCH_SECONDS * step for step in (1, 1e3, 1e6))
-    return pl.Series(array / scale)
+    return pl.Series(in_seconds(values.to_numpy()))

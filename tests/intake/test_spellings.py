@@ -1,0 +1,102 @@
+"""One meaning, written in several ways."""
+
+import uuid
+
+import numpy as np
+import pytest
+
+from calib_core.calibrators import Vector
+from calibwatch.intake import keys
+from calibwatch.intake.batch import EVENT
+from scenarios.engine import START, Engine, traffic
+
+UUID = uuid.UUID("c6da58ca-5f9c-42b5-877f-714061e99c43")
+SAME = [
+    [7, "7", 7.0, "7.0", "7.00", "7.000000000000000000e+00", " 7 "],
+    [100000, "1e+05"],
+    [12345678, "1.2345678E7"],
+    [1700000026899601291, "1700000026899601291.0"],
+    [str(UUID), str(UUID).upper(), UUID.hex, UUID.hex.upper(), f"{{{UUID}}}".upper()],
+    ["ab" * 32, "AB" * 32],
+]
+OTHERS = ["007", "7.5", "7.50", "12e45", "ab", "AB", "x" * 32, "X" * 32, "a b", "1.0.0"]
+
+
+def test_the_spellings_of_an_id_share_a_key_and_nothing_else_does():
+    groups = [*SAME, *([each] for each in OTHERS)]
+    ids = [each for group in groups for each in group]
+    events = np.zeros(len(ids), EVENT)
+    assert keys.set_keys(ids, events).rounded == []
+    found = iter(events["key_high"].tolist())
+    shared = [{next(found) for _ in group} for group in groups]
+    assert [len(each) for each in shared] == [1] * len(groups)
+    assert len(set().union(*shared)) == len(groups)
+
+
+@pytest.mark.parametrize(
+    "id", [1.7000000268996014e18, "1.7000000268996014e+18", "1.23457E+11", "1.23457e+06", "1700000026899601400.0"]
+)
+def test_an_id_that_has_lost_digits_is_rejected(id):
+    rejections = Engine().send([{"id": "a", "outcome": 1}, {"id": id, "outcome": 1}])
+    assert {at: "lost digits" in why.reason for at, why in rejections.items()} == {1: True}
+
+
+def test_ids_that_were_stored_as_written_still_match(monkeypatch):
+    engine, ids = Engine(), [str(UUID).upper(), "AB" * 16, "7.0", "x "]
+    with monkeypatch.context() as before:
+        before.setattr(keys, "plain", str)
+        before.setattr(keys, "_respell_hex", lambda data: data[:0])
+        engine.send([{"id": each, "score": 0.5} for each in ids])
+    engine.restart()
+    engine.send([{"id": each, "score": 0.5} for each in [*ids, "8.0"]])
+    engine.send([{"id": each, "outcome": 1} for each in [8, *ids]])
+    counts = engine.counts()
+    assert (counts["pairs"], counts["duplicate"], counts["pending"]) == (5, 4, 0)
+
+
+def test_the_status_counts_outcomes_that_found_no_prediction():
+    engine = Engine()
+    engine.send([{"id": "tx-1", "score": 0.5}, {"id": 1, "outcome": 1}, {"id": 2, "outcome": 0}])
+    assert "2 outcomes found no prediction" in engine.status()["reason"]
+
+
+@pytest.mark.parametrize("kind", ["scores", "logits"])
+def test_two_columns_are_a_binary_model(kind):
+    scores, outcomes = traffic(0, 200)
+    columns = np.column_stack([1 - scores, scores])
+    one, two, kept_as_two = Engine(), Engine(), Engine()
+    kept_as_two.command("register", calibrator=Vector([1, 1], [0, 0]).to_dict())
+    one.send_columns(score=scores, outcome=outcomes)
+    for engine in (two, kept_as_two):
+        engine.send_columns(outcome=outcomes, **{kind: columns if kind == "scores" else np.log(columns)})
+    names = ("n", "brier", "ece", "calibration_intercept")
+    assert [two.report()[name] for name in names] == pytest.approx([one.report()[name] for name in names])
+    assert kept_as_two.report()["brier"] == pytest.approx(2 * one.report()["brier"])
+
+
+def test_one_hot_outcomes():
+    engine = Engine()
+    rejections = engine.send([{"scores": [0.7, 0.2, 0.1], "outcome": hot} for hot in ([1, 0, 0], [1, 1, 0], [])])
+    assert (engine.report()["brier"], list(rejections)) == (pytest.approx(0.14), [1, 2])
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        *("2023-11-15T00:00:00Z", "2023-11-15 00:00:00 UTC", "2023-11-15 09:00+09", "2023/11/15", "15 Nov 2023"),
+        *("15/11/2023", "11/15/2023 12:00 AM", "1700006400", 1700006400000, 1700006400000000000),
+    ],
+)
+def test_timestamps_as_files_take_them(written):
+    engine = Engine()
+    times = [written, "03/04/2023", None, "soon", 202311150000, START - 5]
+    rejections = engine.send([{"id": at, "score": 0.5, "timestamp": t} for at, t in enumerate(times)], START + 9)
+    assert list(rejections) == [1, 3, 4]
+    assert engine.model().ledger.columns.rows["time"][:3].tolist() == [START, START + 9, START - 5]
+
+
+def test_the_status_names_segments_that_look_alike():
+    engine = Engine()
+    engine.send([{"score": 0.5, "outcome": 1, "segments": {"land": each}} for each in ("Korea", "KOREA", "Peru")])
+    (warning,) = engine.status()["warnings"]
+    assert warning.endswith("counted apart: 'land:Korea' and 'land:KOREA'.")
