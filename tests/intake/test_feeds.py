@@ -12,7 +12,12 @@ from calibwatch.settings import Policies, load_settings
 from scenarios.engine import START
 from scenarios.programs import wait_until
 
-FIELDS = {"id": "request.id", "score": "out.p[1]", "timestamp": "ts", "segments": {"land": "request.geo.land"}}
+FIELDS = {
+    "id": "request.id",
+    "score": "out.p[1]",
+    "timestamp": "ts",
+    "segments": {"land": "request.geo.land"},
+}
 FEED = MappedFeed("scores", FeedSettings(fields=FIELDS | {"weight": ""}, constants={"model": "fraud"}))
 FOREIGN = {
     "request": {"id": 7, "geo": {"land": "KR"}, "features": [1, 2]},
@@ -39,7 +44,13 @@ def checked(columns):
         json.dumps(FOREIGN | {"other": float("nan")}).encode(),
         json.dumps(FOREIGN | {"request": json.dumps(FOREIGN["request"])}).encode(),
         {name: each if isinstance(each, str) else json.dumps(each) for name, each in FOREIGN.items()},
-        {"request.id": "7", "out.p[1]": "0.25", "request.geo.land": "KR", "ts": "1700006400", "model_version": "v2"},
+        {
+            "request.id": "7",
+            "out.p[1]": "0.25",
+            "request.geo.land": "KR",
+            "ts": "1700006400",
+            "model_version": "v2",
+        },
     ],
     ids=["object", "array", "NaN", "JSON in text", "Redis fields", "flat keys with dots"],
 )
@@ -49,7 +60,8 @@ def test_a_mapped_message_is_the_plain_one(message):
 
 
 @pytest.mark.parametrize(
-    "bad", ["{", "3", '{"request": 5}', '{"out": {"p": [1]}}', '{"request": {"id": {}}, "out": {"p": [0, "x"]}}']
+    "bad",
+    ["{", "3", '{"request": 5}', '{"out": {"p": [1]}}', '{"request": {"id": {}}, "out": {"p": [0, "x"]}}'],
 )
 def test_a_bad_message_costs_only_itself(bad):
     lines = [json.dumps(FOREIGN), bad, json.dumps(FOREIGN)]
@@ -106,7 +118,9 @@ def test_named_feeds_over_http_and_a_warning_that_outlasts_a_restart(service):
     assert post("typo", {"order": 7}) == 404
     assert post("", {"model_name": "fraud", "score": 0.5, "outcome": 1}) == 202
     wait_until(lambda: live.get("/v1/models/fraud/report")["brier"] == 0.0625)
-    assert live.http.post("/v1/models/fraud/apply", json={"scores": [[0.25, 0.75]]}).json()["served"] == [[0.25, 0.75]]
+    assert live.http.post("/v1/models/fraud/apply", json={"scores": [[0.25, 0.75]]}).json()["served"] == [
+        [0.25, 0.75]
+    ]
     live.stop()
     assert "give no model but have 'model_name'" in live.start().get("/v1/models/default")["warnings"][0]
     assert live.get("/v1/models/fraud")["warnings"] == []

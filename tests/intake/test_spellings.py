@@ -34,7 +34,8 @@ def test_the_spellings_of_an_id_share_a_key_and_nothing_else_does():
 
 
 @pytest.mark.parametrize(
-    "id", [1.7000000268996014e18, "1.7000000268996014e+18", "1.23457E+11", "1.23457e+06", "1700000026899601400.0"]
+    "id",
+    [1.7000000268996014e18, "1.7000000268996014e+18", "1.23457E+11", "1.23457e+06", "1700000026899601400.0"],
 )
 def test_an_id_that_has_lost_digits_is_rejected(id):
     rejections = Engine().send([{"id": "a", "outcome": 1}, {"id": id, "outcome": 1}])
@@ -76,27 +77,39 @@ def test_two_columns_are_a_binary_model(kind):
 
 def test_one_hot_outcomes():
     engine = Engine()
-    rejections = engine.send([{"scores": [0.7, 0.2, 0.1], "outcome": hot} for hot in ([1, 0, 0], [1, 1, 0], [])])
+    rejections = engine.send(
+        [{"scores": [0.7, 0.2, 0.1], "outcome": hot} for hot in ([1, 0, 0], [1, 1, 0], [])]
+    )
     assert (engine.report()["brier"], list(rejections)) == (pytest.approx(0.14), [1, 2])
 
 
 @pytest.mark.parametrize(
     "written",
     [
-        *("2023-11-15T00:00:00Z", "2023-11-15 00:00:00 UTC", "2023-11-15 09:00+09", "2023/11/15", "15 Nov 2023"),
+        *(
+            "2023-11-15T00:00:00Z",
+            "2023-11-15 00:00:00 UTC",
+            "2023-11-15 09:00+09",
+            "2023/11/15",
+            "15 Nov 2023",
+        ),
         *("15/11/2023", "11/15/2023 12:00 AM", "1700006400", 1700006400000, 1700006400000000000),
     ],
 )
 def test_timestamps_as_files_take_them(written):
     engine = Engine()
     times = [written, "03/04/2023", None, "soon", 202311150000, START - 5]
-    rejections = engine.send([{"id": at, "score": 0.5, "timestamp": t} for at, t in enumerate(times)], START + 9)
+    rejections = engine.send(
+        [{"id": at, "score": 0.5, "timestamp": t} for at, t in enumerate(times)], START + 9
+    )
     assert list(rejections) == [1, 3, 4]
     assert engine.model().ledger.columns.rows["time"][:3].tolist() == [START, START + 9, START - 5]
 
 
 def test_the_status_names_segments_that_look_alike():
     engine = Engine()
-    engine.send([{"score": 0.5, "outcome": 1, "segments": {"land": each}} for each in ("Korea", "KOREA", "Peru")])
+    engine.send(
+        [{"score": 0.5, "outcome": 1, "segments": {"land": each}} for each in ("Korea", "KOREA", "Peru")]
+    )
     (warning,) = engine.status()["warnings"]
     assert warning.endswith("counted apart: 'land:Korea' and 'land:KOREA'.")

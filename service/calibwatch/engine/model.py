@@ -92,10 +92,12 @@ class MonitoredModel:
     def _take_part(
         self, batch: Batch, clocks: Ints, received: Floats, settings: ModelSettings, versions: Ints
     ) -> dict[int, Rejection]:
-        batch = batch.in_two_columns() if self.ledger.width == 2 else batch
         events, rejections = batch.events, {}
         if not self.ledger.width and events["width"][0]:
             self.set_width(int(events["width"][0]))
+        if self.ledger.width == 2:
+            batch = batch.in_two_columns()
+            events = batch.events
         if width := self.ledger.width:
             for place in (misfits(events, width) & (events["flags"] & REJECTED == 0)).nonzero()[0].tolist():
                 rejections[place] = Rejection("shape", misfit_reason(events[place], width))

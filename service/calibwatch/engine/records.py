@@ -31,7 +31,7 @@ class Events(msgspec.Struct, tag=True):
     retryable: bytes = b""
     origin: str = ""
     positions: Ints = msgspec.field(default_factory=lambda: np.empty(0, np.int64))
-    warnings: tuple[str, ...] = ()
+    warnings: list[str] = []
 
 
 class Tick(msgspec.Struct, tag=True):

@@ -60,7 +60,7 @@ class Ingest:
             ]
             retryable = np.packbits(may_pass[indexes]).tobytes().rstrip(b"\0")
             own_positions = positions[indexes] if origin else positions
-            record = Events(now, own, own_letters, key, retryable, origin, own_positions, columns.warnings)
+            record = Events(now, own, own_letters, key, retryable, origin, own_positions, [*columns.warnings])
             records.append((partition, record))
         worker.log.append(records)
 

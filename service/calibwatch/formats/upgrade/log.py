@@ -1,5 +1,7 @@
 """Upgrades the log's records."""
 
+import numpy as np
+
 from calibwatch.formats.convert import carried, carried_records
 from calibwatch.formats.v1 import log as v1
 from calibwatch.formats.v2 import log as v2
@@ -8,7 +10,7 @@ from calibwatch.formats.v2 import log as v2
 def upgrade_record(old: v1.Record) -> v2.Record:
     match old:
         case v1.Events():
-            return carried(old, v2.Events, batch=_batch(old.batch))
+            return carried(old, v2.Events, batch=_batch(old.batch), warnings=[])
         case v1.Tick():
             return carried(old, v2.Tick)
         case v1.Configure():
@@ -18,4 +20,6 @@ def upgrade_record(old: v1.Record) -> v2.Record:
 
 
 def _batch(old: v1.Batch) -> v2.Batch:
-    return carried(old, v2.Batch, events=carried_records(old.events, v2.EVENT))
+    return carried(
+        old, v2.Batch, events=carried_records(old.events, v2.EVENT), as_written=np.empty(0, v2.KEY)
+    )

@@ -13,6 +13,7 @@ def upgrade_model_head(old: v1.ModelHead) -> v2.ModelHead:
         v2.ModelHead,
         ledger=upgrade_ledger_head(old.ledger),
         model_versions={name: _model_version_head(line) for name, line in old.lines.items()},
+        warnings={},
     )
 
 

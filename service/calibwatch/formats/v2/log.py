@@ -25,16 +25,19 @@ EVENT = np.dtype(
         ("flags", "u1"),
     ]
 )
+KEY = np.dtype([("key_high", "<u8"), ("key_low", "<u4")])
 
 
 class Batch(Stored):
     events: Annotated[Records, Array(EVENT, "events", working=batch.EVENT)]
     values: Annotated[Floats, Array("<f8", "values")]
     names: dict[str, list[str]]
+    as_written: Annotated[Records, Array(KEY, "keys", working=batch.KEY)]
 
     def verify(self) -> None:
         require(self.names.keys() == {"model", "model_version", "segments"}, "a table of names is missing")
         require(np.add.reduce(self.events["width"]) == len(self.values), "the scores do not fit the events")
+        require(len(self.as_written) in (0, len(self.events)), "the keys do not fit the events")
 
 
 class DeadLetter(Stored):
@@ -52,6 +55,7 @@ class Events(Stored, tag=True):
     retryable: bytes
     origin: str
     positions: Annotated[Ints, Array("<i8", "positions")]
+    warnings: list[str]
 
     def verify(self) -> None:
         require(not self.origin or len(self.positions) == len(self.batch.events), "positions are missing")

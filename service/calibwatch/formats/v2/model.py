@@ -26,6 +26,7 @@ class ModelHead(Stored):
     segments: SegmentTable
     model_versions: dict[str, ModelVersionHead]
     buckets: list[str]
+    warnings: dict[str, float]
 
     def verify(self) -> None:
         for each in self.model_versions.values():
