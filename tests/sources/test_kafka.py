@@ -38,7 +38,7 @@ def collect(sources, wanted, settled=lambda: True):
     def enough():
         for source in sources:
             with suppress(UnavailableError):
-                for origin, positions, messages in source.poll(0.05):
+                for origin, positions, messages, _ in source.poll(0.05):
                     assert positions == sorted(set(positions))
                     seen.update(zip([(origin, at) for at in positions], messages, strict=True))
         return len(seen) >= wanted and settled()

@@ -134,7 +134,7 @@ def test_any_id_gets_a_rising_position_that_fits(server, reader):
     for each in ids:
         server.client.xadd(STREAM, {"json": each}, id=each)
     source, passed, seen = reader(), {}, []
-    for origin, positions, payloads in source.poll(0):
+    for origin, positions, payloads, _ in source.poll(0):
         for position in positions:
             assert passed.get(origin, -1) < position < 2**63
             passed[origin] = position
@@ -200,7 +200,7 @@ def test_rival_readers_crashes_and_lost_replies_lose_nothing(server, reader):
     rng, sent, stored, passed = random.Random(2), [], [], {}
 
     def keep(deliveries):
-        for origin, positions, payloads in deliveries:
+        for origin, positions, payloads, _ in deliveries:
             for position, payload in zip(positions, payloads, strict=True):
                 if position > passed.get(origin, -1):
                     passed[origin] = position
