@@ -66,7 +66,7 @@ def calibrate(asked: Asked, calibrator: Calibrator, model_width: int) -> list[Fl
             if len(widths) > 1:
                 raise ValueError("the rows differ in length")
             if len(array := np.array(values, np.float64, ndmin=1)):
-                if model_width and widths != {model_width}:
+                if model_width and {max(each, 2) for each in widths} != {max(model_width, 2)}:
                     raise ValueError(f"this model has {model_width} value(s) per event")
                 pieces.append(transform(array).reshape(np.shape(values)))
     except ValueError as error:
