@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import gc
 import logging
+import os
 import platform
 import signal
 import socket
@@ -14,8 +15,10 @@ from collections.abc import Iterator
 import structlog
 import uvicorn
 
+from calibwatch import logs
 from calibwatch.api.access import Access
 from calibwatch.api.app import create_app
+from calibwatch.api.connections import KEEP_ALIVE_SECONDS, Connection
 from calibwatch.errors import CalibwatchError
 from calibwatch.settings import Settings
 from calibwatch.store import open_store
@@ -25,6 +28,8 @@ from calibwatch.worker.router import Router
 from calibwatch.worker.worker import Worker
 
 DRAIN_SECONDS = 10
+STOP_SECONDS = 45
+"""Within the minute that the chart and Compose allow. The log holds all that a last checkpoint would save."""
 _M_ARENA_MAX = -8
 logger = structlog.get_logger()
 
@@ -32,24 +37,28 @@ logger = structlog.get_logger()
 @contextlib.contextmanager
 def serving(settings: Settings) -> Iterator[tuple[Worker, str]]:
     """Yields the worker and its URL. On leaving: finish requests, stop the sources, save, give up leases."""
-    _configure_logs(settings.log_level)
+    log_writer = logs.configure(settings.log_level)
     access = Access(settings)
     with contextlib.ExitStack() as stack:
+        stack.callback(log_writer.flush)
         listener = stack.enter_context(_listen(settings.host, settings.port))
         host = socket.gethostname() if settings.host in ("0.0.0.0", "::") else settings.host
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         store = stack.enter_context(contextlib.closing(open_store(settings)))
         worker = Worker(store, settings, (settings.advertise_url or url).rstrip("/"))
+        dropped = worker.meters.gauge("dropped_log_lines", "Lines that standard error did not take.")
+        dropped.set_function(lambda: log_writer.dropped)
         ingest = Ingest(worker, settings)
         router = stack.enter_context(contextlib.closing(Router(worker, settings)))
         config = uvicorn.Config(
             create_app(worker, ingest, router, access, settings),
             lifespan="off",
+            http=Connection,
             ws="none",
             log_config=None,
             access_log=False,
             proxy_headers=False,
-            timeout_keep_alive=75,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=DRAIN_SECONDS,
         )
         server = uvicorn.Server(config)
@@ -75,8 +84,22 @@ def serve(settings: Settings) -> None:
     with serving(settings) as (worker, _):
         while not asked_to_stop and not worker.stopping.wait(0.1):
             pass
+        _exit_within(0 if worker.progress.stall() else STOP_SECONDS)
     if not asked_to_stop:
         raise CalibwatchError("the engine stopped; the log above says why")
+
+
+def _exit_within(seconds: float) -> None:
+    """A thread that is stuck cannot be stopped, and would keep the process from ending."""
+
+    def give_up() -> None:
+        logger.error("stopping without a last checkpoint; the next start reads the log")
+        logging.shutdown()
+        os._exit(1)
+
+    timer = threading.Timer(seconds, give_up)
+    timer.daemon = True
+    timer.start()
 
 
 def _tune_process() -> None:
@@ -92,26 +115,3 @@ def _listen(host: str, port: int) -> socket.socket:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise CalibwatchError(f"cannot listen on {host}:{port}: {error.strerror}") from None
-
-
-def _configure_logs(level: str) -> None:
-    """One JSON object a line on standard error, from this program and its libraries alike.
-
-    All go through ``logging``, which drops a line that it cannot write: a full disk must not end a thread.
-    """
-    steps: list[structlog.typing.Processor] = [
-        structlog.processors.add_log_level,
-        structlog.processors.TimeStamper(fmt="iso"),
-        structlog.processors.format_exc_info,
-    ]
-    structlog.configure(
-        processors=[*steps, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
-        wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.stdlib.LoggerFactory(),
-    )
-    handler = logging.StreamHandler()
-    renderer = structlog.processors.JSONRenderer()
-    handler.setFormatter(structlog.stdlib.ProcessorFormatter(renderer, foreign_pre_chain=steps))
-    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
-    logging.getLogger("calibwatch").setLevel(level.upper())
-    logging.raiseExceptions = False

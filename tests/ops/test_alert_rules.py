@@ -178,6 +178,14 @@ STORIES = {
         "WritesLost", {problem("writes_lost"): "0x5 1x60"}, {12: ["WritesLost"]}
     ),
     "a failover loses nothing": Story("WritesLost", {problem("writes_lost"): "0x30"}, {12: []}),
+    "the engine stalls and is restarted": Story(
+        "EngineStalled", {problem("engine_stalled"): "0x5 1 0x60"}, {15: ["EngineStalled"], 40: []}
+    ),
+    "the engine gets on": Story("EngineStalled", {problem("engine_stalled"): "0x30"}, {15: []}),
+    "two workers have one address": Story("SharedUrl", {problem("shared_url"): "1x30"}, {15: ["SharedUrl"]}),
+    "two workers overlap in a deploy": Story(
+        "SharedUrl", {problem("shared_url"): "1x3 0x30"}, {3: [], 12: []}
+    ),
     "the store is down": Story(
         "NotReady",
         {

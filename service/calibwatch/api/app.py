@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from calibwatch.api.access import Access, DeniedError
-from calibwatch.api.bodies import SCHEMAS, json_response
+from calibwatch.api.bodies import SCHEMAS, BodyRoom, json_response
 from calibwatch.api.events import event_routes
 from calibwatch.api.models import model_routes
 from calibwatch.api.operations import operation_routes
@@ -24,6 +24,7 @@ from calibwatch.worker.worker import Worker
 
 _ERROR_HEADERS = {
     401: {"WWW-Authenticate": 'Basic realm="calibwatch: any name, and the read token as the password"'},
+    408: {"Connection": "close"},
     429: {"Retry-After": "1"},
     503: {"Retry-After": "2"},
 }
@@ -37,8 +38,10 @@ def create_app(worker: Worker, ingest: Ingest, router: Router, access: Access, s
     app.include_router(operation_routes(worker, router, settings))
     app.openapi()["components"]["schemas"].update(SCHEMAS)
 
+    room = BodyRoom(settings.max_body_bytes)
+
     def refuse(error: CalibwatchError, path: str) -> Response:
-        if path != "/readyz" and error.status not in (404, 409):
+        if path not in ("/healthz", "/readyz") and error.status not in (404, 409):
             worker.meters.refused.labels(str(error.status)).inc()
         return json_response(to_json({"detail": str(error)}), error.status, _ERROR_HEADERS.get(error.status))
 
@@ -64,7 +67,8 @@ def create_app(worker: Worker, ingest: Ingest, router: Router, access: Access, s
         except DeniedError as error:
             await refuse(error, path)(scope, receive, send)
             return
-        await app(scope, receive, send)
+        with room.share() as scope["calibwatch.share"]:
+            await app(scope, receive, send)
         if route := scope.get("route"):
             worker.meters.requests.labels(route.name).observe(time.perf_counter() - started)
 

@@ -1,46 +1,115 @@
 """Reading a request's body within the limit, and describing bodies to OpenAPI."""
 
+import asyncio
+import contextlib
 import gzip
 import io
 import zlib
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
+from anyio import CapacityLimiter
+from anyio.to_thread import run_sync
 from fastapi import Request, Response
 
-from calibwatch.errors import CalibwatchError, TooLargeError
+from calibwatch.errors import CalibwatchError, OverloadedError, TooLargeError
 
 JSON, JSON_LINES = "application/json", "application/x-ndjson"
+SILENCE_SECONDS = 20.0
+"""A sender may pause this long, and gets this long beyond what its body takes at the slowest rate."""
+SLOWEST_BYTES_PER_SECOND = 20_000
+ROOM_BYTES = 128 << 20
+MODEST_BYTES = 1 << 20
 
 
 class UnsupportedError(CalibwatchError):
     status = 415
 
 
+class TooSlowError(CalibwatchError):
+    status = 408
+
+
+class BodyRoom:
+    """The memory that requests share. Modest ones may use twice the limit, so large ones cannot bar them."""
+
+    def __init__(self, max_body_bytes: int) -> None:
+        self.limit, self.used = max(ROOM_BYTES, 8 * max_body_bytes), 0
+        self.unpackers = CapacityLimiter(2)
+
+    @contextlib.contextmanager
+    def share(self) -> Iterator["Share"]:
+        share = Share(self)
+        try:
+            yield share
+        finally:
+            self.used -= share.bytes
+
+
+class Share:
+    """What one request holds until it is answered. For the event loop alone."""
+
+    def __init__(self, room: BodyRoom) -> None:
+        self.room, self.bytes = room, 0
+
+    def grow(self, size: int) -> None:
+        room = self.room
+        if room.used + size > (room.limit if self.bytes + size > MODEST_BYTES else 2 * room.limit):
+            raise OverloadedError("too many large requests are under way")
+        room.used += size
+        self.bytes += size
+
+
+def share_of(request: Request) -> Share:
+    share: Share = request.scope["calibwatch.share"]
+    return share
+
+
 async def read_body(request: Request, max_bytes: int, media_types: tuple[str, ...] = (JSON,)) -> bytes:
-    headers = request.headers
-    too_large = TooLargeError(f"the body is over max_body_mb={max_bytes / 2**20:g}; send it in parts")
-    if int(headers.get("content-length", 0)) > max_bytes:
-        raise too_large
+    headers, share = request.headers, share_of(request)
+    _check_size(int(headers.get("content-length", 0)), max_bytes)
     encoding = headers.get("content-encoding", "identity").lower()
     if encoding not in ("identity", "gzip"):
         raise UnsupportedError("Content-Encoding must be gzip or absent")
-    chunks, size = [], 0
-    async for chunk in request.stream():
-        chunks.append(chunk)
-        if (size := size + len(chunk)) > max_bytes:
-            raise too_large
-    body = b"".join(chunks)
+    body = await _receive(request, max_bytes)
     if body and headers.get("content-type", "").partition(";")[0].strip().lower() not in media_types:
         raise UnsupportedError(f"Content-Type must be {' or '.join(media_types)}")
     if encoding == "gzip":
-        try:
-            body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(max_bytes + 1)
-        except (OSError, EOFError, zlib.error) as error:
-            raise CalibwatchError(f"the body is not valid gzip: {error}") from None
-        if len(body) > max_bytes:
-            raise too_large
+        body = await run_sync(_unpack, body, max_bytes, limiter=share.room.unpackers)
+        share.grow(len(body))
     return body
+
+
+async def _receive(request: Request, max_bytes: int) -> bytes:
+    chunks, size, clock = [], 0, asyncio.get_running_loop().time
+    started = clock()
+    try:
+        async with asyncio.timeout(SILENCE_SECONDS) as deadline:
+            async for chunk in request.stream():
+                _check_size(size := size + len(chunk), max_bytes)
+                share_of(request).grow(len(chunk))
+                chunks.append(chunk)
+                deadline.reschedule(min(clock(), started + size / SLOWEST_BYTES_PER_SECOND) + SILENCE_SECONDS)
+        return b"".join(chunks)
+    except TimeoutError:
+        raise TooSlowError(f"the body stalled after {size} bytes; nothing was stored") from None
+    finally:
+        chunks.clear()  # an error's traceback would hold them until the next full collection
+
+
+def _unpack(body: bytes, max_bytes: int) -> bytes:
+    try:
+        body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(max_bytes + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise CalibwatchError(f"the body is not valid gzip: {error}") from None
+    _check_size(len(body), max_bytes)
+    return body
+
+
+def _check_size(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise TooLargeError(f"the body is over max_body_mb={max_bytes / 2**20:g}; send it in parts")
 
 
 def parse(body: bytes, kind: Any) -> Any:

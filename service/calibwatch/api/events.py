@@ -7,7 +7,7 @@ import anyio.to_thread
 from fastapi import APIRouter, Query, Request, Response
 
 from calibwatch.api.bodies import JSON, JSON_LINES, json_response, read_body, takes
-from calibwatch.errors import NotFoundError, OverloadedError
+from calibwatch.errors import NotFoundError
 from calibwatch.intake.decode import ColumnBatch
 from calibwatch.intake.feeds import Feed, open_feeds
 from calibwatch.intake.schema import Columns, Event
@@ -17,7 +17,6 @@ from calibwatch.worker.ingest import Ingest
 from calibwatch.worker.log import Log
 
 SMALL_BODY_BYTES = 32 << 10
-LARGE_BODIES_WAITING = 64
 
 
 def event_routes(ingest: Ingest, log: Log, settings: Settings) -> APIRouter:
@@ -37,8 +36,6 @@ def event_routes(ingest: Ingest, log: Log, settings: Settings) -> APIRouter:
     async def take(request: Request, decode: Callable[[bytes], Columns], *media_types: str) -> Response:
         body = await read_body(request, settings.max_body_bytes, media_types)
         limiter = small if len(body) < SMALL_BODY_BYTES else large
-        if limiter is large and large.statistics().tasks_waiting >= LARGE_BODIES_WAITING:
-            raise OverloadedError("too many requests are waiting to be stored")
         key = request.headers.get("idempotency-key")
         return await anyio.to_thread.run_sync(store, body, decode, key, limiter=limiter)
 

@@ -24,6 +24,8 @@ from calibwatch.views.labels import label_coverage, labels_stalled, waiting_for
 from calibwatch.views.reports import measures_of, window_of
 
 DETAIL_WINDOW = "24h"
+HELD_BYTES = 4 << 20
+"""Of bins that wait to be measured together: hundreds of binary models' worth, or a few with 100 classes."""
 
 
 class _Window(NamedTuple):
@@ -38,7 +40,7 @@ def _label(name: str, value: str) -> str:
 
 
 class Gauges:
-    """``add`` only copies, since the caller holds a lock; ``text`` does the rest."""
+    """``add`` mostly copies, since the caller holds a lock; ``text`` does the rest."""
 
     def __init__(self, now: float) -> None:
         self._now = now
@@ -46,6 +48,7 @@ class Gauges:
         self._values: defaultdict[str, list[float]] = defaultdict(list)
         self._windows: defaultdict[tuple[int, ...], list[_Window]] = defaultdict(list)
         self._segments: list[tuple[list[str], Floats]] = []
+        self._held_bytes = 0
 
     def add(self, name: str, model: MonitoredModel, settings: ModelSettings) -> None:
         labels, state = _label("model", name), model.ledger.state
@@ -111,10 +114,14 @@ class Gauges:
                 continue
             own, bins = f'{labels},window="{name}"', model_version.windows.bins(buckets, settings.bins)
             self._windows[bins.shape].append(_Window(own, bins, name == detailed))
+            self._held_bytes += bins.nbytes
             if name == detailed and (segments := model.segments.numbers):
                 by_segment = model_version.windows.segment_bins(buckets, settings.bins, len(segments))
                 names = [f"{own},{_label('segment', segment)}" for segment in segments]
                 self._segments.append((names, by_segment[1:, VIEWS.index("served")]))
+                self._held_bytes += by_segment.nbytes
+            if self._held_bytes > HELD_BYTES:
+                self._measure_held()
 
     def _put(self, labels: str, **values: float | None) -> None:
         for family, value in values.items():
@@ -128,13 +135,19 @@ class Gauges:
         self._labels[family] += compress(labels, kept.tolist())
         self._values[family] += values.ravel()[kept].tolist()
 
-    def text(self) -> Iterable[bytes]:
+    def _measure_held(self) -> None:
         for windows in self._windows.values():
             self._measure(windows)
         for labels, bins in self._segments:
             measures = measures_of(bins)
             for family, measure in SEGMENT_MEASURES.items():
                 self._put_defined(family, labels, measures[measure], measures["n"])
+        self._windows.clear()
+        self._segments.clear()
+        self._held_bytes = 0
+
+    def text(self) -> Iterable[bytes]:
+        self._measure_held()
         for family, text in FAMILIES.items():
             if labels := self._labels[family]:
                 name, kind = f"calibwatch_{family}", "counter" if family.endswith("_total") else "gauge"

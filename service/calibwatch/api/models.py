@@ -15,7 +15,7 @@ from xxhash import xxh3_128_digest
 from calib_core.calibrators import from_dict
 from calib_core.cells import Binning
 from calibwatch.api import apply
-from calibwatch.api.bodies import JSON, json_response, parse, read_body, takes
+from calibwatch.api.bodies import JSON, json_response, parse, read_body, share_of, takes
 from calibwatch.engine.records import Action
 from calibwatch.errors import CalibwatchError
 from calibwatch.intake.names import model_name, version_name
@@ -151,6 +151,7 @@ def model_routes(router: Router, settings: Settings) -> APIRouter:
             lambda: apply.calibrate(asked, calibrator_of(view), served.width),
             limiter=None if is_small else large,
         )
+        share_of(request).grow(sum(piece.nbytes for piece in pieces))
         parts = apply.answer(served.state[0] if asked.version is None else asked.version, pieces)
         return json_response(b"".join(parts)) if is_small else StreamingResponse(parts, media_type=JSON)
 

@@ -46,7 +46,9 @@ def operation_routes(worker: Worker, router: Router, settings: Settings) -> APIR
 
     @routes.get("/healthz")
     async def alive() -> dict[str, str]:
-        """The process answers."""
+        """503 once the engine has stalled, which a restart mends."""
+        if stall := worker.progress.stall():
+            raise UnavailableError(stall)
         return {"status": "alive"}
 
     @routes.get("/readyz")
@@ -87,7 +89,9 @@ def operation_routes(worker: Worker, router: Router, settings: Settings) -> APIR
 
     @routes.post(PEER_PATH, include_in_schema=False)
     async def answer_peer(request: Request) -> Response:
-        query: Query = parse(await read_body(request, 2 * settings.max_body_bytes), Query)
+        query: Query = await run_in_threadpool(
+            parse, await read_body(request, 2 * settings.max_body_bytes), Query
+        )
         return json_response(await run_in_threadpool(router.ask_here, query))
 
     return routes
@@ -99,6 +103,7 @@ def _watch_worker(worker: Worker) -> None:
 
     readings: dict[tuple[str, str], Callable[[], float]] = {
         ("backlog_bytes", "Log of this worker's partitions that is not counted yet."): backlog,
+        ("engine_idle_seconds", "Time since the engine last finished a step."): worker.progress.idle_seconds,
         ("ready", "1 while /readyz passes."): lambda: worker.problem() is None,
         ("store_up", "1 while the store can be read and written."): lambda: worker.store_error() is None,
         ("owned_partitions", "Partitions that this worker answers for."): lambda: len(worker.answerable()),

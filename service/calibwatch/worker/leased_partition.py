@@ -10,7 +10,6 @@ The steps that make counts exact:
 A new calibrator is served only once it is in the store, where every worker reads the same one.
 """
 
-import threading
 import time
 from collections.abc import Iterator, Sequence
 
@@ -21,6 +20,7 @@ from calibwatch.formats import saved
 from calibwatch.formats.codec import decode, encode
 from calibwatch.settings import Policies
 from calibwatch.store.base import Entry, FencedError, Lease, Store
+from calibwatch.worker.progress import Progress, StateLock
 from calibwatch.worker.published import Published, Publisher, published_key
 from calibwatch.worker.upgrade import is_outdated, take_over
 
@@ -30,9 +30,9 @@ CHECKPOINT_BYTES = 8 << 20
 class LeasedPartition:
     """Hold ``lock`` to touch ``state``. ``published`` may be read without it."""
 
-    def __init__(self, store: Store, lease: Lease, policies: Policies) -> None:
+    def __init__(self, store: Store, lease: Lease, policies: Policies, progress: Progress) -> None:
         self._store, self.lease, self.number = store, lease, lease.partition
-        self.lock = threading.RLock()
+        self.lock, self._progress = StateLock(progress), progress
         self.offset = self._saved_offset = store.committed_offset(self.number)
         self.published: dict[str, Published] = {}
         self.caught_up = False
@@ -61,6 +61,7 @@ class LeasedPartition:
                 if self._store.committed_offset(self.number) != self.offset:
                     raise FencedError(f"partition {self.number} moved on while it was being loaded")
                 raise DamagedStateError(f"partition {self.number} lacks its stored value {key!r}")
+            self._progress.step()
             yield value
 
     def apply(self, entries: Sequence[Entry]) -> None:
@@ -75,6 +76,7 @@ class LeasedPartition:
                     self.failure = error
                     raise
                 self.offset = entries[-1].offset
+                self._progress.step()
                 self.applied_bytes += sum(len(entry.data) for entry in entries)
 
     def publish(self) -> set[str]:

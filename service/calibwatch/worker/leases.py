@@ -1,18 +1,24 @@
 """Spreads the partitions evenly over the live workers. The store arbitrates; workers never negotiate."""
 
+import math
+import secrets
+import socket
 import time
 
 from calibwatch.store.base import Lease, Store
 
 
 class Leases:
-    def __init__(self, store: Store, name: str, url: str, ttl_seconds: float) -> None:
-        self._store, self.name, self.url, self._ttl = store, name, url, ttl_seconds
+    def __init__(self, store: Store, url: str, ttl_seconds: float) -> None:
+        self._store, self.url, self._ttl = store, url, ttl_seconds
+        # A worker that restarts at its old address takes its leases back without waiting for them to lapse.
+        self.name = f"{socket.gethostname()} {url}"
         self.held: dict[int, Lease] = {}
         self.workers: dict[str, str] = {}
         self.share = store.partitions
         self._returned: list[Lease] = []
         self._valid_until = 0.0
+        self._url_shared_since: float | None = None
 
     def is_sure_of(self, lease: Lease) -> bool:
         """False from the moment another worker could have taken over, such as after a long pause."""
@@ -28,9 +34,14 @@ class Leases:
     def refresh(self) -> None:
         store, started = self._store, time.monotonic()
         self._release_returned()
-        self.held = {lease.partition: lease for lease in store.renew(list(self.held.values()), self._ttl)}
+        kept = {lease.partition: lease for lease in store.renew(list(self.held.values()), self._ttl)}
+        lost, self.held = self.held.keys() - kept.keys(), kept
         self._valid_until = started + self._ttl
+        if lost and self.name in map(store.owners().get, lost):
+            self._leave_name_to_namesake()
         self.workers = store.heartbeat(self.name, self.url, self._ttl)
+        is_shared = list(self.workers.values()).count(self.url) > 1
+        self._url_shared_since = (self._url_shared_since or started) if is_shared else None
         even, spare = divmod(store.partitions, len(self.workers))
         self.share = even + (sorted(self.workers).index(self.name) < spare)
         if len(self.held) < self.share:
@@ -40,6 +51,16 @@ class Leases:
                 if is_free and len(self.held) < self.share:
                     lease = store.acquire(partition, self.name, self._ttl)
                     self.held = self.held | ({partition: lease} if lease else {})
+
+    def url_is_shared(self) -> bool:
+        """For longer than a dead worker at the same address would stay listed."""
+        return time.monotonic() - (self._url_shared_since or math.inf) > 2 * self._ttl
+
+    def _leave_name_to_namesake(self) -> None:
+        """A live worker took this one for its own last run. Under one name they would fight for ever."""
+        self._returned += self.held.values()
+        self._release_returned()
+        self.name = f"{socket.gethostname()} {self.url} {secrets.token_hex(4)}"
 
     def leave(self) -> None:
         self._returned += self.held.values()

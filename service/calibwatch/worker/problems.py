@@ -5,7 +5,9 @@ from typing import Literal, get_args
 
 import structlog
 
-Kind = Literal["state_lost", "writes_lost", "maps_lost", "models_full", "shared_url", "source_failing"]
+Kind = Literal[
+    "engine_stalled", "state_lost", "writes_lost", "maps_lost", "models_full", "shared_url", "source_failing"
+]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 logger = structlog.get_logger()
 

@@ -124,6 +124,10 @@ class Router:
         owner = self._worker.store.owners().get(partition_of(model, self._worker.log.partitions))
         if owner == leases.name or owner not in leases.workers:
             raise NotHereError(f"no worker has loaded model {model!r} yet")
+        if leases.workers[owner] == leases.url:
+            raise NotHereError(
+                f"the worker that holds model {model!r} has the same advertise_url as this one"
+            )
         return leases.workers[owner]
 
     def _ask_peer(self, url: str, query: Query) -> bytes:

@@ -1,7 +1,6 @@
 """The worker's two loops: one keeps its leases, the other feeds the engine and saves it."""
 
 import contextlib
-import socket
 import threading
 import time
 from collections import deque
@@ -19,6 +18,7 @@ from calibwatch.worker.leases import Leases
 from calibwatch.worker.log import Log
 from calibwatch.worker.meters import Meters
 from calibwatch.worker.problems import Problems
+from calibwatch.worker.progress import Progress
 from calibwatch.worker.warm_up import warm_up
 
 READ_BYTES = 2 << 20
@@ -40,9 +40,8 @@ class Worker:
     def __init__(self, store: Store, settings: Settings, url: str) -> None:
         self.store, self.policies, self._settings = store, settings.policies(), settings
         self.log = Log(store, settings.max_backlog_mb * 2**20)
-        # A worker that restarts at its old address takes its leases back without waiting for them to lapse.
-        self.leases = Leases(store, f"{socket.gethostname()} {url}", url, settings.lease)
-        self.meters, self.problems = Meters(), Problems()
+        self.leases = Leases(store, url, settings.lease)
+        self.meters, self.problems, self.progress = Meters(), Problems(), Progress()
         self.leased: dict[int, LeasedPartition] = {}
         self.catalog = ModelCatalog()
         self.started = False
@@ -77,8 +76,8 @@ class Worker:
 
     def problem(self) -> str | None:
         """Why the worker is not ready, if it is not."""
-        if store_error := self.store_error():
-            return store_error
+        if failure := self.progress.stall() or self.store_error():
+            return failure
         if not self.started:
             return "loading its state"
         for number, (reason, _) in self._broken.copy().items():
@@ -99,9 +98,10 @@ class Worker:
         waiting = deque(self.answerable())
         while waiting:
             leased = waiting.popleft()
-            if not leased.lock.acquire(timeout=0 if waiting else -1):
-                waiting.append(leased)
-                time.sleep(0.001)
+            if not leased.lock.acquire(0 if waiting else 0.25):
+                if not self.progress.stall():
+                    waiting.append(leased)
+                    time.sleep(0.001)
                 continue
             try:
                 if not leased.failure:
@@ -140,11 +140,17 @@ class Worker:
         def refresh() -> None:
             self.leases.refresh()
             self.log.measure(len(self.leases.workers))
+            if self.leases.url_is_shared():
+                detail = f"another worker also has the advertise_url {self.leases.url}; give each its own"
+                self.problems.note("shared_url", detail, 2 * CHECK_SECONDS)
 
         self._warm.wait()
         checked_at = 0.0
         while not self._drained.is_set():
-            if self._attempt("leases", refresh) and time.monotonic() - checked_at > CHECK_SECONDS:
+            if stall := self.progress.stall():
+                self.problems.note("engine_stalled", stall, 2 * CHECK_SECONDS)
+                self._attempt("leases", self.leases.leave)
+            elif self._attempt("leases", refresh) and time.monotonic() - checked_at > CHECK_SECONDS:
                 checked_at = time.monotonic()
                 self._attempt("check", self.store.check)
             self._drained.wait(min(1, self._settings.lease / 4))
@@ -153,9 +159,11 @@ class Worker:
     def _run_engine(self) -> None:
         try:
             warm_up()
+            self.progress.begin()
             self._warm.set()
             while not self.stopping.is_set():
                 started = time.monotonic()
+                self.progress.step()
                 self._wanted.clear()
                 self._models_touched, self._is_behind = 0, False
                 sound = self._attempt("engine", self._round)
@@ -267,7 +275,9 @@ class Worker:
             waits = self._broken.get(number, ("", 0))[1] > time.monotonic()
             if number not in self.leased and not waits and self.leases.keeps(lease):
                 with self._guarding(number):
-                    self.leased = self.leased | {number: LeasedPartition(self.store, lease, self.policies)}
+                    self.leased = self.leased | {
+                        number: LeasedPartition(self.store, lease, self.policies, self.progress)
+                    }
 
     def _drop(self, leased: LeasedPartition, *, give_back: bool) -> None:
         with leased.lock:
@@ -292,6 +302,8 @@ class Worker:
                 raise
             logger.exception("partition failed", partition=number)
             self._broken[number] = (str(error), time.monotonic() + RELOAD_SECONDS)
+        finally:
+            self.progress.step()
 
     def _checkpoint(self, leased: LeasedPartition) -> None:
         with self.meters.checkpoints.time():

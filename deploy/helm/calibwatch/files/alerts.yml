@@ -181,6 +181,25 @@ groups:
           summary: Redis came back without its latest writes, so some acknowledged events are not counted.
           runbook: docs/alerts.md#calibwatchwriteslost
 
+      # It looks back past the restart that a liveness probe brings about.
+      - alert: CalibwatchEngineStalled
+        expr: max by (job, namespace) (max_over_time(calibwatch_problem{kind="engine_stalled"}[30m])) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A worker's engine got stuck, and the worker gave up its models.
+          runbook: docs/alerts.md#calibwatchenginestalled
+
+      - alert: CalibwatchSharedUrl
+        expr: max by (job, namespace) (calibwatch_problem{kind="shared_url"}) == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Two workers have one advertise_url, so some queries and commands fail.
+          runbook: docs/alerts.md#calibwatchsharedurl
+
       - alert: CalibwatchNotReady
         expr: max by (job, namespace) (avg_over_time(calibwatch_ready[5m])) < 0.5
         for: 10m

@@ -73,9 +73,12 @@ class Windows:
         """The same for segment 0 alone. Every scrape asks for it, so each bucket keeps its share."""
         totals = np.zeros((len(tally.VIEWS), self._channels, bins, N_SUMS))
         for bucket in buckets:
-            if bucket.binned is None or bucket.binned.shape != totals.shape:
-                bucket.binned = self.segment_bins([bucket], bins, 0)[0]
-            totals += bucket.binned
+            binned = bucket.binned
+            if binned is None or binned.shape != totals.shape:
+                binned = self.segment_bins([bucket], bins, 0)[0]
+                # With many classes and few pairs, the share would be far larger than the bucket.
+                bucket.binned = binned if self._channels == 1 or binned.nbytes <= bucket.sums.nbytes else None
+            totals += binned
         return totals
 
 
