@@ -77,7 +77,10 @@ def test_an_old_worker_beside_a_new_one_harms_nothing(release, tmp_path):
             counts = new.get(f"/v1/models/{model}")["counts"]
             assert (counts["received"], counts["counted"]) == (1004, 1004)
             current = new.get(f"/v1/models/{model}/calibrator")
-            assert (current["version"], current["params"]) == (served[model]["version"], served[model]["params"])
+            assert (current["version"], current["params"]) == (
+                served[model]["version"],
+                served[model]["params"],
+            )
 
         new.stop()
         before = redis.client.hgetall(next(redis.client.scan_iter("calibwatch:0:*:values")))
