@@ -30,6 +30,7 @@ def read(save):
             bad={line: reason for _, line, reason in problems.first},
             bad_count=problems.count,
             chunks=chunks,
+            notes=" ".join(problems.notes),
         )
 
     return rows_of

@@ -87,7 +87,7 @@ def test_the_join_matches_one_event_at_a_time(save, seed):
         if "outcome" in event:
             outcomes[key] = event["outcome"]
 
-    pairs = read_pairs(save("\n".join(map(json.dumps, events))), ReadOptions(), Problems(), only="a@1")
+    pairs = read_pairs([save("\n".join(map(json.dumps, events)))], ReadOptions(), Problems(), only="a@1")
     expected = sorted((score, outcomes[key]) for key, score in scores.items() if key in outcomes)
     assert sorted(zip(pairs.predictions["scores"], pairs.outcomes, strict=True)) == expected
     assert pairs.unlabelled.sum() == len(scores) - len(expected)

@@ -6,7 +6,9 @@ Decorate a command with ``@reads_files`` and give it a parameter ``options: "Rea
 import functools
 import inspect
 import io
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,10 +18,11 @@ from calibwatch.errors import CalibwatchError
 
 if TYPE_CHECKING:
     from calibwatch.files import ReadOptions
+    from calibwatch.files.options import Assignment
 
-File = Annotated[
-    Path, typer.Argument(help="CSV, TSV, JSON Lines or Parquet, perhaps gzipped; - is standard input.")
-]
+_FORMATS = "CSV, TSV, JSON, Parquet, a workbook or a folder of parts; - is standard input."
+File = Annotated[Path, typer.Argument(help=_FORMATS)]
+Files = Annotated[list[Path], typer.Argument(help=f"Pairs, or predictions and outcomes. {_FORMATS}")]
 Only = Annotated[
     str | None, typer.Option(metavar="MODEL[@VERSION]", help="The one to use, in a file of several models.")
 ]
@@ -32,7 +35,9 @@ def _option(flag: str, text: str, metavar: str | None = "COLUMN") -> Any:
 def _read_options(
     score: Annotated[str, _option("--score", "Column of probabilities; for K classes, A,B,C.")] = "",
     logit: Annotated[str, _option("--logit", "Column of logits or margins; for K classes, A,B,C.")] = "",
-    outcome: Annotated[str | None, _option("--outcome", "Column of what happened.")] = None,
+    outcome: Annotated[
+        str | None, _option("--outcome", "Column of what happened; if one-hot, A,B,C.")
+    ] = None,
     time: Annotated[str | None, _option("--time", "Column of timestamps.")] = None,
     outcome_time: Annotated[
         str | None, _option("--outcome-time", "Column of when each outcome became known.")
@@ -40,18 +45,32 @@ def _read_options(
     id: Annotated[str | None, _option("--id", "Column that ties an outcome to its prediction.")] = None,
     model: Annotated[str | None, _option("--model", "Column of model names.")] = None,
     weight: Annotated[str | None, _option("--weight", "Column of weights.")] = None,
+    predicted: Annotated[
+        str | None, _option("--predicted", "Column of the label that each score is for.")
+    ] = None,
     segment: Annotated[list[str] | None, _option("--segment", "Column to keep as a segment; repeat.")] = None,
     model_name: Annotated[
         str | None, _option("--model-name", "Model of rows that name none.", "NAME")
+    ] = None,
+    model_version: Annotated[
+        str | None, _option("--model-version", "Model version of rows that name none.", "NAME")
+    ] = None,
+    mapped: Annotated[
+        list[str] | None, _option("--map", "Any field's column; repeat.", "[FILE:]FIELD=COLUMN")
+    ] = None,
+    constant: Annotated[
+        list[str] | None, _option("--set", "A field's value in every row; repeat.", "[FILE:]FIELD=VALUE")
     ] = None,
     classes: Annotated[str, _option("--classes", "Outcome labels in class order: ok,fraud.", "LABELS")] = "",
     percent: Annotated[bool, _option("--percent", "Scores run from 0 to 100.", None)] = False,
     day_first: Annotated[bool | None, _option("--day-first/--month-first", "For 03/04/2024.", None)] = None,
     encoding: Annotated[str, _option("--encoding", "If not UTF-8: cp1252, utf-16, ...", "NAME")] = "utf-8",
+    sheet: Annotated[str | None, _option("--sheet", "Of a workbook that has several.", "NAME")] = None,
+    as_is: Annotated[bool, _option("--as-is", "Go on where a file looks misleading.", None)] = False,
 ) -> "ReadOptions":
-    from calibwatch.files import ReadOptions
+    from calibwatch.files.options import ReadOptions, listed
 
-    labels = _listed(classes)
+    labels = listed(classes)
     if score and logit:
         raise CalibwatchError("give --score or --logit, not both")
     if len(labels) == 1 or len(set(labels)) < len(labels):
@@ -61,8 +80,8 @@ def _read_options(
     except LookupError:
         raise CalibwatchError(f"--encoding {encoding!r} is not a text encoding that Python knows") from None
     return ReadOptions(
-        score=_listed(score),
-        logit=_listed(logit),
+        score=listed(score),
+        logit=listed(logit),
         outcome=outcome,
         time=time,
         outcome_time=outcome_time,
@@ -70,7 +89,12 @@ def _read_options(
         model=model,
         weight=weight,
         segments=tuple(segment or ()),
+        predicted=predicted,
+        assignments=(*_assignments("--map", mapped or ()), *_assignments("--set", constant or ())),
         model_name=model_name,
+        model_version=model_version,
+        sheet=sheet,
+        as_is=as_is,
         classes=labels,
         percent=percent,
         day_first=day_first,
@@ -78,8 +102,18 @@ def _read_options(
     )
 
 
-def _listed(text: str) -> tuple[str, ...]:
-    return tuple(name.strip() for name in text.split(",")) if text else ()
+def _assignments(option: str, texts: Iterable[str]) -> Iterator["Assignment"]:
+    from calibwatch.files.layout import OTHER_FIELDS, PREDICTIONS
+    from calibwatch.files.options import Assignment
+
+    fields = OTHER_FIELDS if option == "--set" else (*PREDICTIONS, *OTHER_FIELDS, "predicted")
+    for text in texts:
+        if not (parts := re.fullmatch(rf"(?:(.+?):)??({'|'.join(fields)}|segments\.[^=:]+)=(.*)", text)):
+            raise CalibwatchError(
+                f"{option} takes FIELD=... or FILE:FIELD=..., not {text!r}. "
+                f"The fields are {', '.join(fields)} and segments.NAME"
+            )
+        yield Assignment(parts[1] or "*", parts[2], parts[3], is_constant=option == "--set")
 
 
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:
@@ -91,17 +125,21 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**values: Any) -> None:
         options = _read_options(**{name: values.pop(name) for name in shared})
-        command(options=options, **values)
+        files = values["files"] if "files" in values else [values["file"]]
+        for each in options.assignments:
+            if not any(map(each.applies_to, files)):
+                raise CalibwatchError(f"--map or --set names {each.files!r}, which is not among the files")
+        command(options=replace(options, one_of_several=len(files) > 1), **values)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}
     return run
 
 
-def write_output(path: Path, text: str, *, source: Path) -> None:
+def write_output(path: Path, text: str, *, sources: Sequence[Path]) -> None:
     try:
-        if path.exists() and source.exists() and path.samefile(source):
-            raise CalibwatchError(f"will not write over {path}, the file being read")
+        if path.exists() and any(each.exists() and path.samefile(each) for each in sources):
+            raise CalibwatchError(f"will not write over {path}, a file being read")
         path.write_text(text, encoding="utf-8")
     except OSError as error:
         raise CalibwatchError(f"cannot write {path}: {error.strerror}") from None

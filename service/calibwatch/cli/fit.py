@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from calibwatch.cli.file_options import File, Only, reads_files, write_output
+from calibwatch.cli.file_options import Files, Only, reads_files, write_output
 from calibwatch.errors import CalibwatchError
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ _METHODS = "auto, temperature, platt, beta, isotonic, vector, matrix, one_vs_res
 
 @reads_files
 def fit(
-    file: File,
+    files: Files,
     options: "ReadOptions",
     method: Annotated[str, typer.Option(help=_METHODS)] = "auto",
     out: Annotated[
@@ -29,10 +29,10 @@ def fit(
     import calib_core
     from calibwatch.files import Problems
     from calibwatch.files.audit.pairs import read_pairs
-    from calibwatch.files.problems import name_of
+    from calibwatch.files.problems import names_of
 
     with Problems() as problems:
-        pairs = read_pairs(file, options, problems, only=only)
+        pairs = read_pairs(files, options, problems, only=only)
     notes, rows = pairs.notes(), len(pairs.outcomes)
     grounds, ranking_is_lost = {}, False
     try:
@@ -55,11 +55,11 @@ def fit(
             "the best map would reverse or flatten the ranking: in this file higher scores do not "
             "mean more positives. Check which class the scores are for, or retrain the model"
         )
-    reason = f"fitted offline on {rows:,} rows of {name_of(Path(file.name))}"
+    reason = f"fitted offline on {rows:,} rows of {names_of(files)}"
     document = json.dumps(calibrator.to_dict() | {"reason": reason} | grounds)
     for note in notes:
         typer.echo(note, err=True)
     if out:
-        write_output(out, document + "\n", source=file)
+        write_output(out, document + "\n", sources=files)
     else:
         print(document)

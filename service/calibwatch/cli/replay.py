@@ -51,7 +51,6 @@ def replay(
         options,
         classes=options.classes or settings.classes,
         classes_by_model=by_model,
-        one_of_several=len(files) > 1,
     )
     if served_out and served_out.resolve() in map(Path.resolve, files):
         raise CalibwatchError(f"will not write over {served_out}, a file being read")
@@ -62,7 +61,7 @@ def replay(
     if not results["models"]:
         raise CalibwatchError("there is no usable prediction to replay")
     if served_out:
-        write_output(served_out, run.served().write_csv(), source=files[0])
+        write_output(served_out, run.served().write_csv(), sources=files)
     if as_json:
         sys.stdout.buffer.write(to_json(results) + b"\n")
         return

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from calibwatch.cli.file_options import File, Only, reads_files, write_output
+from calibwatch.cli.file_options import Files, Only, reads_files, write_output
 
 if TYPE_CHECKING:
     from calibwatch.files import ReadOptions
@@ -21,7 +21,7 @@ class Binning(StrEnum):
 
 @reads_files
 def report(
-    file: File,
+    files: Files,
     options: "ReadOptions",
     as_json: Annotated[bool, typer.Option("--json", help="Print every measure as JSON.")] = False,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a page with plots.")] = None,
@@ -30,18 +30,18 @@ def report(
     by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Also report each of its values.")] = None,
     only: Only = None,
 ) -> None:
-    """Say whether a file's predictions are calibrated, and if not, in which direction."""
+    """Say whether logged predictions are calibrated, and if not, in which direction."""
     from calibwatch.files import Problems
     from calibwatch.files.audit.findings import find
     from calibwatch.files.audit.numbers import audit, histogram
     from calibwatch.files.audit.pairs import read_pairs
     from calibwatch.files.audit.summary import print_summary
-    from calibwatch.files.problems import name_of
+    from calibwatch.files.problems import names_of
     from calibwatch.pages import plots, report_page
 
     with Problems() as problems:
-        pairs = read_pairs(file, options, problems, by=by, only=only)
-    result = audit(pairs, options.classes, bins, binning.value)
+        pairs = read_pairs(files, options, problems, by=by, only=only)
+    result = audit(pairs, problems.classes, bins, binning.value)
     if as_json:
         print(json.dumps(result, indent=2))
         for note in pairs.notes():
@@ -51,10 +51,11 @@ def report(
     findings = find(result, pairs)
     if problems.count:
         findings.details.append(f"Bad rows, left out: {problems.count:,}.")
-    title = name_of(Path(file.name)) + (f" ({only})" if only else "")
+    title = names_of(files) + (f" ({only})" if only else "")
     if not as_json:
         print_summary(title, result, findings, by)
     if html:
+        findings.details.extend(problems.notes)
         bars = histogram(pairs, logit_scale=plots.crowded(result["bins"]))
         page = report_page(title=title, report=result, findings=findings, histogram=bars, by=by)
-        write_output(html, page, source=file)
+        write_output(html, page, sources=files)

@@ -29,7 +29,7 @@ def send(file: File, options: "ReadOptions", url: Url = DEFAULT_URL, token: Toke
         with progress_bar("Sending", wanted=table.height > 100_000) as show:
             for lines, body in batches(table):
                 try:
-                    answer = _post(remote, body, indexes_of=options.classes)
+                    answer = _post(remote, body, indexes_of=problems.classes)
                 except CalibwatchError as error:
                     raise CalibwatchError(
                         f"{error} (stopped after {done:,} of {table.height:,} rows; "

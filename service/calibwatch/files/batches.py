@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import polars as pl
 
+from calibwatch.files.ids import respelled
 from calibwatch.files.layout import PREDICTIONS, SEGMENT
 from calibwatch.files.problems import Problems, repeats_note
 
@@ -62,7 +63,7 @@ def _with_outcomes_dated(table: pl.DataFrame) -> pl.DataFrame:
     """An outcome that has no time gets its prediction's, as if the two shared a row."""
     if not {"id", "timestamp"} <= {*table.columns} or not table["timestamp"].has_nulls():
         return table
-    key = [name for name in ("model", "id") if name in table.columns]
+    key = [respelled(table["id"]), *({"model"} & {*table.columns})]
     predicted = pl.when(_IS_SCORED).then("timestamp").min().over(key)
     return table.with_columns(pl.col("timestamp").fill_null(pl.when(~_IS_SCORED).then(predicted)))
 

@@ -4,19 +4,27 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from calibwatch.errors import CalibwatchError
-from calibwatch.files.options import ReadOptions
+from calibwatch.files.options import COLUMN_OPTIONS, ReadOptions
 from calibwatch.files.problems import printable
+from calibwatch.intake.schema import SCORE_FIELDS, SEGMENT
+from calibwatch.parsing import near_misses
+from calibwatch.parsing.paths import steps_of
 
-SEGMENT = "segments."
+__all__ = ["PREDICTIONS", "SEGMENT", "Column", "Layout", "find_layout", "fold"]
+
 MAX_SEGMENT_COLUMNS = 64
-PREDICTIONS = ("score", "logit", "scores", "logits")
-_OTHER_FIELDS = (
+PREDICTIONS = SCORE_FIELDS
+OTHER_FIELDS = (
     *("model", "model_version", "id", "outcome", "timestamp", "outcome_timestamp"),
     *("weight", "calibrator_version", "expects_outcome"),
 )
 _CLASS_PREFIXES = {"scores": "p", "logits": "logit"}
+_LIKE_A_PREDICTED_LABEL = re.compile(r"pred|label|class|y_?hat|decision|guess")
+_SUSPECTS = 3
+_SHOWN = 6
 
 
 def fold(name: str) -> str:
@@ -24,22 +32,47 @@ def fold(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
+class Column(NamedTuple):
+    """One of the header's, and the steps from its cells to a value nested in them."""
+
+    position: int
+    name: str
+    steps: tuple[str, ...] = ()
+
+    @property
+    def key(self) -> str:
+        return ".".join((str(self.position), *self.steps))
+
+
 @dataclass
 class Layout:
-    """For each field, the positions of its columns: K of them for ``p0..pK-1``, else one."""
+    """For each field its columns: one for each class, or else one.
+
+    ``suspects`` are unused columns that may hold the predicted label.
+    """
 
     header: Sequence[str]
-    fields: dict[str, list[int]] = field(default_factory=dict)
+    options: ReadOptions
+    fields: dict[str, list[Column]] = field(default_factory=dict)
+    suspects: list[Column] = field(default_factory=list)
     absent: list[tuple[str, str]] = field(default_factory=list)
     repeated: list[str] = field(default_factory=list)
 
     @property
+    def columns(self) -> list[Column]:
+        return [column for columns in (*self.fields.values(), self.suspects) for column in columns]
+
+    @property
     def positions(self) -> list[int]:
-        return sorted({position for positions in self.fields.values() for position in positions})
+        return sorted({column.position for column in self.columns})
+
+    @property
+    def given(self) -> set[str]:
+        return {*self.fields, *self.options.constants}
 
     @property
     def holds_events(self) -> bool:
-        return any(name in self.fields for name in (*PREDICTIONS, "outcome"))
+        return bool(self.fields) and not self.given.isdisjoint({*PREDICTIONS, "outcome"})
 
     def check_names(self) -> None:
         if self.repeated:
@@ -50,14 +83,39 @@ class Layout:
     def check(self) -> None:
         """Raise unless the header has what the options name, once each, and something to measure."""
         self.check_names()
+        own_names = "Where files differ, name each one's columns as in --map labels.csv:id=order_id. "
+        listing = own_names * self.options.one_of_several + self._listing()
         if self.absent:
             name, option = self.absent[0]
-            raise CalibwatchError(f"there is no column {name!r}, which {option} names. {self._listing()}")
-        if not any(name in self.fields for name in PREDICTIONS) and not {"id", "outcome"} <= {*self.fields}:
+            raise CalibwatchError(f"there is no column {name!r}, which {option} names. {listing}")
+        if self.given.isdisjoint(PREDICTIONS) and not {"id", "outcome"} <= self.given:
             raise CalibwatchError(
-                "no column holds the model's output: call it score, logit, p0, p1, ... or logit0, logit1, "
-                f"..., or name it with --score or --logit. {self._listing()}"
+                "it has neither the model's output, nor an id with its outcome (--id, --outcome). Call the "
+                "output score, logit, p0, p1, ... or logit0, logit1, ..., or name it with --score or "
+                f"--logit. {listing}"
             )
+
+    def describe(self) -> str:
+        """Which column was taken for what. A feature may happen to be called weight, model or id."""
+        taken, undo = [], []
+        for name, columns in self.fields.items():
+            names = ", ".join(repr(each.name) for each in columns[:_SHOWN]) + ", ..." * (
+                len(columns) > _SHOWN
+            )
+            taken.append(f"{name} from {names}")
+            if name in OTHER_FIELDS and name != "outcome" and name not in self.options.columns:
+                undo.append(f"{COLUMN_OPTIONS[name]} ''" if name in COLUMN_OPTIONS else f"--map {name}=")
+        sentences = [f"took {'; '.join(taken)}."]
+        if undo:
+            sentences.append(f"To ignore a column that means something else: {', '.join(undo)}.")
+        unused = [name for at, name in enumerate(self.header) if at not in self.positions]
+        settled = self.given | {*self.options.columns} | ({"model"} if self.options.model_name else set())
+        for name in near_misses.FIELDS:
+            if name not in settled and (like := near_misses.near_miss(name, unused)):
+                sentences.append(
+                    f"It has no {name}; if {like!r} is that, pass {COLUMN_OPTIONS[name]} {like!r}."
+                )
+        return " ".join(sentences)
 
     def _listing(self) -> str:
         names = [printable(name.strip()[:40]) for name in self.header if name.strip()]
@@ -65,52 +123,64 @@ class Layout:
 
 
 def find_layout(header: Sequence[str], options: ReadOptions) -> Layout:
-    layout = Layout(header)
+    layout, named = Layout(header, options), options.columns
     places: dict[str, list[int]] = {}
     for position, name in enumerate(header):
         places.setdefault(fold(name), []).append(position)
 
+    def locate(name: str) -> Column | None:
+        """A column of that very name, or else the one that the longest start of a dotted path names."""
+        steps = (name,) if fold(name) in places else steps_of(name)
+        for cut in range(len(steps), 0, -1):
+            if (start := fold(".".join(steps[:cut]))) and start in places:
+                layout.repeated += [name] * (len(places[start]) > 1)
+                position = places[start][0]
+                return Column(position, name if steps[cut:] else header[position].strip(), steps[cut:])
+        return None
+
     def take(target: str, names: Sequence[str], option: str | None = None) -> None:
-        lacking = [name for name in names if fold(name) not in places]
+        columns = list(map(locate, names))
         if option:
-            layout.absent += [(name, option) for name in lacking]
-        if names and not lacking:
-            layout.fields[target] = [places[fold(name)][0] for name in names]
-            layout.repeated += [name for name in names if len(places[fold(name)]) > 1]
+            layout.absent += [(name, option) for name, each in zip(names, columns, strict=True) if not each]
+        if columns and all(columns):
+            layout.fields[target] = list(filter(None, columns))
 
     if options.score or options.logit:
         take("score" + "s" * (len(options.score) > 1), options.score, "--score")
         take("logit" + "s" * (len(options.logit) > 1), options.logit, "--logit")
     else:
         for target in PREDICTIONS:
-            take(target, [target])
+            take(target, [target] * (target not in named))
         for target, prefix in _CLASS_PREFIXES.items():
             count = sum(bool(re.fullmatch(rf"{prefix}\d+", name)) for name in places)
             names = [f"{prefix}{index}" for index in range(count)]
-            if count > 1 and names[0] in places:
+            if count > 1 and names[0] in places and target not in named:
                 take(target, names, f"the series {names[0]}..{names[-1]}")
 
-    named = {
-        "outcome": (options.outcome, "--outcome"),
-        "timestamp": (options.time, "--time"),
-        "outcome_timestamp": (options.outcome_time, "--outcome-time"),
-        "id": (options.id, "--id"),
-        "model": (options.model, "--model"),
-        "weight": (options.weight, "--weight"),
-    }
-    for target in _OTHER_FIELDS:
-        column, option = named.get(target, (None, None))
-        if column != "":
-            take(target, [column or target], option if column else None)
-
     for name in header:
-        if fold(name).startswith(SEGMENT):
-            take(SEGMENT + name.strip()[len(SEGMENT) :], [name])
+        if fold(name).startswith(SEGMENT) and (target := SEGMENT + name.strip()[len(SEGMENT) :]) not in named:
+            take(target, [name])
     for name in options.segments:
-        take(SEGMENT + name, [SEGMENT + name if fold(SEGMENT + name) in places else name], "--by/--segment")
+        if SEGMENT + name not in {*named, *options.constants}:
+            take(
+                SEGMENT + name, [SEGMENT + name if fold(SEGMENT + name) in places else name], "--by/--segment"
+            )
+    for target in OTHER_FIELDS:
+        take(target, [target] * (target not in named and target not in options.constants))
+    for target, name in named.items():
+        is_one_hot = target == "outcome" and fold(name) not in places
+        if name and target not in options.constants:
+            names = [each.strip() for each in name.split(",")] if is_one_hot else [name]
+            take(target, names, COLUMN_OPTIONS.get(target, "--map"))
+
+    if "score" in layout.fields and "predicted" not in named and not options.as_is:
+        unused = (Column(at, name.strip()) for at, name in enumerate(header) if at not in layout.positions)
+        layout.suspects = [each for each in unused if _LIKE_A_PREDICTED_LABEL.search(fold(each.name))][
+            :_SUSPECTS
+        ]
     if options.one_of_several:
-        scored = any(name in layout.fields for name in PREDICTIONS)
-        of_predictions = ("--score", "--logit", "--time", "--weight", "--by/--segment")
+        scored = not layout.given.isdisjoint(PREDICTIONS)
+        of_predictions = ("--score", "--logit", "--predicted", "--time", "--weight", "--by/--segment")
         excused = ("--outcome", "--outcome-time") if scored else of_predictions
         layout.absent = [(name, option) for name, option in layout.absent if option not in excused]
     return layout

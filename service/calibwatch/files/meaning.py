@@ -1,60 +1,21 @@
 """Cells become the typed fields of events, and rows that break the rules for an event are set aside."""
 
-from collections.abc import Callable
-
 import polars as pl
 
 from calib_core.scores import SUM_TOLERANCE
+from calib_core.segments import lookalike_warning
 from calibwatch.errors import CalibwatchError
+from calibwatch.files import doubts
 from calibwatch.files.blocks import Block
-from calibwatch.files.layout import PREDICTIONS, SEGMENT
+from calibwatch.files.ids import has_lost_digits, look_rounded
+from calibwatch.files.layout import PREDICTIONS, SEGMENT, Layout
 from calibwatch.files.options import ReadOptions
+from calibwatch.files.outcomes import OutcomeReader
+from calibwatch.files.rows import Rows
 from calibwatch.parsing import cells as read
 from calibwatch.parsing.times import TimeReader
 
-_DECLARE = "declare the labels in class order with --classes, as in --classes ok,fraud"
-
-
-class _Rows:
-    """One block on its way to being events. A row keeps the first problem found in it."""
-
-    def __init__(self, block: Block) -> None:
-        self.cells = {
-            name: [block.cells[str(at)] for at in positions]
-            for name, positions in block.layout.fields.items()
-        }
-        for kind in ("score", "logit"):
-            if kind in self.cells and kind + "s" not in self.cells and read.holds_lists(self.cells[kind][0]):
-                self.cells[kind + "s"] = self.cells.pop(kind)
-        self.lines = block.cells["line"]
-        self.problem = block.cells["problem"]
-        self.is_split_right = self.problem.is_null()
-        self.fields: dict[str, pl.Series] = {}
-
-    def fault(self, bad: pl.Series, reason: str, *values: pl.Series) -> None:
-        """Each ``{}`` in the reason shows the row's entry in one of ``values``."""
-        at = (bad & self.problem.is_null()).arg_true()
-        if len(at):
-            shown = (
-                pl.lit(each.gather(at)).cast(pl.String).str.slice(0, 60).fill_null("") for each in values
-            )
-            self.problem = self.problem.scatter(at, pl.select(pl.format(reason, *shown)).to_series())
-
-    def parse(self, name: str, reader: Callable[[pl.Series], pl.Series], expected: str) -> pl.Series:
-        cells = self.cells[name][0]
-        values = self.fields[name] = reader(cells)
-        self.fault(read.unreadable(cells, values), f"{name} '{{}}' is not {expected}", cells)
-        return values
-
-    def has(self, name: str) -> pl.Series:
-        return self.fields[name].is_not_null() if name in self.fields else self.lines.is_null()
-
-    def refuse_if_most(self, bad: pl.Series, among: pl.Series, advice: str) -> None:
-        """When a column is misunderstood, the few rows that happen to parse would mislead."""
-        bad = bad & self.is_split_right
-        if bad.sum() > among.sum() / 2 and (bad.sum() > 2 or bad.sum() == among.sum()):
-            at = bad.arg_true()[0]
-            raise CalibwatchError(f"line {self.lines[at]}: {self.problem[at]}, as on most lines; {advice}")
+_NAMES_COMPARED = 10_000
 
 
 class Interpreter:
@@ -63,45 +24,96 @@ class Interpreter:
     def __init__(self, options: ReadOptions) -> None:
         self.options = options
         self.times = {name: TimeReader(options.day_first) for name in ("timestamp", "outcome_timestamp")}
-        self.scores_seen = self.outcomes_seen = False
+        self.scores_seen = False
+        self._outcomes, self._bad_rows = OutcomeReader(options), doubts.BadRows()
+        self._layout: Layout | None = None
+        self._names_seen: dict[str, dict[str, None]] = {}
+        self._paths_found: dict[str, bool] = {}
+        self._doubt: str | None = None
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self._outcomes.classes
 
     def events(self, block: Block) -> tuple[list[pl.DataFrame], pl.DataFrame]:
         """Chunks of events, and the bad rows as ``line`` and ``problem``."""
-        rows = _Rows(block)
+        self._layout, rows = block.layout, Rows(block)
+        self._look_for_paths(rows)
         self._names(rows)
+        if "id" in rows.cells:
+            self._ids(rows)
+        self._outcomes.order_columns(rows)
         widths = {kind: self._prediction(rows, kind) for kind in PREDICTIONS if kind in rows.cells}
         width = pl.select(pl.coalesce(*widths.values(), rows.lines.clear(len(rows.lines)))).to_series()
-        if "outcome" in rows.cells:
-            self._outcome(rows, width)
+        self._outcomes.read(rows, width)
         self._extras(rows)
         blank = self._check_whole(rows, widths)
+        if not self.options.as_is:
+            self._bad_rows.add(rows)
+            if "score" in rows.fields and "predicted" not in rows.cells and not self.scores_seen:
+                self._doubt = doubts.of_predicted_label(rows, self.classes)
         self.scores_seen |= width.is_not_null().any()
-        self.outcomes_seen |= rows.has("outcome").any()
 
         table = pl.DataFrame({"line": rows.lines} | rows.fields | {"width": width})
         sound = rows.problem.is_null() & ~blank
         bad = pl.DataFrame({"line": rows.lines, "problem": rows.problem}).drop_nulls()
         return _by_shape(table if sound.all() else table.filter(sound), list(widths)), bad
 
-    def _names(self, rows: _Rows) -> None:
+    def finish(self) -> None:
+        """Raise if the file as a whole cannot be trusted."""
+        lost = [path for path, found in self._paths_found.items() if not found]
+        if lost and not self.options.one_of_several:
+            raise CalibwatchError(f"no row has a value at {lost[0]!r}")
+        self._bad_rows.check()
+
+    def notes(self) -> list[str]:
+        if self._layout is None:
+            return []
+        lookalikes = map(lookalike_warning, self._names_seen.values())
+        return [*filter(None, [self._layout.describe(), self._outcomes.note, self._doubt, *lookalikes])]
+
+    def _look_for_paths(self, rows: Rows) -> None:
+        for column in rows.block.layout.columns:
+            if column.steps and not self._paths_found.get(column.name):
+                self._paths_found[column.name] = rows.block.column(column).is_not_null().any()
+
+    def _names(self, rows: Rows) -> None:
         for name, (cells, *_) in rows.cells.items():
             if name in ("model", "model_version") or name.startswith(SEGMENT):
                 rows.fields[name] = read.name(cells)
-            elif name == "id":
-                ids = rows.fields[name] = read.identifier(cells)
-                rounded = ids.str.contains(r"^\d[.,]\d+E\+\d\d$")
-                rows.fault(rounded, "id {} has been rounded by a spreadsheet", ids)
-                rows.refuse_if_most(rounded, ids.is_not_null(), "export the ids as text, or pass --id ''")
+                if len(seen := self._names_seen.setdefault(name, {})) < _NAMES_COMPARED:
+                    seen |= dict.fromkeys(
+                        rows.fields[name].drop_nulls().unique().sort().head(_NAMES_COMPARED)
+                    )
+        blank = rows.problem.clear(len(rows.lines))
         if "model" in rows.fields or self.options.model_name:
-            models = rows.fields.get("model", rows.problem.clear(len(rows.lines)))
-            rows.fields["model"] = models.fill_null(self.options.model_name or "default")
+            rows.fields["model"] = rows.fields.get("model", blank).fill_null(
+                self.options.model_name or "default"
+            )
+        if version := self.options.model_version:
+            rows.fields["model_version"] = rows.fields.get("model_version", blank).fill_null(version)
 
-    def _prediction(self, rows: _Rows, kind: str) -> pl.Series:
+    def _ids(self, rows: Rows) -> None:
+        advice = "export the ids as text, or pass --id ''"
+        ids = rows.fields["id"] = read.identifier(rows.cells["id"][0])
+        rounded = has_lost_digits(rows.cells["id"][0]).fill_null(False)
+        rows.fault(rounded, "id {} has lost digits in a float or a spreadsheet", ids)
+        rows.refuse_if_most(rounded, ids.is_not_null(), advice)
+        if not self.options.as_is and look_rounded(ids):
+            cause = "its long ids have all lost digits in a float or a spreadsheet"
+            raise CalibwatchError(f"{cause}; {advice}, {doubts.AS_IS}")
+
+    def _prediction(self, rows: Rows, kind: str) -> pl.Series:
         """Reads one of the four kinds, and gives each row's number of columns: 1, K, or null for none."""
         percent = self.options.percent and kind.startswith("score")
         if kind in ("score", "logit"):
             values = rows.parse(kind, read.percentage if percent else read.number, "a number")
             rows.fault(~values.is_finite(), f"{kind} {{}} is not a finite number", values)
+            if not self.scores_seen and (cells := rows.cells[kind][0]).dtype == pl.String:
+                nested = cells.str.starts_with("{").fill_null(False)
+                rows.refuse_if_most(
+                    nested, cells.is_not_null(), "name the part that you mean, as in --score out.p"
+                )
             width = values.is_not_null().cast(pl.Int64).replace(0, None)
             low = high = values
         else:
@@ -124,7 +136,7 @@ class Interpreter:
             rows.fault(off, "the scores sum to {}, not 1", total.round(4))
         return width
 
-    def _class_columns(self, rows: _Rows, kind: str, percent: bool) -> pl.Series:
+    def _class_columns(self, rows: Rows, kind: str, percent: bool) -> pl.Series:
         columns = rows.cells[kind]
         if len(columns) == 1:
             lists = rows.parse(kind, read.number_lists, "a list of numbers")
@@ -137,29 +149,7 @@ class Interpreter:
         given = pl.any_horizontal(pl.all().is_not_null())
         return numbers.select(pl.when(given).then(pl.concat_arr(pl.all()).arr.to_list())).to_series()
 
-    def _outcome(self, rows: _Rows, width: pl.Series) -> None:
-        def indexes(cells: pl.Series) -> pl.Series:
-            values = read.class_index(cells, self.options.classes)
-            models = rows.fields.get("model", pl.repeat("default", len(cells), eager=True))
-            for model, classes in self.options.classes_by_model.items():
-                if (own := (models == model).arg_true()).len():
-                    values = values.scatter(own, read.class_index(cells.gather(own), classes))
-            return values
-
-        cells = rows.cells["outcome"][0]
-        values = rows.parse(
-            "outcome", indexes, "0/1, true/false, a class index or a label given in --classes"
-        )
-        beyond = values >= width.clip(2)
-        rows.fault(beyond, "outcome {} is not a class from 0 to {}", values, width.clip(2) - 1)
-        if not self.outcomes_seen:
-            bad = read.unreadable(cells, values) | beyond.fill_null(False)
-            rows.refuse_if_most(bad, bad | values.is_not_null(), _DECLARE)
-            classes = values.filter(~bad).drop_nulls().unique()
-            if len(classes) == 1 or (len(classes) and 0 not in classes):
-                _refuse_lost_class(rows, cells, bad)
-
-    def _extras(self, rows: _Rows) -> None:
+    def _extras(self, rows: Rows) -> None:
         for name, option in (("timestamp", "--time"), ("outcome_timestamp", "--outcome-time")):
             if name in rows.cells:
                 times = rows.parse(name, self.times[name].seconds, "a date, a time or an epoch number")
@@ -177,7 +167,7 @@ class Interpreter:
             flags = rows.parse("expects_outcome", read.whole_number, "true or false")
             rows.fields["expects_outcome"] = flags > 0
 
-    def _check_whole(self, rows: _Rows, widths: dict[str, pl.Series]) -> pl.Series:
+    def _check_whole(self, rows: Rows, widths: dict[str, pl.Series]) -> pl.Series:
         """The rules that span fields. Gives the rows that are blank, which is no fault."""
         kinds = sum((width.is_not_null() for width in widths.values()), rows.lines * 0)
         both = f"it has more than one of {', '.join(widths)}"
@@ -193,14 +183,7 @@ class Interpreter:
         return blank
 
 
-def _refuse_lost_class(rows: _Rows, cells: pl.Series, bad: pl.Series) -> None:
-    """Labels such as -1/1 or 1/2/3 parse but for one, and would leave a file that lacks a class."""
-    if bad.sum() > 1 and cells.filter(bad).n_unique() == 1:
-        at = bad.arg_true()[0]
-        raise CalibwatchError(f"line {rows.lines[at]}: {rows.problem[at]}; {_DECLARE}")
-
-
-def _decimal_mark(rows: _Rows) -> str | None:
+def _decimal_mark(rows: Rows) -> str | None:
     """As the scores write it."""
     scores = [rows.cells[kind][0] for kind in PREDICTIONS if kind in rows.cells]
     texts = [cells for cells in scores if cells.dtype == pl.String]

@@ -1,6 +1,7 @@
 """The rows that could not be used."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
@@ -15,6 +16,12 @@ def printable(text: str) -> str:
 
 def name_of(path: Path) -> str:
     return "standard input" if str(path) == "-" else printable(str(path))
+
+
+def names_of(paths: Sequence[Path]) -> str:
+    """Without their folders, for a title."""
+    more = f" and {len(paths) - 2:,} more" * (len(paths) > 2)
+    return ", ".join(name_of(Path(path.name or path)) for path in paths[:2]) + more
 
 
 def repeats_note(count: int) -> str:
@@ -34,6 +41,8 @@ class Problems:
         self.count = 0
         self.first: list[tuple[Path, int, str]] = []
         self.notes: list[str] = []
+        self.classes: tuple[str, ...] = ()
+        """The labels behind the class indexes that were read, as declared or as the columns name them."""
 
     def __enter__(self) -> "Problems":
         return self

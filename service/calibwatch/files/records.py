@@ -1,6 +1,6 @@
-"""JSON Lines and Parquet as blocks of cells."""
+"""JSON and Parquet as blocks of cells."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from types import NoneType
@@ -8,29 +8,61 @@ from typing import Any, TextIO
 
 import msgspec
 import polars as pl
+from pydantic_core import from_json
 
+from calibwatch.errors import CalibwatchError
 from calibwatch.files.blocks import BLOCK_CHARACTERS, Block, Reject
 from calibwatch.files.layout import SEGMENT, find_layout
 from calibwatch.files.options import ReadOptions
+from calibwatch.parsing.paths import pluck
 
 _PARQUET_BLOCK_CELLS = 1 << 21
+_OBJECTS_AT_ONCE = 100_000
 _NO_PROBLEM = pl.lit(None, pl.String).alias("problem")
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 def json_blocks(head: list[str], text: TextIO, options: ReadOptions, reject: Reject) -> Iterator[Block]:
-    """Lines need not share their keys, so what the options name is known to be absent only at the end."""
-    lines_read = 0
+    runs = iter(lambda: text.readlines(BLOCK_CHARACTERS // 2), [])
+    return _blocks(chain([head + next(runs, [])], runs), _from_line, options, reject)
+
+
+def array_blocks(document: str, options: ReadOptions, reject: Reject) -> Iterator[Block]:
+    """An array of objects, or one object. Its "line" is the number of the object."""
+    try:
+        items = from_json(document)
+    except ValueError as error:
+        raise CalibwatchError(f"it is not valid JSON: {error}") from None
+    items = items if isinstance(items, list) else [items]
+    runs = (items[start : start + _OBJECTS_AT_ONCE] for start in range(0, len(items), _OBJECTS_AT_ONCE))
+    return _blocks(runs, lambda item: item, options, reject)
+
+
+def _from_line(line: str) -> Any:
+    try:
+        return _decode_object(line)
+    except (msgspec.DecodeError, RecursionError):
+        return from_json(line) if line.strip() else {}  # this one also reads the NaN that Python writes
+
+
+def _blocks(
+    runs: Iterable[list[Any]], decode: Callable[[Any], Any], options: ReadOptions, reject: Reject
+) -> Iterator[Block]:
+    """Objects need not share their keys, so what the options name is known to be absent only at the end."""
+    items_read = 0
     keys: dict[str, None] = {}
-    while lines := head + text.readlines(BLOCK_CHARACTERS // 2):
-        numbers, objects = _objects(lines, lines_read + 1, reject)
-        head, lines_read = [], lines_read + len(lines)
+    for run in runs:
+        numbers, objects = _objects(enumerate(run, items_read + 1), decode, reject)
+        items_read += len(run)
         if not objects:
             continue
         keys |= dict.fromkeys(chain.from_iterable(objects))
         layout = find_layout(list(keys), options)
         layout.check_names()
-        columns = {str(at): _as_text(objects, layout.header[at]) for at in layout.positions}
+        columns = {
+            each.key: _as_text(pluck(objects, (layout.header[each.position], *each.steps)))
+            for each in layout.columns
+        }
         cells = pl.DataFrame({"line": pl.Series(numbers, dtype=pl.Int64)} | columns)
         if not layout.holds_events:
             layout.check()
@@ -39,14 +71,18 @@ def json_blocks(head: list[str], text: TextIO, options: ReadOptions, reject: Rej
         find_layout(list(keys), options).check()
 
 
-def _objects(lines: list[str], first: int, reject: Reject) -> tuple[list[int], list[dict[str, Any]]]:
+def _objects(
+    items: Iterable[tuple[int, Any]], decode: Callable[[Any], Any], reject: Reject
+) -> tuple[list[int], list[dict[str, Any]]]:
     numbers, objects = [], []
-    for number, line in enumerate(lines, first):
+    for number, item in items:
         try:
-            event = _decode_object(line)
-        except (msgspec.DecodeError, RecursionError) as error:
-            if line.strip():
-                reject(number, f"not a JSON object ({error})")
+            event = decode(item)
+        except ValueError as error:
+            reject(number, f"not a JSON object ({error})")
+            continue
+        if type(event) is not dict:
+            reject(number, "not a JSON object")
             continue
         segments = event.pop("segments", None)
         if isinstance(segments, dict):
@@ -54,15 +90,15 @@ def _objects(lines: list[str], first: int, reject: Reject) -> tuple[list[int], l
         elif segments is not None:
             reject(number, 'segments must be an object such as {"country": "KR"}')
             continue
-        numbers.append(number)
-        objects.append(event)
+        if event:
+            numbers.append(number)
+            objects.append(event)
     return numbers, objects
 
 
-def _as_text(objects: list[dict[str, Any]], key: str) -> pl.Series:
+def _as_text(values: list[Any]) -> pl.Series:
     """A key may hold a number on one line and text on the next; as text, both take the way of CSV cells."""
     encode = msgspec.json.encode
-    values = [event.get(key) for event in objects]
     if set(map(type, values)) <= {str, NoneType}:
         return pl.Series(values, dtype=pl.String)
     if set(map(type, values)) <= {int, float, bool, NoneType}:
@@ -71,9 +107,9 @@ def _as_text(objects: list[dict[str, Any]], key: str) -> pl.Series:
     return pl.Series(texts, dtype=pl.String)
 
 
-def parquet_blocks(source: Path | bytes, options: ReadOptions) -> Iterator[tuple[Block, float]]:
+def parquet_blocks(source: Path | bytes | list[Path], options: ReadOptions) -> Iterator[tuple[Block, float]]:
     """Each block, with the share of the file read so far. Its "line" is the number of the row."""
-    table = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+    table = pl.scan_parquet(source, glob=False, hive_partitioning=isinstance(source, list))
     if isinstance(table.collect_schema().get("segments"), pl.Struct):
         table = table.unnest("segments", separator=".")
     layout = find_layout(table.collect_schema().names(), options)

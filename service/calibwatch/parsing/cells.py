@@ -130,6 +130,12 @@ def class_index(cells: pl.Series, classes: Sequence[str]) -> pl.Series:
     return values.set(values >= len(classes), None)
 
 
+def label(cells: pl.Series) -> pl.Series:
+    """For comparing labels that no list declares."""
+    labels = _label(cells)
+    return labels.set(labels.is_in(["", "na", "nan", "null"]), None)
+
+
 def _label(cells: pl.Series) -> pl.Series:
     return _without_point_zero(_plain(cells))
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from calib_core.arrays import Floats
-from calib_core.scores import chunks, to_logits
+from calib_core.scores import CERTAIN_LOGIT, chunks, to_logits
 from calibwatch.files.audit.pairs import Pairs
 
 
@@ -19,13 +19,17 @@ class Evidence(NamedTuple):
 def weigh(pairs: Pairs) -> tuple[Evidence, dict[str, Evidence]]:
     """Score tests of the calibration intercept and slope, overall and in each segment."""
     groups = max(len(pairs.segment_names), 1)
-    moments = np.zeros((3, 3, groups))
+    moments = np.zeros((3, 4, groups))
     for rows in chunks(len(pairs.outcomes)):
         scores, outcomes = pairs.channel(rows)
         weights = 1.0 if pairs.weights is None else pairs.weights[rows]
         segments = np.zeros(len(scores), np.intp) if pairs.segments is None else pairs.segments[rows]
         logits, errors = to_logits(scores), weights * (scores - outcomes)
+        # Certain scores are counted apart, so they bear on the level alone.
+        unsure = np.abs(logits) < CERTAIN_LOGIT
         for sums, term in zip(moments, (errors, weights**2 * scores * (1 - scores), errors**2), strict=True):
+            sums[3] += np.bincount(segments, term, groups)
+            term = term * unsure
             for power in range(3):
                 sums[power] += np.bincount(segments, term, groups)
                 term = term * logits
@@ -38,15 +42,13 @@ def _tests(moments: Floats) -> Evidence:
 
     That keeps a single surprise among rare events, or a few heavy weights, from passing for proof.
     """
-    errors, implied, observed = moments
-    centre = implied[1] / implied[0] if implied[0] else 0.0
+    centre = moments[1, 1] / moments[1, 0] if moments[1, 0] else 0.0
 
-    def standard_errors(constant: float, slope: float) -> float:
-        squared = np.array([constant**2, 2 * constant * slope, slope**2])
-        variance = max(implied @ squared, observed @ squared)
-        rounding = 1e-9 * max(implied @ abs(squared), observed @ abs(squared))
-        return (
-            float((constant * errors[0] + slope * errors[1]) / variance**0.5) if variance > rounding else 0.0
-        )
+    def standard_errors(error: float, squared: Floats) -> float:
+        variance, rounding = (moments[1:] @ squared).max(), 1e-9 * (moments[1:] @ abs(squared)).max()
+        return float(error / variance**0.5) if variance > rounding else 0.0
 
-    return Evidence(standard_errors(1, 0), standard_errors(-centre, 1))
+    return Evidence(
+        standard_errors(moments[0, 3], np.array([0.0, 0, 0, 1])),
+        standard_errors(moments[0, 1] - centre * moments[0, 0], np.array([centre**2, -2 * centre, 1, 0])),
+    )

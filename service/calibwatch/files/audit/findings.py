@@ -38,9 +38,11 @@ def find(report: Report, pairs: Pairs) -> Findings:
         headline = (
             f"The ranking is reversed: higher scores mean fewer positives (AUC {figure(report['auc'])})."
         )
-        return Findings(
-            "retrain", headline, ["No calibrator mends that: retrain the model.", *details], segments
+        causes = (
+            "Check that the scores are of the positive class (--classes), and not of the other one or of the "
+            "predicted label (--predicted). If they are, no calibrator mends that: retrain the model."
         )
+        return Findings("retrain", headline, [causes, *details], segments)
     if faults:
         small = max(report["ece"], report.get("classwise_ece") or 0) < _SMALL_ERROR * rarer
         headline = f"{'Slightly miscalibrated' if small else 'Miscalibrated'}: {_in_brief(faults)}."
@@ -126,7 +128,7 @@ def _cautions(report: Report) -> list[str]:
     cautions = []
     if certain := report["certain_and_wrong"]:
         cautions.append(
-            f"Predictions that were certain and wrong, and so weigh on the log loss: {certain:,}."
+            f"Predictions that were certain and wrong, in the log loss but not the slope: {certain:,}."
         )
     fullest = max(each["n"] for each in report["bins"])
     if report["binning"] == "width" and len(report["bins"]) > 2 and fullest > max(0.8 * report["n"], 100):

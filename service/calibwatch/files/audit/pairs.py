@@ -1,6 +1,7 @@
-"""A file as the labelled predictions of one model, joined by the rules of the live service."""
+"""Files as the labelled predictions of one model, joined by the rules of the live service."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,10 @@ import numpy as np
 import polars as pl
 
 from calib_core.arrays import Floats, Ints
-from calib_core.scores import checked_scores, to_probabilities
+from calib_core.scores import as_positive, checked_scores, to_probabilities
 from calibwatch.errors import CalibwatchError
 from calibwatch.files.audit.join import NO_ID, UNLABELLED, Array, join
+from calibwatch.files.ids import respelled
 from calibwatch.files.layout import PREDICTIONS, SEGMENT, fold
 from calibwatch.files.options import ReadOptions
 from calibwatch.files.problems import Problems, name_of, printable, repeats_note
@@ -50,6 +52,8 @@ class Pairs:
         notes = []
         if self.unlabelled.any():
             notes.append(f"Predictions with no outcome, left out: {self.unlabelled.sum():,}.")
+        if self.weights is not None:
+            notes.append("The rows are weighted. If those are not sampling weights, pass --weight ''.")
         if self.repeated:
             notes.append(repeats_note(self.repeated))
         if len(self.models) > 1:
@@ -58,20 +62,26 @@ class Pairs:
 
 
 def read_pairs(
-    path: Path, options: ReadOptions, problems: Problems, *, by: str | None = None, only: str | None = None
+    paths: Sequence[Path],
+    options: ReadOptions,
+    problems: Problems,
+    *,
+    by: str | None = None,
+    only: str | None = None,
 ) -> Pairs:
     """``by`` is the column to segment by; ``only`` picks ``MODEL``, ``MODEL@VERSION`` or ``@VERSION``."""
     column = fold(by) if by else None
     if by and column not in ("model", "model_version"):
         column, options = SEGMENT + by, replace(options, segments=(*options.segments, by))
     table = _Table(column, only)
-    for chunk in read_events(path, options, problems):
-        table.add(chunk)
+    for number, path in enumerate(paths):
+        for chunk in read_events(path, options, problems):
+            table.add(chunk, number)
     try:
         table.check()
-        pairs = table.pairs(path, problems)
+        pairs = table.pairs(paths, problems)
     except CalibwatchError as error:
-        raise CalibwatchError(f"{name_of(path)}: {error}") from None
+        raise CalibwatchError(f"{', '.join(map(name_of, paths[:3]))}: {error}") from None
     return pairs
 
 
@@ -90,10 +100,13 @@ class _Table:
         self.shapes: set[tuple[int, ...]] = set()
         self.models: dict[str, int] = {}
         self.segments: dict[str, int] = {}
+        self.files: list[tuple[int, int]] = []
+        self.examples: dict[bool, str] = {}
+        """The id of a prediction, and of an outcome."""
         self.models_in_file: set[str] = set()
         self.models_of_segment: defaultdict[int, set[int]] = defaultdict(set)
 
-    def add(self, chunk: pl.DataFrame) -> None:
+    def add(self, chunk: pl.DataFrame, file: int) -> None:
         def field(name: str, default: object, dtype: type[pl.DataType]) -> pl.Expr:
             fallback = pl.lit(default, dtype)
             return pl.col(name).fill_null(fallback) if name in chunk.columns else fallback
@@ -108,6 +121,12 @@ class _Table:
         if self.only:
             chosen = (pl.col("name") == self.only) | (model == self.only) | ("@" + version == self.only)
             chunk = chunk.with_columns(scored=pl.col("scored") & chosen.fill_null(False))
+        if "id" in chunk.columns:
+            for is_scored in {True, False} - self.examples.keys():
+                own = chunk.filter(pl.col("scored") == is_scored, pl.col("id").is_not_null()).head(1)
+                for id, name in own.select("id", model).rows():
+                    self.examples[is_scored] = f"{id!r} of the model {name!r}"
+            chunk = chunk.with_columns(id=respelled(chunk["id"]))
         named_id = pl.concat_str(model, field("id", None, pl.String), separator="\0")
         columns = chunk.select(
             "scored",
@@ -116,6 +135,7 @@ class _Table:
             outcome=field("outcome", UNLABELLED, pl.Int32),
             time=field("timestamp", np.inf, pl.Float64),
         )
+        self.files.append((file, chunk.height))
         for series in columns:
             self.parts[series.name].append(series.to_numpy(writable=True))
         weights = chunk.with_columns(weight=field("weight", 1, pl.Float64))["weight"].to_numpy(writable=True)
@@ -126,6 +146,10 @@ class _Table:
 
     def _add_predictions(self, scored: pl.DataFrame, kind: str) -> None:
         values = scored[kind].to_numpy()
+        if values.shape[1:] == (2,):
+            values = as_positive(
+                values if kind == "logits" else checked_scores(values), logits=kind == "logits"
+            )
         self.values += values.tobytes()
         self.stretches.append((kind.removesuffix("s"), len(values)))
         self.shapes.add(values.shape[1:])
@@ -156,19 +180,33 @@ class _Table:
         if len(self.shapes) > 1:
             raise CalibwatchError("its predictions differ in their number of classes")
 
-    def pairs(self, path: Path, problems: Problems) -> Pairs:
+    def pairs(self, paths: Sequence[Path], problems: Problems) -> Pairs:
         scored, outcomes, models = self._take("scored"), self._take("outcome"), self._take("model")
-        lines = self._take("line")
+        lines, (files, sizes) = self._take("line"), zip(*self.files, strict=True)
+
+        def leave_out(rows: Array, reason: str) -> None:
+            of_rows = np.take(files, np.cumsum(sizes).searchsorted(rows, side="right"))
+            for file in np.unique(of_rows).tolist():
+                own = pl.DataFrame({"line": lines[rows[of_rows == file]]})
+                problems.add_rows(paths[file], own.with_columns(problem=pl.lit(reason)))
+
         weights = None if all((part == 1).all() for part in self.parts["weight"]) else self._take("weight")
         first, orphans = join(self._take("key"), self._take("time"), scored, outcomes, weights, models)
         if not self.only:
-            _add_problems(problems, path, lines[orphans], "it has no score, and no prediction has its id")
+            leave_out(np.flatnonzero(orphans), "it has no score, and no prediction has its id")
         classes = max((2, *min(self.shapes)))
-        outcomes, lines = outcomes[scored], lines[scored]
+        outcomes = outcomes[scored]
         beyond = first & (outcomes >= classes)
-        _add_problems(problems, path, lines[beyond], f"its outcome is not a class from 0 to {classes - 1}")
+        if beyond.any():
+            leave_out(np.flatnonzero(scored)[beyond], f"its outcome is not a class from 0 to {classes - 1}")
         unlabelled = first & (outcomes == UNLABELLED)
         used = first & ~beyond & ~unlabelled
+        if not used.any() and orphans.any():
+            raise CalibwatchError(
+                f"{orphans.sum():,} outcomes found no prediction. An outcome has the id "
+                f"{self.examples.get(False)}, and a prediction {self.examples.get(True, 'has none')}; "
+                "see --id, --map and --model-name"
+            )
         if not used.any():
             raise CalibwatchError("no prediction has an outcome; name the column of outcomes with --outcome")
         segments = self._take("segment") if self.segment_column else np.broadcast_to(0, len(used))
@@ -204,7 +242,3 @@ def _numbered(names: pl.Series, numbers: dict[str, int]) -> pl.Series:
     different = names.unique(maintain_order=True)
     codes = [numbers.setdefault(name, len(numbers)) for name in different]
     return names.replace_strict(different, codes, return_dtype=pl.Int32)
-
-
-def _add_problems(problems: Problems, path: Path, lines: Array, reason: str) -> None:
-    problems.add_rows(path, pl.DataFrame({"line": lines}).with_columns(problem=pl.lit(reason)))
