@@ -4,7 +4,9 @@ from urllib.parse import quote
 import numpy as np
 import pytest
 from scipy.special import expit, softmax
+from typer.testing import CliRunner
 
+from calibwatch.cli import app
 from scenarios.engine import traffic
 
 PLATT = {"method": "platt", "params": {"a": 2.0, "b": 0.0}}
@@ -147,3 +149,12 @@ def test_apply_gives_the_same_however_many_pieces_it_takes(live, model, shape):
     if logits.size > 1:
         last = [1, 2] if len(shape) == 2 else "x"
         assert live.http.post(f"{path}/apply", json={field: [*logits.tolist(), last]}).status_code == 422
+
+
+def test_the_purge_command_says_what_it_would_delete_and_then_does(live, model):
+    live.send([{"model": f"{model}-{number}", "score": 0.5, "outcome": 1} for number in range(3)])
+    assert live.http.delete("/v1/models").status_code == 422
+    command = ["purge", f"{model}-[01]", "--url", live.url]
+    assert f"2 models ('{model}-0', '{model}-1')" in str(CliRunner().invoke(app, command).exception)
+    assert CliRunner().invoke(app, [*command, "--yes"]).output == "Deleted 2 models.\n"
+    assert [live.http.get(f"/v1/models/{model}-{n}").status_code for n in range(3)] == [404, 404, 200]

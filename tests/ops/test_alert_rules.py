@@ -158,6 +158,10 @@ STORIES = {
         "InputRejected", TAKEN_IN | {UNREADABLE: "0+50x100"}, {30: ["InputRejected"]}
     ),
     "a few lines cannot be read": Story("InputRejected", TAKEN_IN | {UNREADABLE: "0+2x100"}, {60: []}),
+    "a new model finds no place": Story(
+        "ModelsFull", {problem("models_full"): "1x10 0x9"}, {8: ["ModelsFull"], 12: []}
+    ),
+    "junk gives way": Story("ModelsFull", {worker("evicted_models_total"): "0+5x20"}, {15: []}),
     "the log piles up": Story(
         "Backlog", {worker("backlog_bytes"): "0+10000000x60"}, {20: [], 40: ["Backlog"]}
     ),

@@ -19,10 +19,11 @@ from calibwatch.api.bodies import JSON, json_response, parse, read_body, share_o
 from calibwatch.engine.records import Action
 from calibwatch.errors import CalibwatchError
 from calibwatch.intake.names import model_name, version_name
+from calibwatch.intake.schema import MAX_NAME_LENGTH
 from calibwatch.settings import Settings
 from calibwatch.views.plain import to_json
 from calibwatch.worker.published import Held, Published, Served, calibrator_of, choose
-from calibwatch.worker.queries import About, KeptVersion, Order, Question, Survey
+from calibwatch.worker.queries import About, KeptVersion, Order, Purge, Question, Survey
 from calibwatch.worker.router import Router
 
 Subject = tuple[str, str | None]
@@ -90,6 +91,20 @@ def model_routes(router: Router, settings: Settings) -> APIRouter:
         statuses, complete, problems = router.survey(Survey("models"))
         statuses.sort(key=lambda status: (status["model"], status["model_version"] or ""))
         return json_response(to_json({"models": statuses, "complete": complete, "problems": problems}))
+
+    @routes.delete("/models")
+    async def delete_many(
+        request: Request,
+        match: Annotated[str, Query(max_length=MAX_NAME_LENGTH)],
+        max_events: Annotated[int | None, Query(ge=0, lt=2**63)] = None,
+        dry_run: bool = False,
+    ) -> Response:
+        """Forget every model whose name fits the shell pattern, if it has accepted at most `max_events`."""
+        parse(await read_body(request, settings.max_body_bytes), NoFields)
+        names, complete, _ = await run_in_threadpool(router.survey, Purge(match, max_events, dry_run))
+        return json_response(
+            to_json({"matched" if dry_run else "deleted": sorted(names), "complete": complete})
+        )
 
     @routes.get("/dead-letters")
     def dead_letters(limit: Annotated[int, Query(ge=1)] = 100) -> Response:

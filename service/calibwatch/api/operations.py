@@ -104,6 +104,8 @@ def _watch_worker(worker: Worker) -> None:
     readings: dict[tuple[str, str], Callable[[], float]] = {
         ("backlog_bytes", "Log of this worker's partitions that is not counted yet."): backlog,
         ("engine_idle_seconds", "Time since the engine last finished a step."): worker.progress.idle_seconds,
+        ("models", "Models that this worker knows of."): lambda: len(worker.catalog.widths),
+        ("max_models", "The limit on them."): lambda: worker.catalog.max_models,
         ("ready", "1 while /readyz passes."): lambda: worker.problem() is None,
         ("store_up", "1 while the store can be read and written."): lambda: worker.store_error() is None,
         ("owned_partitions", "Partitions that this worker answers for."): lambda: len(worker.answerable()),

@@ -23,7 +23,7 @@ _PANELS = {
         ("status", "versions", "incidents", "decisions", "dead_letters"), manage
     ),
     "Steer a running service": dict.fromkeys(
-        ("refit", "register", "rollback", "pin", "unpin", "approve", "delete"), manage
+        ("refit", "register", "rollback", "pin", "unpin", "approve", "delete", "purge"), manage
     ),
 }
 for _panel, _commands in _PANELS.items():

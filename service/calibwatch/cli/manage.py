@@ -125,6 +125,36 @@ def delete(
     _show(answer, as_json, lambda _: print(f"Deleted {what}."))
 
 
+def purge(
+    match: Annotated[str, typer.Argument(help="A shell pattern for their names, such as 'tx-*'.")],
+    max_events: Annotated[int | None, typer.Option(min=0, help="Spare those that accepted more.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    url: Url = DEFAULT_URL,
+    token: Token = None,
+) -> None:
+    """Delete many models at once."""
+    query: dict[str, object] = {"match": match}
+    if max_events is not None:
+        query["max_events"] = max_events
+    with Remote(url, token) as remote:
+        if not yes:
+            names = remote.request("DELETE", "/v1/models", params=query | {"dry_run": True})["matched"]
+            if not names:
+                raise CalibwatchError(f"no model fits {match!r}")
+            what = f"{len(names):,} models ({_listed(names)})"
+            if not sys.stdin.isatty():
+                raise CalibwatchError(f"deleting {what} cannot be undone; confirm it with --yes")
+            typer.confirm(f"Delete {what}?", abort=True, err=True)
+        answer = remote.request("DELETE", "/v1/models", params=query)
+    print(f"Deleted {len(answer['deleted']):,} models.")
+    if not answer["complete"]:
+        raise CalibwatchError("some workers did not answer, so others may be left; run it again")
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(repr, names[:NAMES_LISTED])) + (", ..." if len(names) > NAMES_LISTED else "")
+
+
 def dead_letters(
     limit: Annotated[int, typer.Option(min=1, help="How many to show.")] = 20,
     as_json: AsJson = False,
@@ -164,8 +194,7 @@ def _only_model(remote: Remote) -> str:
     if not names:
         raise CalibwatchError("the service has no models yet")
     if len(names) > 1:
-        listed = ", ".join(map(repr, names[:NAMES_LISTED])) + (", ..." if len(names) > NAMES_LISTED else "")
-        raise CalibwatchError(f"name one of the service's {len(names)} models: {listed}")
+        raise CalibwatchError(f"name one of the service's {len(names)} models: {_listed(names)}")
     return names[0]
 
 

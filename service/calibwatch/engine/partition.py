@@ -10,11 +10,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from calib_core.arrays import Ints
 from calibwatch.engine import commands
+from calibwatch.engine.junk import is_idle_junk
 from calibwatch.engine.model import MonitoredModel
 from calibwatch.engine.model_version import ModelVersion
 from calibwatch.engine.records import Command, Configure, DeadLetter, Events, Record, Tick
-from calibwatch.errors import CalibwatchError, NotFoundError
+from calibwatch.errors import CalibwatchError, ConflictError, NotFoundError
 from calibwatch.formats import saved
 from calibwatch.formats.codec import decode, encode
 from calibwatch.intake.batch import NO_OUTCOME, REJECTED, Batch
@@ -129,10 +131,17 @@ class Partition:
         if not records:
             return
         batch = Batch.joined([record.batch for record in records])
-        received = np.repeat([record.at for record in records], [len(record.batch) for record in records])
+        sizes = [len(record.batch) for record in records]
+        received = np.repeat([record.at for record in records], sizes)
         for number, places, own in batch.grouped(batch.events["model"]):
             if name := batch.names["model"][number]:
-                model = self.models.get(name) or self.models.setdefault(name, MonitoredModel())
+                if name not in self.models:
+                    first = _first_of_new_model(own, places, sizes)
+                    if first is None:
+                        continue
+                    (own,), places = own.cut([first, len(own)]), places[first:]
+                    self.models[name] = MonitoredModel()
+                model = self.models[name]
                 rejections = model.take(own, received[places], self.policies.of(name)).rejections
                 self._touch(name)
                 self.rejected.update(why.kind for why in rejections.values())
@@ -160,7 +169,11 @@ class Partition:
         try:
             if name not in self.models and command.action != "register":
                 raise NotFoundError(f"no model is called {name!r}")
-            if command.action == "delete" and command.model_version is None:
+            if command.action == "evict" and not is_idle_junk(
+                name, self.models[name], self.policies, command.at
+            ):
+                raise ConflictError(f"model {name!r} is in use")
+            if command.action in ("delete", "evict") and command.model_version is None:
                 self._dropped_keys |= saved.keys_of(name, self.models.pop(name))
                 self.results[command.key] = ""
             else:
@@ -204,3 +217,12 @@ class Partition:
         (data,) = fetch([HEAD_KEY])
         head: PartitionHead = decode(data, PartitionHead)
         return Partition(head, {name: saved.load(name, fetch) for name in head.models})
+
+
+def _first_of_new_model(own: Batch, places: Ints, record_sizes: list[int]) -> int | None:
+    """Rejected events make no model. It begins with the first record that has an accepted one."""
+    accepted = np.flatnonzero(own.events["flags"] & REJECTED == 0)
+    if not len(accepted):
+        return None
+    starts = np.cumsum([0, *record_sizes])
+    return int(places.searchsorted(starts[starts <= places[accepted[0]]][-1]))

@@ -47,7 +47,8 @@ class Configure(msgspec.Struct, tag=True):
     policies: dict[str, Any]
 
 
-Action = Literal["register", "refit", "rollback", "pin", "unpin", "approve", "delete"]
+Action = Literal["register", "refit", "rollback", "pin", "unpin", "approve", "delete", "evict"]
+"""``evict`` deletes a model only if it is still idle junk when its turn comes."""
 
 
 class Command(msgspec.Struct, tag=True):

@@ -38,13 +38,20 @@ class Rejection(NamedTuple):
 
 
 class Rules(NamedTuple):
-    """``widths`` has the known models (0 before any score); ``full`` those that can take no more ids."""
+    """``widths`` has the known models (0 before any score); ``full`` those that can take no more ids.
+
+    ``spare`` counts the known models that would give their place to a new one.
+    ``look_up`` gives the widths of those among some models that exist elsewhere. It is slow, so it is called
+    only where an event would otherwise be rejected on a guess.
+    """
 
     policies: Policies
     max_models: int
     max_clock_skew_seconds: float
     widths: Mapping[str, int]
     full: frozenset[str] = frozenset()
+    spare: int = 0
+    look_up: Callable[[list[str]], Mapping[str, int]] = lambda names: {}
 
 
 class Checked(NamedTuple):
@@ -67,6 +74,10 @@ def event_text(columns: Columns, index: int) -> str:
 
 def full_reason(max_ids: int) -> str:
     return f"the model already remembers max_ids={max_ids} ids; raise it, or lower horizon or sample_rate"
+
+
+def models_full_reason(max_models: int) -> str:
+    return f"already at max_models={max_models}"
 
 
 class _Check:
@@ -267,25 +278,51 @@ class _Check:
     def check_against_models(self) -> None:
         """What the engine would refuse later, as far as this worker knows, so that the sender hears of it."""
         models, places, rules = self.names["model"], self.events["model"], self.rules
-        new = [place for place, name in enumerate(models) if name and name not in rules.widths]
-        if excess := new[max(rules.max_models - len(rules.widths), 0) :]:
-            self.reject(np.isin(places, excess), "limit", f"already at max_models={rules.max_models}")
-            for place in excess:
-                models[place] = ""
-        widths = np.array([rules.widths.get(name, 0) for name in models], np.int64)
-        widths[widths == 2] = 1
-        if not widths.all():
-            usable = self.events["width"] > 0
-            usable[list(self.rejections)] = False
-            scored = usable.nonzero()[0]
-            for first, place in layout.first_appearances(places[scored], len(models)):
-                widths[place] = widths[place] or self.events["width"][scored[first]]
-        own = widths.take(places)
+        self.check_room_for_models()
+        own = self.model_widths().take(places)
         self.reject(misfits(self.events, own), "shape", lambda i: misfit_reason(self.events[i], own[i]))
         for name in rules.full.intersection(models):
             waits = (places == models.index(name)) & (self.events["width"] > 0)
             reason = full_reason(rules.policies.of(name).max_ids)
             self.reject(waits & (self.flags & layout.HAS_ID > 0), "limit", reason)
+
+    def accepted(self) -> Bools:
+        accepted = np.ones(self.size, bool)
+        accepted[list(self.rejections)] = False
+        return accepted
+
+    def check_room_for_models(self) -> None:
+        """Only an accepted event takes a place."""
+        models, places, rules = self.names["model"], self.events["model"], self.rules
+        room = max(rules.max_models + rules.spare - len(rules.widths), 0)
+        new = [place for place, name in enumerate(models) if name and name not in rules.widths]
+        if len(new) > room:
+            counts = np.bincount(places[self.accepted()], minlength=len(models))
+            elsewhere = rules.look_up([models[place] for place in new if counts[place]])
+            excess = [place for place in new if counts[place] and models[place] not in elsewhere][room:]
+            self.reject(np.isin(places, excess), "limit", models_full_reason(rules.max_models))
+            for place in excess:
+                models[place] = ""
+
+    def model_widths(self) -> Ints:
+        """Where a model's width is not known, that of most of its events: a stray one must not decide."""
+        models, places = self.names["model"], self.events["model"]
+        known = np.array([self.rules.widths.get(name, 0) for name in models], np.int64)
+        widths = known.copy()
+        if not known.all():
+            accepted = self.accepted()
+            scored = (accepted & (self.events["width"] > 0)).nonzero()[0]
+            for first, place in layout.first_appearances(places[scored], len(models)):
+                widths[place] = widths[place] or self.events["width"][scored[first]]
+            in_doubt = np.unique(
+                places[accepted & misfits(self.events, np.where(known, 0, widths).take(places))]
+            )
+            elsewhere = self.rules.look_up([models[place] for place in in_doubt]) if len(in_doubt) else {}
+            for place in in_doubt:
+                own = self.events["width"][scored[places[scored] == place]]
+                widths[place] = elsewhere.get(models[place]) or own[np.bincount(own)[own].argmax()]
+        widths[widths == 2] = 1
+        return widths
 
 
 def _allowed_values(field: str, values: Floats) -> tuple[str, Bools]:

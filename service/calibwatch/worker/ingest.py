@@ -3,16 +3,16 @@
 import os
 import time
 from collections import Counter
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
 from xxhash import xxh3_128_digest
 
 from calib_core.arrays import Ints
 from calibwatch.engine.records import DeadLetter, Events, Record, partition_of
-from calibwatch.intake.batch import first_appearances
+from calibwatch.intake.batch import REJECTED, first_appearances
 from calibwatch.intake.schema import Columns
-from calibwatch.intake.validate import Checked, Rules, event_text, validate
+from calibwatch.intake.validate import Checked, Rejection, Rules, event_text, models_full_reason, validate
 from calibwatch.settings import Settings
 from calibwatch.worker.worker import Worker
 
@@ -36,7 +36,13 @@ class Ingest:
         worker, settings, now = self._worker, self._settings, time.time()
         catalog = worker.catalog
         rules = Rules(
-            worker.policies, settings.max_models, settings.max_clock_skew, catalog.widths, catalog.full
+            worker.policies,
+            settings.max_models,
+            settings.max_clock_skew,
+            catalog.widths,
+            catalog.full,
+            len(catalog.spare),
+            catalog.look_up,
         )
         checked = batch, rejections = validate(columns, rules, now)
         if not len(batch):
@@ -65,7 +71,8 @@ class Ingest:
         worker.log.append(records)
 
         if not all(map(catalog.widths.get, models)):
-            widths = dict.fromkeys(models, 0)
+            accepted = np.bincount(places[batch.events["flags"] & REJECTED == 0], minlength=len(models))
+            widths = dict.fromkeys(compress(models, accepted), 0)
             scored = batch.events["width"].nonzero()[0]
             for first, place in first_appearances(places[scored], len(models)):
                 widths[models[place]] = int(batch.events["width"][scored[first]])
@@ -73,4 +80,6 @@ class Ingest:
                 catalog.expect(name, width if worker.owner_of(name) else 0)
         worker.meters.ingested.labels(source).inc(len(batch) - len(rejections))
         worker.meters.count_rejected(Counter(why.kind for why in rejections.values()))
+        if Rejection("limit", models_full_reason(settings.max_models)) in rejections.values():
+            worker.problems.note_models_full(settings.max_models)
         return checked

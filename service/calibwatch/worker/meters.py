@@ -32,6 +32,9 @@ class Meters:
         self.ingested = self._counter("ingested_events", "Events stored in the log.", "source", "http")
         self._rejected = self._counter("rejected_events", "Events rejected.", "reason", *_REJECTION_KINDS)
         self.refused = self._counter("refused_requests", "Requests refused whole.", "status", "429", "503")
+        self.evicted_models = Counter(
+            "calibwatch_evicted_models", "Idle junk models that gave way to new ones.", registry=self.registry
+        )
         self.source_errors = self._counter("source_errors", "Failures to read a source.", "source")
         self.source_lag = self.gauge("source_lag_messages", "Messages in a source not yet stored.", "source")
         self.last_checkpoint = self.gauge("last_checkpoint_timestamp_seconds", "When state was last saved.")

@@ -23,6 +23,11 @@ class Problems:
             logger.error(kind.replace("_", " "), detail=detail)
         self._noted[kind] = detail, time.monotonic() + seconds
 
+    def note_models_full(self, max_models: int) -> str:
+        detail = f"new models are refused at max_models={max_models}; delete those not in use, or raise it"
+        self.note("models_full", detail, 600)
+        return detail
+
     def standing(self) -> dict[Kind, str]:
         now = time.monotonic()
         return {kind: detail for kind, (detail, until) in self._noted.copy().items() if until > now}

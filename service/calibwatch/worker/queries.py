@@ -3,15 +3,19 @@
 import contextlib
 import os
 import time
+from fnmatch import fnmatchcase
 from typing import Literal
 
 import msgspec
 
 from calib_core.cells import Binning
 from calibwatch.engine.commands import find_model_version
+from calibwatch.engine.junk import accepted_events
+from calibwatch.engine.model import MonitoredModel
 from calibwatch.engine.model_version import ModelVersion
 from calibwatch.engine.records import Action, Command
-from calibwatch.errors import CalibwatchError, NotFoundError, UnavailableError
+from calibwatch.errors import CalibwatchError, ConflictError, NotFoundError, UnavailableError
+from calibwatch.store.base import FencedError
 from calibwatch.views.history import calibrator_view, incident_view, version_view
 from calibwatch.views.plain import View, to_json, with_dates
 from calibwatch.views.reports import history_view, report_view, segments_view
@@ -65,6 +69,18 @@ Reading = Question | KeptVersion | DeletedAt
 
 class Survey(msgspec.Struct, tag=True):
     about: Literal["models", "dead_letters"]
+
+
+class Purge(msgspec.Struct, tag=True):
+    """Deletes the models whose names fit a shell pattern, and that have accepted at most ``max_events``."""
+
+    match: str
+    max_events: int | None
+    dry_run: bool
+
+    def covers(self, name: str, model: MonitoredModel) -> bool:
+        is_small = self.max_events is None or accepted_events(model) <= self.max_events
+        return is_small and fnmatchcase(name, self.match)
 
 
 class LastPublished(msgspec.Struct, tag=True):
@@ -127,10 +143,14 @@ def _kept_view(model_version: ModelVersion, number: int) -> View:
 
 def carry_out(worker: Worker, leased: LeasedPartition, order: Order) -> bytes:
     """Orders go through the log like events, so a restart decides them the same way."""
+    if order.action == "register" and not worker.catalog.admit(order.model):
+        raise ConflictError(worker.problems.note_models_full(worker.catalog.max_models))
     try:
         worker.log.append([(leased.number, Command(time.time(), **msgspec.structs.asdict(order)))])
         worker.catch_up(leased)
     except UnavailableError as error:
+        if order.model not in leased.state.models:
+            worker.catalog.update(order.model, None, leased.state.policies.of(order.model))
         advice = "the command may yet be carried out, so see the versions before you repeat it"
         raise UnavailableError(f"{error}; {advice}") from None
     result = leased.state.results.get(order.key)
@@ -142,6 +162,25 @@ def carry_out(worker: Worker, leased: LeasedPartition, order: Order) -> bytes:
     if served is None:
         raise UnavailableError("the command is stored, but its result is not known here; see the versions")
     return served.body
+
+
+def purge(worker: Worker, asked: Purge) -> bytes:
+    """This worker's share, in the form of a survey's."""
+    names, partitions = [], []
+    for leased in worker.answerable():
+        with contextlib.suppress(FencedError):
+            worker.catch_up(leased)
+            with leased.lock:
+                own = [name for name, model in leased.state.models.items() if asked.covers(name, model)]
+            if own and not asked.dry_run:
+                now = time.time()
+                worker.log.append(
+                    [(leased.number, Command(now, os.urandom(16), "delete", name)) for name in own]
+                )
+            names += own
+            partitions.append(leased.number)
+            worker.catch_up(leased)
+    return to_json({"items": names, "partitions": partitions})
 
 
 def survey(worker: Worker, asked: Survey) -> bytes:

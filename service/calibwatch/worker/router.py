@@ -14,14 +14,14 @@ from calibwatch.settings import Settings
 from calibwatch.store.base import FencedError
 from calibwatch.worker import queries
 from calibwatch.worker.published import Held, Published, Served, published_key
-from calibwatch.worker.queries import DeletedAt, LastPublished, Order, Reading, Survey
+from calibwatch.worker.queries import DeletedAt, LastPublished, Order, Purge, Reading, Survey
 from calibwatch.worker.worker import Worker
 
 PEER_PATH = "/internal/ask"
 HANDOVER_SECONDS = 4
 PEER_TIMEOUT = httpx.Timeout(10, connect=1)
 MAPS_LOST_SECONDS = 120
-Query = Reading | Order | Survey | LastPublished
+Query = Reading | Order | Survey | Purge | LastPublished
 
 
 class Surveyed(NamedTuple):
@@ -61,6 +61,8 @@ class Router:
     def ask_here(self, query: Query) -> bytes:
         if isinstance(query, Survey):
             return queries.survey(self._worker, query)
+        if isinstance(query, Purge):
+            return queries.purge(self._worker, query)
         with contextlib.suppress(FencedError):
             if isinstance(query, LastPublished):
                 if leased := self._worker.leased.get(partition_of(query.model, self._worker.log.partitions)):
@@ -71,7 +73,7 @@ class Router:
                 return queries.answer(self._worker, leased, query)
         raise NotHereError(f"model {query.model!r} is moving to another worker")
 
-    def survey(self, asked: Survey) -> Surveyed:
+    def survey(self, asked: Survey | Purge) -> Surveyed:
         shares = [self.ask_here(asked)]
         for url in self._peer_urls():
             with contextlib.suppress(UnavailableError):

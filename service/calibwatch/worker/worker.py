@@ -1,6 +1,7 @@
 """The worker's two loops: one keeps its leases, the other feeds the engine and saves it."""
 
 import contextlib
+import os
 import threading
 import time
 from collections import deque
@@ -8,7 +9,8 @@ from collections.abc import Callable, Iterator
 
 import structlog
 
-from calibwatch.engine.records import Configure, Tick, partition_of
+from calibwatch.engine.junk import accepted_events, is_idle_junk
+from calibwatch.engine.records import Command, Configure, Tick, partition_of
 from calibwatch.errors import DamagedStateError, UnavailableError
 from calibwatch.settings import TICK_SECONDS, Settings
 from calibwatch.store.base import Entry, FencedError, Store
@@ -43,7 +45,7 @@ class Worker:
         self.leases = Leases(store, url, settings.lease)
         self.meters, self.problems, self.progress = Meters(), Problems(), Progress()
         self.leased: dict[int, LeasedPartition] = {}
-        self.catalog = ModelCatalog()
+        self.catalog = ModelCatalog(store, settings.max_models)
         self.started = False
         self.refusal: DamagedStateError | None = None
         """Why the worker will not start."""
@@ -222,8 +224,7 @@ class Worker:
             self.started = self.refusal is None
         if time.monotonic() - self._ticked_at > TICK_SECONDS:
             self._tick()
-            if len(self.catalog.widths) >= self._settings.max_models:
-                self.catalog.forget_deleted(self.store, self.leased)
+            self._make_room_for_models()
 
     def _maintain(self, leased: LeasedPartition) -> None:
         crowded = sum(self.log.sizes) > self.log.max_bytes / 2
@@ -260,6 +261,24 @@ class Worker:
                     due.append(number)
         if due or self.log.write_error:
             self.log.append([(number, Tick(now)) for number in due or [0]])
+
+    def _make_room_for_models(self) -> None:
+        """Evict as much idle junk as new models have been let in for, the smallest and oldest first."""
+        catalog, now, junk = self.catalog, time.time(), []
+        if len(catalog.widths) >= catalog.max_models:
+            catalog.forget_deleted(self.leased)
+        for number, leased in self.leased.items():
+            with leased.lock:
+                for name, model in leased.state.models.items():
+                    if is_idle_junk(name, model, self.policies, now):
+                        junk.append((accepted_events(model), int(model.ledger.state["clock"]), name, number))
+        catalog.spare = {name for *_, name, _ in junk}
+        if evicted := sorted(junk)[: max(len(catalog.widths) - catalog.max_models, 0)]:
+            self.log.append(
+                [(number, Command(now, os.urandom(16), "evict", name)) for *_, name, number in evicted]
+            )
+            self.meters.evicted_models.inc(len(evicted))
+            logger.warning("evicting idle models with few events", models=len(evicted), first=evicted[0][2])
 
     def _follow_leases(self) -> None:
         held = self.leases.held

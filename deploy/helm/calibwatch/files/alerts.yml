@@ -140,6 +140,15 @@ groups:
           summary: More than 1% of all input is being rejected, and no one model accounts for it.
           runbook: docs/alerts.md#calibwatchinputrejected
 
+      - alert: CalibwatchModelsFull
+        expr: max by (job, namespace) (calibwatch_problem{kind="models_full"}) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: New models are being refused at max_models, so nothing watches them.
+          runbook: docs/alerts.md#calibwatchmodelsfull
+
       # The lowest value in ten minutes: a burst that drains does not count.
       - alert: CalibwatchBacklog
         expr: |

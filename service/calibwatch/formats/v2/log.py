@@ -73,7 +73,7 @@ class Configure(Stored, tag=True):
 class Command(Stored, tag=True):
     at: float
     key: bytes
-    action: Literal["register", "refit", "rollback", "pin", "unpin", "approve", "delete"]
+    action: Literal["register", "refit", "rollback", "pin", "unpin", "approve", "delete", "evict"]
     model: str
     model_version: str | None
     version: int | None
