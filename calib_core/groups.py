@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import scipy
 
 from calib_core.arrays import Floats, Ints
+from calib_core.optional import scipy
 from calib_core.rows import Rows
 from calib_core.scores import chunks, to_logits, to_probabilities
 from calib_core.sums import WEIGHT, WEIGHT_SQ, Y, bin_means

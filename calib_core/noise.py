@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from calib_core.arrays import Floats
+from calib_core.optional import scipy
 from calib_core.scores import EPSILON, clipped
 
 CONFIDENCE = 0.95

@@ -12,6 +12,7 @@ from calib_core.rows import check_length, is_missing
 
 Segments = ArrayLike | Mapping[str, ArrayLike] | None
 _LOOKALIKES_SHOWN = 3
+_TYPED = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014", "''\"\"---")
 
 
 def members(segments: Any, rows: int) -> list[tuple[str, Ints]]:
@@ -47,9 +48,11 @@ def lookalike_warning(names: Iterable[str]) -> str | None:
     """Such names are not merged, since codes like "kb" and "Kb" may mean different things."""
     spellings: dict[str, list[str]] = {}
     for name in names:
-        spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(), []).append(name)
+        spellings.setdefault(
+            unicodedata.normalize("NFKC", name).casefold().translate(_TYPED).strip(), []
+        ).append(name)
     groups = [" and ".join(map(repr, each[:4])) for each in spellings.values() if len(each) > 1]
     if not groups:
         return None
     listing = "; ".join(groups[:_LOOKALIKES_SHOWN]) + "; ..." * (len(groups) > _LOOKALIKES_SHOWN)
-    return f"Names that differ only in letter case, width or spacing are counted apart: {listing}."
+    return f"Names that differ only in letter case, width or typography are counted apart: {listing}."

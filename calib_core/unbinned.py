@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-import scipy
 
 from calib_core.arrays import Floats
 from calib_core.cells import equal_mass_starts
 from calib_core.groups import Groups
 from calib_core.logistic import NoFitError, fit_logistic
+from calib_core.optional import scipy
 from calib_core.scores import CERTAIN_LOGIT, EPSILON, chunks, clipped
 from calib_core.sums import COUNT, LOSS, P_SQ, PY, WEIGHT, P, Sampling, Y, bin_means
 

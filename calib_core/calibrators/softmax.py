@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from calib_core.arrays import Floats
 from calib_core.calibrators.sample import Sample
 from calib_core.calibrators.temperature import softmax_slope
 from calib_core.logistic import NoFitError, warm_up_stride
+from calib_core.optional import scipy
 from calib_core.scores import chunks, to_probabilities
 
 # The prior's standard deviations.

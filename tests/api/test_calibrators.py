@@ -1,4 +1,8 @@
 import json
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
 from urllib.parse import quote
 
 import numpy as np
@@ -158,3 +162,16 @@ def test_the_purge_command_says_what_it_would_delete_and_then_does(live, model):
     assert f"2 models ('{model}-0', '{model}-1')" in str(CliRunner().invoke(app, command).exception)
     assert CliRunner().invoke(app, [*command, "--yes"]).output == "Deleted 2 models.\n"
     assert [live.http.get(f"/v1/models/{model}-{n}").status_code for n in range(3)] == [404, 404, 200]
+
+
+def test_the_exported_sql_is_apply(live, model):
+    def export(name):
+        command = [sys.executable, "-m", "calibwatch", "export", name, "--as", "sql", "--url", live.url]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+    assert export(model).returncode == 1
+    path = f"/v1/models/{model}"
+    live.http.put(f"{path}/calibrator", json={"method": "platt", "params": {"a": 0.8, "b": -0.4}})
+    with closing(sqlite3.connect(":memory:")) as engine:
+        (served,) = engine.execute(f"SELECT {export(model).stdout} FROM (SELECT 0.83 AS score)").fetchone()
+    assert served == pytest.approx(live.http.post(f"{path}/apply", json={"score": 0.83}).json()["served"])

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from calibwatch.cli import backup, demo, fit, manage, replay, report, send, serve
+from calibwatch.cli import backup, demo, export, fit, manage, replay, report, send, serve
 from calibwatch.errors import CalibwatchError
 
 app = typer.Typer(
@@ -21,7 +21,8 @@ _PANELS = {
     "Work with files": {"report": report, "fit": fit, "replay": replay, "send": send},
     "Look at a running service": dict.fromkeys(
         ("status", "versions", "incidents", "decisions", "dead_letters"), manage
-    ),
+    )
+    | {"export": export},
     "Steer a running service": dict.fromkeys(
         ("refit", "register", "rollback", "pin", "unpin", "approve", "delete", "purge"), manage
     ),

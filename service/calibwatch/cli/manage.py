@@ -34,7 +34,7 @@ def status(
         with Remote(url, token) as remote:
             _show(remote.request("GET", "/v1/models"), as_json, tables.models)
     else:
-        _show(_call(url, token, model, model_version, "GET", ""), as_json, tables.status)
+        _show(call(url, token, model, model_version, "GET", ""), as_json, tables.status)
 
 
 def _model_command(method: str, path: str, table: Callable[[Any], None], summary: str) -> Callable[..., None]:
@@ -47,7 +47,7 @@ def _model_command(method: str, path: str, table: Callable[[Any], None], summary
         url: Url = DEFAULT_URL,
         token: Token = None,
     ) -> None:
-        _show(_call(url, token, model, model_version, method, path), as_json, table)
+        _show(call(url, token, model, model_version, method, path), as_json, table)
 
     command.__doc__ = summary
     return command
@@ -73,7 +73,7 @@ def _version_command(path: str, default: str, summary: str) -> Callable[..., Non
         token: Token = None,
     ) -> None:
         body = {} if to is None else {"version": to}
-        _show(_call(url, token, model, model_version, "POST", path, body), as_json, tables.current)
+        _show(call(url, token, model, model_version, "POST", path, body), as_json, tables.current)
 
     command.__doc__ = summary
     return command
@@ -102,7 +102,7 @@ def register(
     except (OSError, ValueError, msgspec.DecodeError) as error:
         raise CalibwatchError(f"cannot read a calibrator from {file}: {error}") from None
     body = calibrator | {"reason": reason or calibrator.get("reason") or f"registered from {file.name}"}
-    _show(_call(url, token, model, model_version, "PUT", "/calibrator", body), as_json, tables.current)
+    _show(call(url, token, model, model_version, "PUT", "/calibrator", body), as_json, tables.current)
 
 
 def delete(
@@ -121,7 +121,7 @@ def delete(
         if not sys.stdin.isatty():
             raise CalibwatchError(f"deleting {what} cannot be undone; confirm it with --yes")
         typer.confirm(f"Delete {what}? Its clients will go back to raw scores.", abort=True, err=True)
-    answer = _call(url, token, model, model_version, "DELETE", "")
+    answer = call(url, token, model, model_version, "DELETE", "")
     _show(answer, as_json, lambda _: print(f"Deleted {what}."))
 
 
@@ -168,7 +168,7 @@ def dead_letters(
         )
 
 
-def _call(
+def call(
     url: str,
     token: str | None,
     model: str | None,
