@@ -68,14 +68,14 @@ def test_offsets_are_committed_only_on_acknowledgement(kafka, reader):
     seen = collect([first], 3001)
     assert sorted(seen.values()) == sorted([*values, b""])
     assert seen[f"kafka/{kafka.cluster_id}/outcomes/1", 0] == b"2000"
-    assert first.lag() == 3001
+    wait_until(lambda: first.lag() == 3001)
     first.close()
     assert kafka.committed("predictions") == 0
 
     second = reader(topics=topics)
     assert collect([second], 3001) == seen
     acknowledge_until(second, lambda: list(map(kafka.committed, topics)) == [2000, 1001])
-    assert second.lag() == 0
+    wait_until(lambda: second.lag() == 0)
 
 
 def test_a_rebalance_hands_over_what_was_not_acknowledged(kafka, reader):
@@ -112,8 +112,8 @@ def test_a_topic_made_again_is_a_new_origin(kafka, reader):
 def test_brokers_that_are_down_are_reported(kafka, reader):
     source = reader()
     kafka.close()
-    with pytest.raises(UnavailableError, match="Kafka"):
-        wait_until(lambda: source.poll(0.05))
+    wait_until(lambda: source.lag() is None and source.fault())
+    assert source.fault().startswith("Kafka: ")
 
 
 @pytest.mark.parametrize(
@@ -122,6 +122,7 @@ def test_brokers_that_are_down_are_reported(kafka, reader):
         ({"sasl.passwrd": "hunter2"}, r'No such configuration property: "sasl\.passwrd"'),
         ({"security.protocol": "hunter2"}, r"Invalid value \(hidden\).*security\.protocol"),
         ({"enable.auto.commit": "true"}, "lose events"),
+        ({"enable_auto_commit": "true"}, "lose events"),
     ],
 )
 def test_options_reach_the_client_and_errors_hide_their_values(reader, options, cause):

@@ -80,6 +80,10 @@ def parse_messages(messages: Sequence[Message], max_bytes: int, shape: Shape) ->
         try:
             if len(message) > max_bytes:
                 raise TooLargeError(f"the message is over the limit of {max_bytes} bytes")
+            if message[:1] == b"\0":
+                raise CalibwatchError(
+                    "not JSON: it looks like Avro or Protobuf from a Schema Registry serializer"
+                )
             parsed = parse(message, shape)
         except CalibwatchError as error:
             parsed = [Malformed("", str(error), excerpt(message))]

@@ -37,4 +37,7 @@ class Source(Protocol):
     def lag(self) -> int | None:
         """Messages not yet acknowledged; None where the server cannot say."""
 
+    def fault(self) -> str | None:
+        """Why some of it cannot be read, as of the last ``poll`` and ``lag``. The rest may be flowing."""
+
     def close(self) -> None: ...

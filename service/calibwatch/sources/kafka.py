@@ -1,10 +1,15 @@
-"""Reads Kafka topics in a consumer group, committing offsets only for what is stored."""
+"""Reads Kafka topics in a consumer group, committing offsets only for what is stored.
 
+librdkafka reports a lasting fault once, and then stays silent. So each is kept until something shows that it
+has passed: a fetch from the partition, a place in the group, a commit.
+"""
+
+import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, suppress
+from typing import Any, Literal
 
 import structlog
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicCollection, TopicPartition
@@ -13,21 +18,23 @@ from confluent_kafka.admin import AdminClient
 from calibwatch.errors import CalibwatchError, UnavailableError
 from calibwatch.settings import KafkaSettings
 from calibwatch.sources.base import POLL_BYTES, POLL_MESSAGES, Delivery
+from calibwatch.sources.kafka_probe import TIMEOUT_SECONDS, Partition, Probe
 
-_TIMEOUT_SECONDS = 3.0
+REBUILD_SECONDS = 5
 _SECONDS_BETWEEN_WARNINGS = 30
 _MOST_PER_CALL = 1000
 _DEFAULTS = {
     "client.id": "calibwatch",
     "log_level": "0",
+    "allow.auto.create.topics": "false",
     "session.timeout.ms": "10000",
     "topic.metadata.refresh.interval.ms": "10000",
     "queued.max.messages.kbytes": "16384",
     "fetch.queue.backoff.ms": "10",
 }
 _REQUIRED = {"enable.auto.commit": "false", "auto.offset.reset": "earliest"}
-
-Partition = tuple[str, int]
+_DENIED = (KafkaError.GROUP_AUTHORIZATION_FAILED, KafkaError.TOPIC_AUTHORIZATION_FAILED)
+_REGISTRY_HEAD_BYTES = 5
 
 
 class KafkaTopics:
@@ -40,27 +47,33 @@ class KafkaTopics:
         self._unacknowledged: dict[Partition, int] = {}
         self._uncommitted: dict[Partition, int] = {}
         self._commit_failed = False
-        self._problem: str | None = None
+        self._faults: dict[Partition | Literal["group", "connection"], str] = {}
+        self._has_joined = False
+        self._rebuild_at = math.inf
         self._quiet_until: dict[int, float] = {}
-        options = {name: value.get_secret_value() for name, value in settings.options.items()}
+        options = {_option_name(name): value.get_secret_value() for name, value in settings.options.items()}
         if overruled := sorted(options.keys() & _REQUIRED.keys()):
             raise CalibwatchError(f"kafka.options cannot set {overruled[0]}: other values lose events")
         config: dict[str, Any] = _DEFAULTS | options | {"bootstrap.servers": settings.brokers}
+        own = {"error_cb": self._note_error, "on_commit": self._note_commit, "enable.partition.eof": "true"}
+        self._config, self._topics = config | _REQUIRED | own | {"group.id": settings.group}, settings.topics
         try:
             self._admin = AdminClient(config)
-            callbacks = {"error_cb": self._note_error, "on_commit": self._note_commit}
-            self._consumer = Consumer(config | _REQUIRED | callbacks | {"group.id": settings.group})
+            self._consumer = Consumer(self._config)
         except KafkaException as error:
             reason = error.args[0].str()
             for value in options.values():
                 reason = reason.replace(f'"{value}"', "(hidden)")
             raise CalibwatchError(f"bad kafka.options: {reason}") from None
-        self._consumer.subscribe(list(settings.topics), on_revoke=self._forget, on_lost=self._forget)
+        self._probe = Probe(self._admin, settings.group, settings.topics)
+        self._subscribe()
 
     def poll(self, timeout_seconds: float) -> list[Delivery]:
         """Messages stay held until their origin is known, so that a failed lookup skips none."""
         with _unavailable():
             self._admin.poll(0)  # Its error reports would pile up.
+            if time.monotonic() > self._rebuild_at:
+                self._rebuild()
             if self._commit_failed:
                 self._commit()
             if not self._held:
@@ -71,9 +84,6 @@ class KafkaTopics:
             self._last_offsets[partition] = offsets[-1]
             self._unacknowledged[partition] = self._unacknowledged.get(partition, 0) + len(offsets)
         del self._held[: sum(len(offsets) for offsets, _ in runs.values())]
-        problem, self._problem = self._problem, None
-        if problem and not deliveries:
-            raise UnavailableError(f"Kafka: {problem}")
         return deliveries
 
     def acknowledge(self) -> None:
@@ -84,17 +94,53 @@ class KafkaTopics:
             self._commit()
 
     def lag(self) -> int | None:
-        """Over this worker's partitions, as of their last fetch."""
+        """Over this worker's partitions, by where the brokers say that they end now."""
         with _unavailable():
-            begun = [
-                each for each in self._consumer.position(self._consumer.assignment()) if each.offset >= 0
-            ]
-            ends = [self._consumer.get_watermark_offsets(each, cached=True)[1] for each in begun]
-        unread = sum(max(end - each.offset, 0) for each, end in zip(begun, ends, strict=True))
+            assigned = self._consumer.position(self._consumer.assignment())
+            # The next good fetch then reports the partition's end again, though no message has come.
+            if failing := [each for each in assigned if (each.topic, each.partition) in self._faults]:
+                self._consumer.pause(failing)
+                self._consumer.resume(failing)
+        positions = {(each.topic, each.partition): each.offset for each in assigned}
+        # A missing topic is reported as its partition 0. The probe knows better, since it asks again.
+        self._faults = {
+            key: each for key, each in self._faults.items() if isinstance(key, str) or key in positions
+        }
+        fault, ends, starts = self._probe.refresh(positions)
+        if not fault:
+            self._faults.pop("connection", None)
+        reached = starts | {partition: offset for partition, offset in positions.items() if offset >= 0}
+        if not self._has_joined or positions.keys() - (ends.keys() & reached.keys()) or (fault and not ends):
+            return None
+        unread = sum(max(ends[partition] - reached[partition], 0) for partition in positions)
         return unread + len(self._held) + sum(self._unacknowledged.values())
 
+    def fault(self) -> str | None:
+        fault = next(iter(self._faults.values()), self._probe.latest.fault)
+        return fault and f"Kafka: {fault}"
+
     def close(self) -> None:
-        self._consumer.close()
+        self._probe.close()
+        self._close_consumer()
+
+    def _subscribe(self) -> None:
+        self._consumer.subscribe(
+            list(self._topics), on_assign=self._note_joined, on_revoke=self._forget, on_lost=self._forget
+        )
+
+    def _close_consumer(self) -> None:
+        with suppress(KafkaException):  # After a fatal error it closes, and raises that error again.
+            self._consumer.close()
+
+    def _rebuild(self) -> None:
+        """A consumer never recovers from a fatal error. What it had not committed comes again."""
+        self._close_consumer()
+        known = {*self._origins, *(each for each in self._faults if isinstance(each, tuple))}
+        self._forget(self._consumer, [TopicPartition(*partition) for partition in known])
+        self._held, self._has_joined = [], False
+        self._consumer = Consumer(self._config)
+        self._subscribe()
+        self._rebuild_at = math.inf
 
     def _commit(self) -> None:
         self._commit_failed = False
@@ -115,9 +161,11 @@ class KafkaTopics:
             room -= sum(map(len, messages))
             for message in messages:
                 if error := message.error():
-                    self._problem = error.str()
+                    self._note_event(error, (message.topic(), message.partition()))
                 else:
                     self._held.append(message)
+                    if self._faults:
+                        self._faults.pop((message.topic() or "", message.partition() or 0), None)
 
     def _split_into_runs(self) -> dict[Partition, tuple[list[int], list[Any]]]:
         """The held offsets and values by partition, up to the first offset that steps back."""
@@ -128,7 +176,8 @@ class KafkaTopics:
             if offsets and offset <= offsets[-1]:
                 break
             offsets.append(offset)
-            values.append(message.value() or b"")
+            value = message.value() or b""
+            values.append(value if value[:1] != b"\0" else _without_registry_head(value))
         return runs
 
     def _delivery(self, partition: Partition, offsets: list[int], values: list[Any]) -> Delivery:
@@ -140,13 +189,13 @@ class KafkaTopics:
         return Delivery(self._origins[partition], offsets, values, partition[0])
 
     def _identify(self, topic: str) -> str:
-        cluster = self._consumer.list_topics(topic, timeout=_TIMEOUT_SECONDS)
+        cluster = self._consumer.list_topics(topic, timeout=TIMEOUT_SECONDS)
         name = f"{cluster.cluster_id}/{topic}"
         # Only the controller gives topic ids. It is -1 during an election, which the call below waits out;
         # Kafka look-alikes name one that is no broker.
         if cluster.controller_id >= 0 and cluster.controller_id not in cluster.brokers:
             return name
-        answers = self._admin.describe_topics(TopicCollection([topic]), request_timeout=_TIMEOUT_SECONDS)
+        answers = self._admin.describe_topics(TopicCollection([topic]), request_timeout=TIMEOUT_SECONDS)
         return f"{name}/{answers[topic].result().topic_id}"
 
     def _forget(self, _consumer: Consumer, partitions: list[TopicPartition]) -> None:
@@ -154,12 +203,31 @@ class KafkaTopics:
         gone = {(each.topic, each.partition) for each in partitions}
         self._held = [each for each in self._held if (each.topic(), each.partition()) not in gone]
         for partition in gone:
+            self._faults.pop(partition, None)
             for table in (self._origins, self._last_offsets, self._unacknowledged, self._uncommitted):
                 table.pop(partition, None)
 
+    def _note_joined(self, *_: object) -> None:
+        self._has_joined = True
+        self._faults.pop("group", None)
+
+    def _note_event(self, error: KafkaError, where: tuple[Any, Any]) -> None:
+        topic, _ = where
+        if error.code() == KafkaError._PARTITION_EOF:
+            self._faults.pop(where, None)
+        elif error.fatal() or error.code() == KafkaError._FATAL:
+            self._note_error(error)
+        elif not topic:
+            self._faults["group"] = error.str()
+        else:
+            self._faults[where] = f"topic {topic}: {error.str()}"
+
     def _note_error(self, error: KafkaError) -> None:
-        if error.fatal() or error.code() in (KafkaError._ALL_BROKERS_DOWN, KafkaError._AUTHENTICATION):
-            self._problem = error.str()
+        if error.fatal() or error.code() == KafkaError._FATAL:
+            self._faults["group"] = error.str()
+            self._rebuild_at = min(self._rebuild_at, time.monotonic() + REBUILD_SECONDS)
+        elif error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL):
+            self._faults["connection"] = error.str()
         elif time.monotonic() >= self._quiet_until.get(error.code(), 0):
             self._quiet_until[error.code()] = time.monotonic() + _SECONDS_BETWEEN_WARNINGS
             structlog.get_logger().warning("Kafka reported a problem", problem=error.str())
@@ -170,7 +238,23 @@ class KafkaTopics:
             partition = (each.topic, each.partition)
             if not (error or each.error) and self._uncommitted.get(partition) == each.offset:
                 del self._uncommitted[partition]
-        self._commit_failed |= bool(error) or any(each.error for each in partitions)
+        errors = list(filter(None, [error, *(each.error for each in partitions)]))
+        self._commit_failed |= bool(errors)
+        if denied := [each for each in errors if each.code() in _DENIED]:
+            self._faults["group"] = f"cannot commit: {denied[0].str()}"
+        elif not errors and self._rebuild_at == math.inf:
+            self._faults.pop("group", None)
+
+
+def _option_name(name: str) -> str:
+    """A shell cannot pass on a variable with a dot in its name, so an underscore may stand for one."""
+    return name if "." in name or name == "log_level" else name.replace("_", ".")
+
+
+def _without_registry_head(value: bytes) -> bytes:
+    """Schema Registry puts a zero and a schema's number first. What is not JSON after that is left whole."""
+    rest = value[_REGISTRY_HEAD_BYTES:].strip()
+    return rest if rest[:1] + rest[-1:] in (b"{}", b"[]") else value
 
 
 @contextmanager

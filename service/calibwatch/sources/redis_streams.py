@@ -46,6 +46,7 @@ class RedisStreams:
         self._polled: dict[str, _Unacknowledged] = {}
         self._request_sizes = dict.fromkeys(streams, 1)
         self._version_checked = False
+        self._faults: dict[str, str] = {}
 
     def poll(self, timeout_seconds: float) -> list[Delivery]:
         deadline = time.monotonic() + timeout_seconds
@@ -64,6 +65,9 @@ class RedisStreams:
         lags = [self._script(scripts.LAG, stream) for stream in filter(self._owns, self._streams)]
         return None if None in lags else sum(lags)
 
+    def fault(self) -> str | None:
+        return next((fault for stream, fault in self._faults.items() if self._owns(stream)), None)
+
     def close(self) -> None:
         self._client.close()
 
@@ -74,8 +78,10 @@ class RedisStreams:
         for stream in filter(self._owns, self._streams.copy()):
             try:
                 deliveries += self._read(stream)
+                self._faults.pop(stream, None)
             except UnavailableError as error:
                 failure = UnavailableError(f"cannot read the stream {stream}: {error}")
+                self._faults[stream] = str(failure)
                 self._streams.remove(stream)
                 self._streams.append(stream)
                 break

@@ -18,6 +18,7 @@ from calibwatch.worker.worker import RETRY_SECONDS, Worker
 
 POLL_SECONDS = 0.25
 LAG_SECONDS = 2
+FAULT_SHOWN_SECONDS = 10
 logger = structlog.get_logger()
 
 
@@ -55,28 +56,38 @@ class _Feed:
             except OverloadedError:
                 stop.wait(POLL_SECONDS / 5)
             except Exception as error:
-                self._errors.inc()
-                self._worker.meters.source_lag.remove(self._source.name)
-                if not failing:
-                    is_fault = not isinstance(error, UnavailableError)
-                    logger.error(
-                        "source failed", source=self._source.name, error=str(error), exc_info=is_fault
-                    )
+                if not failing and not isinstance(error, UnavailableError):
+                    logger.exception("source failed", source=self._source.name)
+                self._report(str(error))
                 failing = True
                 stop.wait(RETRY_SECONDS)
         self._source.close()
 
+    def _report(self, fault: str) -> None:
+        self._errors.inc()
+        self._worker.problems.note("source_failing", fault, FAULT_SHOWN_SECONDS)
+
+    def _look_at_source(self) -> None:
+        """Also while nothing can be stored, which is when the lag grows."""
+        source, gauge, lag = self._source, self._worker.meters.source_lag, None
+        try:
+            lag = source.lag()
+        finally:
+            self._lag_at = time.monotonic()
+            if lag is None:
+                gauge.remove(source.name)
+            else:
+                gauge.labels(source.name).set(lag)
+        if fault := source.fault():
+            self._report(fault)
+
     def _step(self, stop: threading.Event) -> None:
-        source, meters = self._source, self._worker.meters
+        source = self._source
         if not self._worker.started:
             stop.wait(POLL_SECONDS / 5)
             return
         if time.monotonic() - self._lag_at > LAG_SECONDS:
-            self._lag_at = time.monotonic()
-            if (lag := source.lag()) is None:
-                meters.source_lag.remove(source.name)
-            else:
-                meters.source_lag.labels(source.name).set(lag)
+            self._look_at_source()
         self._worker.log.require_room()
         self._unstored = self._unstored or source.poll(POLL_SECONDS)
         if self._unstored:
