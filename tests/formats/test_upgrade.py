@@ -8,15 +8,17 @@ import signal
 import pytest
 
 from calibwatch.engine.records import Tick, partition_of
-from calibwatch.errors import UnavailableError
+from calibwatch.errors import NotFoundError, UnavailableError
 from calibwatch.formats.codec import encode
 from calibwatch.settings import Policies, Settings
 from calibwatch.store import open_store
+from calibwatch.views.dates import Dates
 from calibwatch.views.history import version_view
 from calibwatch.worker import upgrade
 from calibwatch.worker.leased_partition import LeasedPartition
 from calibwatch.worker.progress import Progress
 from calibwatch.worker.published import published_key
+from scenarios.engine import DAY, START, Engine, traffic
 from scenarios.programs import wait_until
 from scenarios.redis import RedisServer
 from scenarios.service import Service
@@ -135,6 +137,21 @@ def test_the_upgrade_does_not_depend_on_how_the_log_is_read_or_on_what_follows_i
     one_by_one = take_over(store, lease)
     assert summary(one_by_one) == summary(at_once)
     assert (store.committed_offset(lease.partition), one_by_one.offset) == (offset - 1, offset)
+
+
+def test_dates_whose_pairs_the_old_release_counted_are_not_reported_in_part(old_store):
+    store, _ = old_store()
+    engine = Engine(horizon="3650d")
+    engine.partition = take_over(store, store.acquire(partition_of("registered", 4), "new", 600)).state
+    engine.now, flipped = engine.model("registered").ledger.state["clock"], 1 - traffic(0, 100)[1][1]
+    engine.send([{"model": "registered", "id": 1, "outcome": flipped}])
+    engine.send([{"model": "registered", "timestamp": START + DAY, "score": 0.5, "outcome": 1}])
+    with pytest.raises(NotFoundError, match="before 2023-11-16T00:00:00Z are not kept by date"):
+        engine.report(Dates.of("2023-11-15", "2023-11-16"), name="registered")
+    report = engine.report(Dates.of("2023-11-01", "2023-12-01"), name="registered")
+    assert (report["n"], report["window"]["from"]) == (1, "2023-11-16T00:00:00Z")
+    assert "not kept by date" in report["window"]["note"]
+    assert engine.report(name="registered")["n"] == 101
 
 
 def test_the_settings_that_the_old_log_left_are_in_force_again(old_store):

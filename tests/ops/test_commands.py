@@ -151,3 +151,21 @@ def test_a_partial_list_of_models_is_never_taken_for_the_whole(run, running, pla
         patch.setattr(Remote, "request", lambda *_, **__: partial)
         assert "name the model" in run("rollback", fails=True)
         assert "may be missing" in run("status")
+
+
+def test_measures_of_the_predictions_of_some_days(run, running):
+    days = {"2026-09-30T23:59:59Z": 0.9, "2026-10-01T00:00:00Z": 0.2, "2026-10-31T12:00:00Z": 0.4}
+    running.send(
+        [{"timestamp": at, "score": p, "outcome": 0, "segments": {"p": str(p)}} for at, p in days.items()]
+    )
+    october = ("measures", "--from", "2026-10-01", "--to", "2026-11-01")
+    report = run(*october, "--json")
+    assert (report["n"], report["brier"]) == (2, pytest.approx(0.1))
+    assert "2026-10-01 00:00:00Z to 2026-11-01 00:00:00Z" in run(*october)
+    assert run(*october, "--segment", "p:0.4", "--view", "served", "--json")["brier"] == pytest.approx(0.16)
+    assert (run("measures", "--to", "2026-10-01", "--json")["n"], run("measures", "--json")["n"]) == (1, 3)
+    assert "Brier" not in run("measures", "--from", "2030-01-01")
+    segments = running.get("/v1/models/default/segments", **{"from": "2026-10-01"})["segments"]
+    assert [each["n"] for each in segments] == [0, 1, 1]
+    assert "either window" in run(*october, "--window", "24h", fails=True)
+    assert "later than from" in run("measures", "--from", "2026-10-01", "--to", "2026-10-01", fails=True)

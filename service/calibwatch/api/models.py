@@ -21,6 +21,7 @@ from calibwatch.errors import CalibwatchError
 from calibwatch.intake.names import model_name, version_name
 from calibwatch.intake.schema import MAX_NAME_LENGTH
 from calibwatch.settings import Settings
+from calibwatch.views.dates import Dates
 from calibwatch.views.plain import to_json
 from calibwatch.worker.published import Held, Published, Served, calibrator_of, choose
 from calibwatch.worker.queries import About, KeptVersion, Order, Purge, Question, Survey
@@ -60,7 +61,20 @@ async def _subject(model: str, model_version: str | None = None) -> Subject:
     return subject_of(unquote(model), model_version)
 
 
+def _covered(
+    window: str = "all",
+    start: Annotated[str | None, Query(alias="from", description="The first UTC day of predictions.")] = None,
+    end: Annotated[str | None, Query(alias="to", description="The UTC day after the last.")] = None,
+) -> str | Dates:
+    if start is None and end is None:
+        return window
+    if window != "all":
+        raise CalibwatchError("give either window, or from and to")
+    return Dates.of(start, end)
+
+
 Named = Annotated[Subject, Depends(_subject)]
+Covered = Annotated[str | Dates, Depends(_covered)]
 
 
 def model_routes(router: Router, settings: Settings) -> APIRouter:
@@ -116,16 +130,16 @@ def model_routes(router: Router, settings: Settings) -> APIRouter:
     @routes.get("/models/{model}/report")
     async def report(
         subject: Named,
-        window: str = "all",
+        window: Covered,
         view: ViewName = "raw",
         segment: str | None = None,
         binning: Binning | None = None,
     ) -> Response:
-        """Every measure over a window, for the raw score or for what was served."""
+        """Every measure over a window or some days' predictions, for the raw score or for what was served."""
         return await ask(Question("report", *subject, window, view, segment, binning))
 
     @routes.get("/models/{model}/segments")
-    async def segments(subject: Named, window: str = "all", view: ViewName = "raw") -> Response:
+    async def segments(subject: Named, window: Covered, view: ViewName = "raw") -> Response:
         """The main measures of every segment."""
         return await ask(Question("segments", *subject, window, view))
 
@@ -206,7 +220,7 @@ _QUESTIONS: dict[About, str] = {
     "calibrators": "Every version, with why and on what it was fitted.",
     "incidents": "Drifts, when they began and when they cleared.",
     "decisions": "Every promotion, refusal and rollback, with its evidence.",
-    "history": "The Brier terms over time.",
+    "history": "The Brier terms for each day of predictions.",
 }
 _ORDERS: dict[Action, str] = {
     "refit": "Refit now. 409 if no candidate does better on data that it was not fitted on.",

@@ -20,7 +20,7 @@ _PANELS = {
     "Run the service": {"serve": serve, "demo": demo, "backup": backup, "restore": backup},
     "Work with files": {"report": report, "fit": fit, "replay": replay, "send": send},
     "Look at a running service": dict.fromkeys(
-        ("status", "versions", "incidents", "decisions", "dead_letters"), manage
+        ("status", "measures", "versions", "incidents", "decisions", "dead_letters"), manage
     )
     | {"export": export},
     "Steer a running service": dict.fromkeys(

@@ -37,6 +37,27 @@ def status(
         _show(call(url, token, model, model_version, "GET", ""), as_json, tables.status)
 
 
+def measures(
+    model: ModelArgument = None,
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="TIME", help="The first UTC day of predictions.")
+    ] = None,
+    end: Annotated[
+        str | None, typer.Option("--to", metavar="TIME", help="The UTC day after the last.")
+    ] = None,
+    window: Annotated[str | None, typer.Option(help="One of the model's windows, in place of dates.")] = None,
+    view: Annotated[str, typer.Option(metavar="raw|served", help="The scores, or what was served.")] = "raw",
+    segment: Annotated[str | None, typer.Option(metavar="DIMENSION:VALUE", help="Only this segment.")] = None,
+    model_version: ModelVersion = None,
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+    token: Token = None,
+) -> None:
+    """Report on the predictions of some days, or on a window."""
+    query = {"from": start, "to": end, "window": window, "view": view, "segment": segment}
+    _show(call(url, token, model, model_version, "GET", "/report", query=query), as_json, tables.report)
+
+
 def _model_command(method: str, path: str, table: Callable[[Any], None], summary: str) -> Callable[..., None]:
     """A command that needs nothing but the model."""
 
@@ -176,13 +197,15 @@ def call(
     method: str,
     path: str,
     body: object = None,
+    query: dict[str, str | None] | None = None,
 ) -> Any:
     if model == "":
         raise CalibwatchError("the model's name is empty")
     with Remote(url, token) as remote:
-        query = {} if model_version is None else {"model_version": model_version}
+        asked = (query or {}) | {"model_version": model_version}
+        given = {name: value for name, value in asked.items() if value is not None}
         return remote.request(
-            method, model_path(model or _only_model(remote)) + path, params=query, json=body
+            method, model_path(model or _only_model(remote)) + path, params=given, json=body
         )
 
 

@@ -55,6 +55,23 @@ def status(answer: Json) -> None:
     _print(("", ""), [(name, fact) for name, fact in facts.items() if fact], "")
 
 
+def report(answer: Json) -> None:
+    from calibwatch.pages.formats import percent
+    from calibwatch.pages.measures import measures
+
+    window = answer["window"]
+    span = window["from"] and window["to"] and f"{_time(window['from'])} to {_time(window['to'])}"
+    rows = [
+        ("Model", _name(answer), ", ".join(filter(None, (answer["view"], answer["segment"])))),
+        ("Predicted" if window["name"] == "days" else "Window", span, window.get("note")),
+        ("Pairs", f"{answer['n']:,}", "some labels may yet come or change" if answer["provisional"] else ""),
+    ]
+    if answer["n"]:
+        rows.append(("Observed", percent(answer["base_rate"]), f"{percent(answer['mean_score'])} predicted"))
+        rows += measures(answer)
+    _print(("", "", ""), rows, "")
+
+
 def versions(answer: Json) -> None:
     rows = [
         (

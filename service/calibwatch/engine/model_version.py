@@ -117,7 +117,8 @@ class ModelVersion:
         served = ~np.isnan(probabilities[1, :, 0])
         pairs = Pairs(probabilities, served, outcomes, _weights(rows), signs, rows.segments)
         positions = total - ((total - rows.rows["position"].astype(np.int64)) & 0xFFFFFFFF)
-        self.windows.add(pairs, rows.rows["time"] + rows.rows["pair_lag"], positions, now, total, settings)
+        times = np.ascontiguousarray(rows.rows["time"])
+        self.windows.add(pairs, times, times + rows.rows["pair_lag"], positions, now, total, settings)
         return int(signs[~served & (rows.rows["version"] >= 0)].sum())
 
 

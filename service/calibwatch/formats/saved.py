@@ -4,7 +4,7 @@ Keys are tab-separated, since names hold no control characters:
 
     model NAME                          counts, cursors, segments, watches and versions
     ids NAME BLOCK                      remembered ids
-    time|count NAME NUMBER START        one bucket of a window
+    AXIS NAME NUMBER START              one bucket of a model version's windows or days
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -19,6 +19,7 @@ from calibwatch.engine.windows.buckets import Bucket
 from calibwatch.engine.windows.windows import Windows
 from calibwatch.errors import DamagedStateError
 from calibwatch.formats.codec import decode, encode
+from calibwatch.formats.upgrade.windows import with_undated_days
 
 Changes = dict[str, bytes | None]
 """Values to write, and as None the keys to drop."""
@@ -73,18 +74,16 @@ def _assemble(name: str, fetch: Fetch) -> MonitoredModel:
     ledger = Ledger(
         head.ledger, (decode(data, Block, writable=False) for data in fetch(_block_keys(name, head.ledger)))
     )
-    axes: dict[tuple[str, int], list[Bucket]] = {}
+    axes: dict[int, dict[str, list[Bucket]]] = {}
     for bucket_key, data in zip(head.buckets, fetch(head.buckets), strict=True):
         axis, _, number, _ = bucket_key.split("\t")
         bucket: Bucket = decode(data, Bucket)
         bucket.saved = True
-        axes.setdefault((axis, int(number)), []).append(bucket)
+        axes.setdefault(int(number), {}).setdefault(axis, []).append(bucket)
     model_versions = {
         version: ModelVersion(
             model_version,
-            Windows(
-                ledger.width, *(axes.get((axis, model_version.number), ()) for axis in ("time", "count"))
-            ),
+            Windows(ledger.width, with_undated_days(axes.get(model_version.number, {}))),
         )
         for version, model_version in head.model_versions.items()
     }
@@ -99,9 +98,6 @@ def _block_keys(name: str, head: LedgerHead) -> list[str]:
 
 def _buckets(name: str, model: MonitoredModel) -> Iterator[tuple[str, Bucket]]:
     for model_version in model.model_versions.values():
-        for axis, buckets in (
-            ("time", model_version.windows.by_time),
-            ("count", model_version.windows.by_count),
-        ):
-            for bucket in buckets.buckets:
+        for axis, buckets in model_version.windows.axes().items():
+            for bucket in buckets:
                 yield key(axis, name, model_version.number, bucket.start), bucket

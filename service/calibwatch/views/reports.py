@@ -1,4 +1,4 @@
-"""Measures over a window."""
+"""Measures over a window, or over the predictions of some days."""
 
 import numpy as np
 
@@ -9,15 +9,16 @@ from calib_core.cells import COARSE_EDGES, EDGES
 from calib_core.sums import binned_measures
 from calibwatch.engine.model import MonitoredModel
 from calibwatch.engine.model_version import ModelVersion
-from calibwatch.engine.windows.tally import VIEWS
+from calibwatch.engine.windows.buckets import Bucket
+from calibwatch.engine.windows.tally import COARSE_STARTS, VIEWS
 from calibwatch.engine.windows.windows import Window
 from calibwatch.errors import NotFoundError
 from calibwatch.settings import ModelSettings
+from calibwatch.views.dates import Dates, select_days
 from calibwatch.views.labels import label_view
 from calibwatch.views.plain import View, rfc3339
 
 _COARSE_CELLS = len(COARSE_EDGES) - 1
-_OVER_TIME = ("brier", "reliability", "resolution", "uncertainty", "ece", "log_loss")
 _PER_SEGMENT = ("brier", "ece", "ece_noise_floor", "base_rate", "mean_score")
 
 
@@ -40,12 +41,31 @@ def window_of(
     )
 
 
+def _select(
+    model: MonitoredModel,
+    model_version: ModelVersion,
+    window: str | Dates,
+    settings: ModelSettings,
+    now: float,
+    *,
+    by_segment: bool,
+) -> tuple[list[Bucket], View]:
+    """The buckets, and what they cover."""
+    if isinstance(window, Dates):
+        return select_days(model_version.windows.days, window, by_segment=by_segment)
+    buckets, start = window_of(model, model_version, window, settings, now)
+    earliest = min((bucket.earliest for bucket in buckets), default=None)
+    latest = max((bucket.latest for bucket in buckets), default=None)
+    bounds = (earliest, latest) if start is None else (start, max(now, latest or now))
+    return buckets, {"name": window, "from": rfc3339(bounds[0]), "to": rfc3339(bounds[1])}
+
+
 def report_view(
     model: MonitoredModel,
     model_version: ModelVersion,
     settings: ModelSettings,
     now: float,
-    window: str,
+    window: str | Dates,
     view: str,
     segment: str | None,
 ) -> View:
@@ -53,60 +73,27 @@ def report_view(
         raise NotFoundError(
             f"no segment is called {segment!r}; write it as dimension:value, as the status does"
         )
-    buckets, start = window_of(model, model_version, window, settings, now)
+    buckets, bounds = _select(model, model_version, window, settings, now, by_segment=segment is not None)
     cells = model_version.windows.cells(buckets, model.segments.numbers.get(segment or "", 0), view)
-    edges = EDGES if segment is None else COARSE_EDGES
+    edges, sums = (EDGES, cells[0]) if segment is None else (COARSE_EDGES, cells[0, :_COARSE_CELLS])
+    if any(bucket.is_coarse for bucket in buckets):
+        edges, sums = COARSE_EDGES, np.add.reduceat(sums, COARSE_STARTS)
     report = report_from_cells(
         edges,
-        cells[0, : len(edges) - 1],
+        sums,
         class_sums=cells[1:, :_COARSE_CELLS] if len(cells) > 1 else None,
         bins=settings.bins,
         binning=settings.binning,
     )
     for entry, label in zip(report.get("classes") or (), settings.classes, strict=False):
         entry["class"] = label
-    earliest = min((bucket.earliest for bucket in buckets), default=None)
-    latest = max((bucket.latest for bucket in buckets), default=None)
-    bounds = (earliest, latest) if start is None else (start, max(now, latest or now))
     return report | {
         "view": view,
         "segment": segment,
-        "window": {"name": window, "from": rfc3339(bounds[0]), "to": rfc3339(bounds[1])},
+        "window": bounds,
         **label_view(model, model_version),
         "expected_brier": model_version.scores.expected_brier(model_version.watch.current.calibrator),
     }
-
-
-def history_view(model_version: ModelVersion, settings: ModelSettings) -> View:
-    """One point per bucket, by time, or by count where that shows more: a new model, or a backfill."""
-    by_time, by_count = model_version.windows.by_time.buckets, model_version.windows.by_count.buckets
-    is_spread = len({bucket.latest for bucket in by_count}) > len(by_time)
-    buckets = by_count if is_spread and len(by_time) < 6 else by_time
-    if not buckets:
-        return {"points": []}
-    bins = np.array([model_version.windows.bins([bucket], settings.bins) for bucket in buckets])
-    starts = _even_starts(measures_of(bins)["n"][:, 0])
-    measures = measures_of(np.add.reduceat(bins, starts))
-    earliest = np.minimum.reduceat([bucket.earliest for bucket in buckets], starts).tolist()
-    latest = np.maximum.reduceat([bucket.latest for bucket in buckets], starts).tolist()
-    points = [
-        {"from": rfc3339(earliest[i]), "to": rfc3339(latest[i]), "n": round(measures["n"][i, 0])}
-        | {view: {name: measures[name][i, v] for name in _OVER_TIME} for v, view in enumerate(VIEWS)}
-        for i in range(len(starts))
-    ]
-    return {"points": points}
-
-
-def _even_starts(pairs: Floats) -> list[int]:
-    """Where to cut buckets into points. A small bucket's reliability is noise that looks like drift."""
-    enough = min(max(pairs.sum() / 40, 1000), pairs.sum() / 6, 20_000)
-    starts, held = [], 0.0
-    for index in reversed(range(len(pairs))):
-        held += pairs[index]
-        if held >= enough:
-            starts.append(index)
-            held = 0
-    return [0, *reversed(starts[:-1])]
 
 
 def segments_view(
@@ -114,10 +101,10 @@ def segments_view(
     model_version: ModelVersion,
     settings: ModelSettings,
     now: float,
-    window: str,
+    window: str | Dates,
     view: str,
 ) -> View:
-    buckets, _ = window_of(model, model_version, window, settings, now)
+    buckets, bounds = _select(model, model_version, window, settings, now, by_segment=True)
     bins = model_version.windows.segment_bins(buckets, settings.bins, len(model.segments.numbers))
     measures, drifting = (
         measures_of(bins[:, VIEWS.index(view)]),
@@ -128,4 +115,4 @@ def segments_view(
         | {measure: measures[measure][number] for measure in _PER_SEGMENT}
         for name, number in model.segments.numbers.items()
     ]
-    return {"segments": segments}
+    return {"segments": segments, "window": bounds}

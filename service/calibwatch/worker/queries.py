@@ -16,9 +16,11 @@ from calibwatch.engine.model_version import ModelVersion
 from calibwatch.engine.records import Action, Command
 from calibwatch.errors import CalibwatchError, ConflictError, NotFoundError, UnavailableError
 from calibwatch.store.base import FencedError
+from calibwatch.views.dates import Dates
 from calibwatch.views.history import calibrator_view, incident_view, version_view
+from calibwatch.views.over_time import history_view
 from calibwatch.views.plain import View, to_json, with_dates
-from calibwatch.views.reports import history_view, report_view, segments_view
+from calibwatch.views.reports import report_view, segments_view
 from calibwatch.views.status import status_view, status_views
 from calibwatch.worker.leased_partition import LeasedPartition
 from calibwatch.worker.worker import Worker
@@ -31,7 +33,7 @@ class Question(msgspec.Struct, tag=True):
     about: About
     model: str
     model_version: str | None = None
-    window: str = "all"
+    window: str | Dates = "all"
     view: str = "raw"
     segment: str | None = None
     binning: Binning | None = None
@@ -126,7 +128,7 @@ def _view(leased: LeasedPartition, question: Question | KeptVersion) -> View:
         case "decisions":
             return {"decisions": with_dates(model_version.watch.decisions)}
         case "history":
-            return history_view(model_version, settings)
+            return history_view(model_version.windows, settings.bins)
         case "segments":
             return segments_view(model, model_version, settings, now, question.window, question.view)
 

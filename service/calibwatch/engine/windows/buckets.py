@@ -35,7 +35,10 @@ def tiers_for(spans: tuple[int, ...], *, by_count: bool) -> Tiers:
 
 
 class Bucket(msgspec.Struct, dict=True):
-    """Holds the pairs from ``start`` up to but not including ``end``, and their earliest and latest times."""
+    """Holds the pairs from ``start`` up to but not including ``end``, and their earliest and latest times.
+
+    One that ``is_coarse`` tells scores apart only as the coarse grid does.
+    """
 
     start: int
     end: int
@@ -43,18 +46,33 @@ class Bucket(msgspec.Struct, dict=True):
     latest: float
     keys: Ints
     sums: Floats
+    is_coarse: bool = False
 
     def __post_init__(self) -> None:
         self.saved = False
         self.binned: Floats | None = None
 
-    def add(self, pairs: tally.Pairs, chosen: Ints, times: Floats) -> None:
-        self.keys, self.sums = tally.added(self.keys, self.sums, pairs, chosen)
+    @staticmethod
+    def empty(start: int, end: int) -> "Bucket":
+        return Bucket(start, end, np.inf, -np.inf, np.empty(0, np.int32), np.empty((0, N_SUMS)))
+
+    def add(self, pairs: tally.Pairs, chosen: Ints, times: Floats, whose: int) -> None:
+        self.keys, self.sums = tally.added(self.keys, self.sums, pairs, chosen, whose)
+        if self.is_coarse:
+            self.keys, self.sums = tally.off_fine_grid(self.keys, self.sums)
         self.earliest, self.latest = (
             min(self.earliest, float(times.min())),
             max(self.latest, float(times.max())),
         )
         self.saved, self.binned = False, None
+
+    def leave_fine_grid(self) -> bool:
+        """False if it had already."""
+        if self.is_coarse:
+            return False
+        self.keys, self.sums = tally.off_fine_grid(self.keys, self.sums)
+        self.is_coarse, self.saved = True, False
+        return True
 
 
 class Buckets:
@@ -76,7 +94,7 @@ class Buckets:
             bucket = self._holding(int(ordered[low]), now, tiers)
             high = int(ordered.searchsorted(bucket.end))
             if self._keeps_all or bucket.start != BEGINNING:
-                bucket.add(pairs, order[low:high], times[order[low:high]])
+                bucket.add(pairs, order[low:high], times[order[low:high]], tally.OVERALL | tally.SEGMENTS)
             low = high
 
     def _holding(self, at: int, now: int, tiers: Tiers) -> Bucket:
@@ -89,7 +107,7 @@ class Buckets:
             start = max(start, buckets[place - 1].end)
         if place < len(buckets):
             end = min(end, buckets[place].start)
-        bucket = Bucket(start, end, np.inf, -np.inf, np.empty(0, np.int32), np.empty((0, N_SUMS)))
+        bucket = Bucket.empty(start, end)
         if self._keeps_all or start != BEGINNING:
             buckets.insert(place, bucket)
         return bucket
@@ -110,10 +128,10 @@ class Buckets:
             else:
                 groups.append([bucket])
             group_end = end if bucket.start >= start else BEGINNING
-        self.buckets = [_pooled(group) for group in groups]
+        self.buckets = [pooled(group) for group in groups]
 
     def nbytes(self) -> int:
-        return sum(len(bucket.keys) for bucket in self.buckets) * (8 * N_SUMS + 4)
+        return cell_bytes(self.buckets)
 
     def coarsen(self) -> bool:
         """Pool the two neighbours that are narrowest for their age, sparing the newest bucket."""
@@ -122,7 +140,7 @@ class Buckets:
         now = self.buckets[-1].end
         costs = [(b.end - a.start) / (now - b.end) for a, b in pairwise(self.buckets[:-1])]
         place = costs.index(min(costs))
-        self.buckets[place : place + 2] = [_pooled(self.buckets[place : place + 2])]
+        self.buckets[place : place + 2] = [pooled(self.buckets[place : place + 2])]
         return True
 
 
@@ -141,9 +159,16 @@ def _bounds(at: int, now: int, tiers: Tiers) -> tuple[int, int]:
     return at // width * width, at // width * width + width
 
 
-def _pooled(buckets: Sequence[Bucket]) -> Bucket:
+def cell_bytes(buckets: Sequence[Bucket]) -> int:
+    return sum(len(bucket.keys) for bucket in buckets) * (8 * N_SUMS + 4)
+
+
+def pooled(buckets: Sequence[Bucket]) -> Bucket:
     if len(buckets) == 1:
         return buckets[0]
     keys, sums = tally.merged([b.keys for b in buckets], [b.sums for b in buckets])
     earliest, latest = min(b.earliest for b in buckets), max(b.latest for b in buckets)
-    return Bucket(buckets[0].start, buckets[-1].end, earliest, latest, keys, sums)
+    pool = Bucket(buckets[0].start, buckets[-1].end, earliest, latest, keys, sums)
+    if any(bucket.is_coarse for bucket in buckets):
+        pool.leave_fine_grid()
+    return pool

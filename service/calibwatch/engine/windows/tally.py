@@ -5,6 +5,7 @@ score or the top label, and 1 + k is class k against the rest. Only channel 0 of
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from calib_core.sums import CERTAIN_WRONG, COUNT, LOSS, N_SUMS, P_SQ, PY, WEIGHT
 VIEWS = ("raw", "served")
 CELLS = len(EDGES) - 1
 _STEPS = 4096
+OVERALL, SEGMENTS = 1, 2
+"""Bits that choose whose cells a pair is added to."""
 
 
 class Pairs(NamedTuple):
@@ -40,22 +43,39 @@ def _grid(edges: Floats) -> tuple[Floats, Ints]:
 _GRIDS = (_grid(EDGES), _grid(COARSE_EDGES))
 _UPPER_EDGES, _FIRST_CELLS = np.stack([g[0] for g in _GRIDS]), np.stack([g[1] for g in _GRIDS])
 _FINE, _COARSE = 0, 1
+COARSE_STARTS = EDGES.searchsorted(COARSE_EDGES[:-1])
+"""For each coarse cell, the first fine cell in it."""
+_COARSE_START_OF_CELL = COARSE_STARTS[COARSE_STARTS.searchsorted(np.arange(CELLS), side="right") - 1]
 
 
 def channels_of(width: int) -> int:
     return 1 if width == 1 else 1 + width
 
 
-def added(keys: Ints, sums: Floats, pairs: Pairs, chosen: Ints) -> tuple[Ints, Floats]:
+def joined(parts: Sequence[Pairs]) -> Pairs:
+    if len(parts) == 1:
+        return parts[0]
+    probabilities, served, outcomes, weights, signs, segments = zip(*parts, strict=True)
+    columns = max(each.shape[1] for each in segments)
+    widened = [
+        np.pad(each, ((0, 0), (0, more))) if (more := columns - each.shape[1]) else each for each in segments
+    ]
+    return Pairs(
+        np.concatenate(probabilities, axis=1),
+        *map(np.concatenate, (served, outcomes, weights, signs, widened)),
+    )
+
+
+def added(keys: Ints, sums: Floats, pairs: Pairs, chosen: Ints, whose: int) -> tuple[Ints, Floats]:
     """The cells with the chosen pairs added to them."""
     channels = channels_of(pairs.probabilities.shape[2])
-    segments = 1 + int(pairs.segments.max(initial=0))
+    segments = 1 + int(pairs.segments.max(initial=0)) if whose & SEGMENTS else 1
     places = np.zeros(segments * channels * len(VIEWS) * CELLS, np.int32)
     most = len(chosen) * (1 + pairs.segments.shape[1]) * channels * len(VIEWS)
     room = len(keys) + min(most, len(VIEWS) * (CELLS + segments * channels * len(COARSE_EDGES)))
     new_keys, new_sums = np.empty(room, np.int32), np.empty((room, N_SUMS))
     new_keys[: len(keys)], new_sums[: len(keys)] = keys, sums
-    used = _add(new_keys, new_sums, len(keys), places, _UPPER_EDGES, _FIRST_CELLS, chosen, *pairs)
+    used = _add(new_keys, new_sums, len(keys), places, _UPPER_EDGES, _FIRST_CELLS, chosen, whose, *pairs)
     return new_keys[:used].copy(), new_sums[:used].copy()
 
 
@@ -64,6 +84,13 @@ def merged(keys: list[Ints], sums: list[Floats]) -> tuple[Ints, Floats]:
     totals = np.zeros((len(distinct), N_SUMS))
     np.add.at(totals, places, np.concatenate(sums))
     return distinct, totals
+
+
+def off_fine_grid(keys: Ints, sums: Floats) -> tuple[Ints, Floats]:
+    """The sums of each coarse cell gathered in its first fine one."""
+    cells = keys % CELLS
+    moved = np.where(keys < len(VIEWS) * CELLS, keys - cells + _COARSE_START_OF_CELL[cells], keys)
+    return merged([moved.astype(np.int32)], [sums])
 
 
 @compiled
@@ -75,6 +102,7 @@ def _add(
     upper_edges: Floats,
     first_cells: Ints,
     chosen: Ints,
+    whose: int,
     probabilities: Floats,
     served: Bools,
     outcomes: Ints,
@@ -87,6 +115,7 @@ def _add(
             places[keys[place]] = place + 1
     width = probabilities.shape[2]
     channels = 1 if width == 1 else 1 + width
+    first_column, end_column = -1 if whose & OVERALL else 0, segments.shape[1] if whose & SEGMENTS else 0
     for pair in chosen:
         outcome, sign = outcomes[pair], signs[pair]
         weight = sign * weights[pair]
@@ -105,7 +134,7 @@ def _add(
                 if channel:
                     p, y = probabilities[view, pair, channel - 1], 1.0 * (outcome == channel - 1)
                     loss, certain_and_wrong = 0.0, False
-                for column in range(-1, segments.shape[1]):
+                for column in range(first_column, end_column):
                     segment = segments[pair, column] if column >= 0 else 0
                     if column >= 0 and segment == 0:
                         continue

@@ -1,7 +1,7 @@
-"""One model version's windows, by time and by count."""
+"""One model version's windows, by time and by count, and its pairs by the day of their prediction."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from calib_core.arrays import Floats, Ints
 from calib_core.sums import N_SUMS
 from calibwatch.engine.windows import tally
 from calibwatch.engine.windows.buckets import Bucket, Buckets, Tiers, tiers_for
+from calibwatch.engine.windows.days import Days
 from calibwatch.settings import ModelSettings, duration_seconds, window_count
 
 _bin_of_cells = cache(tally.bin_of_cells)
@@ -24,28 +25,53 @@ class Window(NamedTuple):
 
 
 class Windows:
-    def __init__(self, width: int, by_time: Iterable[Bucket] = (), by_count: Iterable[Bucket] = ()) -> None:
+    def __init__(self, width: int, axes: Mapping[str, list[Bucket]] | None = None) -> None:
+        axes = axes or {}
         self._channels = tally.channels_of(width)
-        self.by_time = Buckets(list(by_time), keeps_all=True)
-        self.by_count = Buckets(list(by_count), keeps_all=False)
+        self.by_time = Buckets(axes.get("time", []), keeps_all=True)
+        self.by_count = Buckets(axes.get("count", []), keeps_all=False)
+        self.days = Days(axes.get("day", []), axes.get("segment day", []))
+        self._budget = math.inf
+
+    def axes(self) -> dict[str, list[Bucket]]:
+        """Every bucket, under the names that they are stored by."""
+        by_day = {"day": self.days.stored(), "segment day": self.days.by_segment()}
+        self._fit(self._window_bytes())
+        return {"time": self.by_time.buckets, "count": self.by_count.buckets} | by_day
 
     def add(
         self,
         pairs: tally.Pairs,
+        predicted_at: Floats,
         times: Floats,
         positions: Ints,
         now: int,
         total: int,
         settings: ModelSettings,
     ) -> None:
-        """``positions`` number the pairs in the order they were counted, of which there are ``total``."""
+        """``positions`` number the pairs in the order they were counted, of which there are ``total``.
+
+        The windows and the days each have half of the memory, and what the other leaves unused.
+        """
         time_tiers, count_tiers = _tiers(settings.windows)
         self.by_time.add(pairs, np.floor(times).astype(np.int64), times, now, time_tiers)
         self.by_count.add(pairs, positions, times, total, count_tiers)
-        while self.by_time.nbytes() + self.by_count.nbytes() > settings.window_memory_mb * 2**20:
+        self._budget, used = settings.window_memory_mb * 2**20, self._window_bytes()
+        self.days.add(pairs, predicted_at, max(self._budget - used, self._budget / 2))
+        self._fit(used)
+
+    def nbytes(self) -> int:
+        return self._window_bytes() + self.days.nbytes
+
+    def _window_bytes(self) -> int:
+        return self.by_time.nbytes() + self.by_count.nbytes()
+
+    def _fit(self, used: int) -> None:
+        while used > max(self._budget - self.days.nbytes, self._budget / 2):
             axes = sorted((self.by_time, self.by_count), key=Buckets.nbytes, reverse=True)
             if not any(axis.coarsen() for axis in axes):
                 break
+            used = self._window_bytes()
 
     def select(self, name: str, now: float, total: int) -> Window:
         if count := window_count(name):

@@ -13,3 +13,4 @@ class Bucket(Stored):
     latest: float
     keys: Annotated[Ints, Array("<i4", "cells")]
     sums: Annotated[Floats, Array("<f8", "cells", 9)]
+    is_coarse: bool

@@ -1,0 +1,126 @@
+"""Pairs by the UTC day of their prediction, however late their labels came.
+
+Detail goes with age, and sooner when memory is short: first the fine grid, then days are pooled into calendar
+months. The segments' cells are kept apart, so that many segments cost the model as a whole none of its days.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import groupby
+from operator import attrgetter
+
+import numpy as np
+
+from calib_core.arrays import Floats
+from calibwatch.engine.windows import tally
+from calibwatch.engine.windows.buckets import BEGINNING, Bucket, cell_bytes, pooled
+
+DAY = 86400
+FINE_DAYS = 128  # a quarter and its late labels; a day on the fine grid takes five times the memory
+SINGLE_DAYS = 430  # fourteen months, so that a month can be set beside the same one a year before
+# Late labels touch many days at once. Added in bulk they pay each day's cost once, for about 1 MB of memory.
+VALUES_HELD, CALLS_HELD = 1 << 15, 256
+
+
+class Days:
+    """A first bucket from ``BEGINNING`` is empty: it says that pairs before its end were not kept by day."""
+
+    def __init__(self, overall: Iterable[Bucket] = (), by_segment: Iterable[Bucket] = ()) -> None:
+        self._overall, self._by_segment = list(overall), list(by_segment)
+        self._undated = (
+            [self._overall.pop(0)] if self._overall and self._overall[0].start == BEGINNING else []
+        )
+        self._held: list[tuple[tally.Pairs, Floats]] = []
+        self._held_values, self._room = 0, np.inf
+        self._measure()
+
+    @property
+    def dated_from(self) -> int:
+        return self._undated[0].end if self._undated else BEGINNING
+
+    def overall(self) -> list[Bucket]:
+        self._flush()
+        return self._overall
+
+    def by_segment(self) -> list[Bucket]:
+        self._flush()
+        return self._by_segment
+
+    def stored(self) -> list[Bucket]:
+        """What ``overall`` was made from."""
+        return self._undated + self.overall()
+
+    def add(self, pairs: tally.Pairs, predicted_at: Floats, room_bytes: float) -> None:
+        self._held.append((pairs, predicted_at))
+        self._held_values += pairs.probabilities.size
+        self._room = room_bytes
+        if self._held_values >= VALUES_HELD or len(self._held) >= CALLS_HELD or self.nbytes > room_bytes:
+            self._flush()
+
+    def _flush(self) -> None:
+        if not self._held:
+            return
+        parts, times = zip(*self._held, strict=True)
+        pairs, predicted_at = tally.joined(parts), np.concatenate(times)
+        self._held, self._held_values = [], 0
+        days = np.floor(predicted_at / DAY).astype(np.int64)
+        order = np.argsort(days, kind="stable")
+        for chosen in np.split(order, np.flatnonzero(np.diff(days[order])) + 1):
+            if (start := int(days[chosen[0]]) * DAY) >= self.dated_from:
+                own_times = predicted_at[chosen]
+                _holding(self._overall, start).add(pairs, chosen, own_times, tally.OVERALL)
+                if pairs.segments.shape[1]:
+                    _holding(self._by_segment, start).add(pairs, chosen, own_times, tally.SEGMENTS)
+        self._age()
+
+    def _age(self) -> None:
+        """Ages count days that have pairs, so that a history from years ago is kept as well as today's."""
+        for buckets in (self._overall, self._by_segment):
+            buckets[:-SINGLE_DAYS] = map(pooled, _months(buckets[:-SINGLE_DAYS]))
+        for bucket in self._overall[:-FINE_DAYS]:
+            bucket.leave_fine_grid()
+        while self._measure() > self._room and (
+            _pool_a_month(self._by_segment)
+            or any(bucket.leave_fine_grid() for bucket in self._overall[:-1])
+            or _pool_the_oldest(self._by_segment)
+            or _pool_a_month(self._overall)
+            or _pool_the_oldest(self._overall)
+        ):
+            pass
+
+    def _measure(self) -> int:
+        self.nbytes = cell_bytes(self._overall) + cell_bytes(self._by_segment)
+        return self.nbytes
+
+
+def _holding(buckets: list[Bucket], day: int) -> Bucket:
+    place = bisect_right(buckets, day, key=attrgetter("end"))
+    if place == len(buckets) or buckets[place].start > day:
+        buckets.insert(place, Bucket.empty(day, day + DAY))
+    return buckets[place]
+
+
+def _pool_a_month(buckets: list[Bucket]) -> bool:
+    """The oldest that is not pooled yet. The newest day is spared."""
+    for place, month in enumerate(_months(buckets[:-1])):
+        if len(month) > 1:
+            buckets[place : place + len(month)] = [pooled(month)]
+            return True
+    return False
+
+
+def _pool_the_oldest(buckets: list[Bucket]) -> bool:
+    if len(buckets) < 3:
+        return False
+    buckets[:2] = [pooled(buckets[:2])]
+    return True
+
+
+def _months(buckets: list[Bucket]) -> list[list[Bucket]]:
+    return [list(month) for _, month in groupby(buckets, lambda each: _months_spanned(each.start, each.end))]
+
+
+@lru_cache(maxsize=4096)
+def _months_spanned(start: int, end: int) -> bytes:
+    return np.array([start, end - 1], "datetime64[s]").astype("datetime64[M]").tobytes()
