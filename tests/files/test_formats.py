@@ -85,6 +85,7 @@ def test_another_encoding_is_named_not_guessed(read, encoding):
     [
         ("", "it is empty"),
         (json.dumps(ROWS)[:-9], "not valid JSON"),
+        ("// exported\n" + json.dumps(ROWS), "no comments"),
         (b"PK\x03\x04 of something else", "no workbook"),
         (gzip.compress(CLEAN.encode())[:-12], "cannot read"),
         (parquet(pl.DataFrame(ROWS))[:-20], "cannot read"),
@@ -94,7 +95,7 @@ def test_another_encoding_is_named_not_guessed(read, encoding):
         ("p0,p1,p3,outcome\n0.1,0.2,0.7,1\n", "no column 'p2'"),
         (json.dumps({"score": 0.5, "segments": dict.fromkeys(range(65), "x")}), "64 kinds of segment"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_an_unusable_file_gets_its_cause(read, content, message):
     with pytest.raises(CalibwatchError, match=message):

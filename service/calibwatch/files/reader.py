@@ -140,5 +140,7 @@ def _text_blocks(text: TextIO, options: ReadOptions, reject: Reject) -> Iterator
         raise CalibwatchError("it is empty")
     if re.match(r"\[\s*(\{|\]?$)|\{$", lines[0]):
         return array_blocks("".join(head) + text.read(), options, reject)
+    if lines[0].startswith(("```", "//", "#")) and re.match(r"\[\s*(\{|$)", "".join(lines[1:2])):
+        raise CalibwatchError(f"JSON has no comments or fences; remove the line {lines[0][:40]!r}")
     is_json = lines[0].startswith("{") or any(line[0] + line[-1] == "{}" for line in lines[:3])
     return (json_blocks if is_json else table_blocks)(head, text, options, reject)
