@@ -1,0 +1,192 @@
+"""Predictions by the step of time in which they were made, and their positives by the age they came at."""
+
+import math
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+
+from calib_core.arrays import Floats, Records, dtype_of
+from calib_core.calibrators import Calibrator
+from calib_core.compiled import compiled, compiled_step
+from calib_core.nowcast.triangle import DelayCurve, Triangle, chain_ladder
+from calib_core.scores import to_logits, to_probabilities
+
+MOST_STEPS = 96  # to a horizon. More would warn a little sooner; the memory grows with the square.
+# Each divides a day or is whole days, so that a nightly batch always falls at the same place in its step.
+_ROUND_STEPS = (1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 28800, 43200)
+_DAY = 86400
+LOWEST_LOGIT, SCORE_BINS = -12, 20  # a bin is one logit wide, and keeps its mean score
+BATCH_POSITIVES = 4  # silence after a step that brought this many is a feed's pause, and not chance
+OUTAGE_SHARE = 1 / 8  # of the horizon: if an unusual pause this long lost its labels, that would look like drift
+POOL_POSITIVES = 500  # the pool forgets over a horizon, but not below this: a fresh curve against a steady one
+
+
+class Entry:
+    """A prediction, with its logit, or a positive, with none. One that is taken back has a negative weight."""
+
+    clock: float
+    predicted_at: float
+    logit: float
+    weight: float
+
+
+class State:
+    """Steps are counted from 1970. ``first`` is the oldest cohort that is counted."""
+
+    step_seconds: int
+    first: int
+    now: int
+    delivered: int  # the latest step that brought a positive
+    delivered_positives: int
+    paused_steps: int  # the feed's pause before that step
+    usual_pause: int  # its latest pause of any length
+    resumed: int  # the step in which the latest outage ended
+
+
+ENTRY, STATE = dtype_of(Entry), dtype_of(State)
+
+
+def step_for(horizon: float) -> int:
+    shortest = horizon / MOST_STEPS
+    return next((each for each in _ROUND_STEPS if each >= shortest), math.ceil(shortest / _DAY) * _DAY)
+
+
+class Cohorts(msgspec.Struct):
+    """A ring with a row for each cohort within the horizon. The last row pools those that have passed it.
+
+    The scores are kept, in bins, so that what any map expects of a cohort can be worked out later.
+    """
+
+    state: Records
+    positives: Records  # [cohort, age in steps]
+    weights: Floats  # [cohort, bin]
+    scores: Floats  # [cohort, bin]: the sum of weight * score
+    squares: Floats  # [cohort]: the sum of weight**2 * score
+
+    @classmethod
+    def start(cls, horizon: float, at: float) -> Self:
+        state, step = np.zeros(1, STATE), step_for(horizon)
+        state["step_seconds"] = step
+        state["first"] = state["now"] = state["delivered"] = at // step
+        ages = math.ceil(horizon / step) + 1
+        bins = np.zeros((ages + 1, SCORE_BINS))
+        return cls(state, np.zeros((ages + 1, ages), "f4"), bins, bins.copy(), np.zeros(ages + 1))
+
+    @property
+    def step_seconds(self) -> int:
+        return int(self.state["step_seconds"][0])
+
+    @property
+    def now(self) -> int:
+        return int(self.state["now"][0])
+
+    @property
+    def is_fresh(self) -> bool:
+        """Whether the latest step brought positives. If not, some may be waiting for the next batch."""
+        return bool(self.state["delivered"][0] == self.now)
+
+    def count_since(self, time: float) -> int:
+        """How many cohorts began at this time or later, and after the latest outage."""
+        first = max(time / self.step_seconds, self.state["resumed"][0])
+        return int(min(self.now + 1 - first, self.positives.shape[1]))
+
+    def suits(self, horizon: float) -> bool:
+        step = step_for(horizon)
+        return (step, math.ceil(horizon / step) + 1) == (self.step_seconds, self.positives.shape[1])
+
+    def add(self, entries: Records) -> None:
+        """``entries`` are in order of their clocks."""
+        scores = to_probabilities(np.nan_to_num(entries["logit"]))
+        _add(self.state, self.positives, self.weights, self.scores, self.squares, entries, scores)
+
+    def forget_before(self, cohort: int) -> None:
+        older = np.ones(len(self.positives), bool)
+        older[np.arange(cohort, self.now + 1) % self.positives.shape[1]] = False
+        for array in (self.positives, self.weights, self.scores, self.squares):
+            array[older] = 0
+        self.state["first"] = cohort
+
+    def triangle(self, calibrator: Calibrator) -> Triangle:
+        rows = self._rows()
+        weights, scores = self.weights[rows], self.scores[rows]
+        held = weights > 0
+        served = np.full(weights.shape, 0.5)
+        served[held] = calibrator.apply_logits(to_logits(scores[held] / weights[held]))
+        usual_weight = self.squares[rows] / np.maximum(scores.sum(axis=1), 1e-300)
+        return Triangle(self.positives[rows].astype(np.float64), weights, served, usual_weight)
+
+    def curve(self) -> DelayCurve:
+        positives = self.positives[self._rows()].astype(np.float64)
+        unit = self.squares.sum() / max(self.scores.sum(), 1e-300) or 1.0
+        return DelayCurve.of(positives / unit, chain_ladder(positives), self.step_seconds)
+
+    def _rows(self) -> Records:
+        """Youngest first, so that a row's number is its age; then the pool."""
+        ages = self.positives.shape[1]
+        return np.append((self.now - np.arange(ages)) % ages, ages)
+
+
+@compiled
+def _add(
+    states: Records,
+    positives: Records,
+    weights: Floats,
+    scores: Floats,
+    squares: Floats,
+    entries: Records,
+    entry_scores: Floats,
+) -> None:
+    state, ages = states[0], positives.shape[1]
+    for i in range(len(entries)):
+        entry = entries[i]
+        now = math.floor(entry.clock / state.step_seconds)
+        for cohort in range(state.now + 1, min(now, state.now + ages) + 1):
+            _retire(cohort % ages, positives, weights, scores, squares)
+        state.now = max(state.now, now)
+        cohort = min(math.floor(entry.predicted_at / state.step_seconds), state.now)
+        if cohort < state.first or cohort <= state.now - ages:
+            continue
+        row = cohort % ages
+        if math.isnan(entry.logit):
+            _add_positive(state, positives, row, state.now - cohort, entry.weight)
+        else:
+            place = int(min(max(entry.logit - LOWEST_LOGIT, 0), SCORE_BINS - 1))
+            weights[row, place] += entry.weight
+            scores[row, place] += entry.weight * entry_scores[i]
+            squares[row] += entry.weight**2 * entry_scores[i]
+
+
+@compiled_step
+def _add_positive(state: Any, positives: Records, row: int, age: int, weight: float) -> None:
+    """What comes after a pause is spread back over it, so that batches and outages do not bend the curve."""
+    if weight > 0:
+        if state.delivered < state.now:
+            pauses = state.delivered_positives >= BATCH_POSITIVES
+            state.paused_steps = state.now - state.delivered - 1 if pauses else 0
+            state.delivered, state.delivered_positives = state.now, 0
+            if state.paused_steps > max(OUTAGE_SHARE * positives.shape[1], 2 * state.usual_pause):
+                state.resumed = state.now
+            state.usual_pause = state.paused_steps or state.usual_pause
+        state.delivered_positives += 1
+    steps = min(state.paused_steps, age) + 1 if weight > 0 else 1
+    for earlier in range(steps):
+        positives[row, age - earlier] += weight / steps
+
+
+@compiled_step
+def _retire(row: int, positives: Records, weights: Floats, scores: Floats, squares: Floats) -> None:
+    pool, pooled, mass = len(squares) - 1, 0.0, 0.0
+    for age in range(positives.shape[1]):
+        pooled += positives[pool, age]
+    for place in range(SCORE_BINS):
+        mass += scores[pool, place]
+    kept = 1 - 1 / pool if pooled * mass > POOL_POSITIVES * squares[pool] else 1.0
+    for age in range(positives.shape[1]):
+        positives[pool, age] = kept * positives[pool, age] + positives[row, age]
+        positives[row, age] = 0
+    for place in range(SCORE_BINS):
+        weights[pool, place] = kept * weights[pool, place] + weights[row, place]
+        scores[pool, place] = kept * scores[pool, place] + scores[row, place]
+        weights[row, place] = scores[row, place] = 0
+    squares[pool], squares[row] = kept * squares[pool] + squares[row], 0

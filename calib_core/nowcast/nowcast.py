@@ -1,0 +1,115 @@
+"""When to warn, when to take a warning back, and when the positives in hand justify a refit."""
+
+import math
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from calib_core.calibrators import Calibrator
+from calib_core.nowcast.change import Change, Search
+from calib_core.nowcast.cohorts import Cohorts
+from calib_core.nowcast.timing import Timing, likeliest_timing, timing_of
+from calib_core.nowcast.triangle import Triangle, is_complete
+
+WITHDRAW_NATS = 2.0  # well under any threshold, so that a warning does not flap
+DOUBT_NATS = 3.0  # that the change has ended, or that the speed has changed: enough to put off a step
+SURE_NATS = 9.0  # that the speed has changed: enough to forget the curve
+REFIT_NATS = 2.0  # what a refit needs beyond a warning
+SPEED_COHORTS = 14  # among fewer, one slow weekend would pass for a change of speed
+SHARE_TO_EXPLAIN = 0.5  # before that, the curve's thin start would decide
+SHARE_TO_REFIT = 0.85  # higher is slower; lower rests more on quick positives, which may have their own channel
+SMALLEST_REFIT = 0.2  # on the logit; a smaller error costs little while its labels settle
+
+
+class Rules(NamedTuple):
+    """``threshold`` is in nats. Unless ``silence_is_negative``, a positive may be lacking with its label."""
+
+    tolerance: float
+    threshold: float
+    silence_is_negative: bool
+
+
+class Finding(NamedTuple):
+    """The verdict ``speed`` explains a change: since then, positives come ``speed`` times as fast."""
+
+    verdict: Literal["warn", "refit", "speed"]
+    change: Change
+    since: float
+    speed: float
+    shift: float
+    evidence: float
+
+
+class Nowcast(msgspec.Struct):
+    """While a warning stands, ``side`` is 1 or -1, and ``began`` is its first cohort."""
+
+    cohorts: Cohorts
+    side: int = 0
+    began: int = 0
+
+    def look(self, calibrator: Calibrator, since: float, rules: Rules) -> Finding | None:
+        """At the end of a step, judge the cohorts that began at ``since`` or later."""
+        cohorts, step, standing = self.cohorts, self.cohorts.step_seconds, self.side
+        most, change = cohorts.count_since(since), None
+        if most > 0:
+            triangle = cohorts.triangle(calibrator).in_positives(most)
+            change = self._strongest(triangle, most, rules)
+        self.side = 0
+        if change is None:
+            return None
+
+        timing = likeliest_timing(triangle, change, rules.tolerance)
+        if _explains(timing, change, rules):
+            first = cohorts.now + 1 - timing.cohorts
+            cohorts.forget_before(first)  # their curve no longer holds
+            return Finding("speed", change, first * step, timing.speed, 0.0, timing.speed_evidence)
+
+        self.side, self.began = change.side, cohorts.now + 1 - change.cohorts
+        warning = Finding("warn", change, self.began * step, 1.0, change.shift, change.evidence)
+        if standing == change.side and timing.speed_evidence < SURE_NATS:
+            return _refit(triangle, warning, rules) or warning
+        return warning
+
+    def _strongest(self, triangle: Triangle, most: int, rules: Rules) -> Change | None:
+        """A burst can lead the rough evidence and then fail the guards, so a longer stretch is tried too."""
+        found = []
+        for side in (1, -1):
+            search = Search(triangle, side, rules.tolerance, rules.silence_is_negative)
+            rough, stands = search.rough[:most], side == self.side
+            best = int(rough.argmax()) + 1
+            tried = {best}
+            if 2 * best < most:
+                tried.add(2 * best + int(rough[2 * best :].argmax()) + 1)
+            if stands:
+                tried.add(min(self.cohorts.now + 1 - self.began, most))
+            least, ended = (WITHDRAW_NATS, 2 * DOUBT_NATS) if stands else (rules.threshold, DOUBT_NATS)
+            changes = (search.examine(each) for each in sorted(tried) if rough[each - 1] > least)
+            found += [each for each in changes if each.evidence > least and each.evidence_it_ended < ended]
+        return max(found, key=lambda each: each.evidence, default=None)
+
+
+def _explains(timing: Timing, change: Change, rules: Rules) -> bool:
+    return (
+        timing.speed_evidence > SURE_NATS
+        and timing.rate_evidence < rules.threshold
+        and change.side * (timing.speed - 1) > 0
+        and timing.cohorts >= SPEED_COHORTS
+        and timing.share_in >= SHARE_TO_EXPLAIN
+    )
+
+
+def _refit(triangle: Triangle, warning: Finding, rules: Rules) -> Finding | None:
+    """Only once no speed could excuse the map, and while the youngest cohorts do not speak against it."""
+    change, threshold = warning.change, rules.threshold + REFIT_NATS
+    if not (rules.silence_is_negative and is_complete(triangle.positives)):
+        return None
+    if change.evidence < threshold or change.evidence_it_ended > DOUBT_NATS:
+        return None
+    timing = timing_of(triangle, change, change.cohorts, rules.tolerance)
+    if timing.share_in < SHARE_TO_REFIT or timing.rate_evidence < threshold:
+        return None
+    other_speed = 1 / (1 + math.exp(DOUBT_NATS - timing.speed_evidence))  # its posterior probability
+    shift = change.shift + other_speed * (timing.shift - change.shift)
+    if change.side * shift < max(SMALLEST_REFIT, 2 * rules.tolerance):
+        return None
+    return Finding("refit", change, warning.since, timing.speed, shift, timing.rate_evidence)

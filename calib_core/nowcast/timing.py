@@ -1,0 +1,88 @@
+"""Do the young cohorts' positives come at another speed, and is their number off whatever the speed?
+
+Speed shows in the ages at which a cohort's positives came, given how many it has. That likelihood owes nothing
+to the rate, so a drift cannot pass for a change of speed.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from calib_core.arrays import Floats, Ints
+from calib_core.nowcast.change import Change, log_ratio
+from calib_core.nowcast.triangle import TINY, Triangle, chain_ladder
+
+SPEEDS = 2 ** (np.arange(-48, 33) / 16)  # from 8 times slower to 4 times faster
+_SAME = int(np.searchsorted(SPEEDS, 1))
+_EDGES = np.unique(np.round(1.25 ** np.arange(24)).astype(int))  # of bins of age, in steps
+_BIN_POSITIVES = 20  # finer bins would take the older cohorts' noise for the curve's shape
+_STRAYS = 0.005  # a share of positives that may come at any age, so that no single one is impossible
+_STARTS = 8
+NEGLIGIBLE_SPEED = 0.1  # on the log; a busy model proves differences that change nothing
+
+
+class Timing(NamedTuple):
+    """Of the youngest ``cohorts``. Evidence is in nats."""
+
+    cohorts: int
+    speed: float
+    speed_evidence: float
+    shift: float
+    """On the logit, at that speed."""
+    rate_evidence: float
+    """That the map is off by more than the tolerance, against the speed that best excuses it."""
+    share_in: float
+    """By the older cohorts' curve, the share of the oldest young cohort's positives that has come."""
+
+
+def timing_of(triangle: Triangle, change: Change, cohorts: int, tolerance: float) -> Timing:
+    curve = np.maximum.accumulate(chain_ladder(triangle.positives, cohorts))
+    older = triangle.positives[cohorts:].sum(axis=0).cumsum()
+    knots = _knots(older)
+    smooth = (1 - _STRAYS) * curve[knots - 1] + _STRAYS * knots / len(curve)
+    ages = SPEEDS[:, None] * (np.arange(cohorts) + 0.5)
+    shares = np.interp(ages, np.append(0, knots - 0.5), np.append(0, smooth))  # [speed, age]
+    due = np.diff(shares, axis=1, prepend=0) + _STRAYS**2 / len(curve)
+
+    positives = np.maximum(triangle.positives[:cohorts, :cohorts], 0)
+    totals, bins = positives.sum(axis=1), np.append(0, knots[knots < cohorts])
+    seen = np.add.reduceat(positives.sum(axis=0), bins)
+    reached = (totals / shares)[:, ::-1].cumsum(axis=1)[:, ::-1]
+    by_bin = np.add.reduceat(reached[_SAME] * due, bins, axis=1)
+    likelihood = np.log(np.maximum(by_bin, TINY)) @ seen - np.log(shares) @ totals
+    best = int(likelihood.argmax())
+
+    # A shape that no speed explains is a reason to trust none of this.
+    noise, freedom = 1 + totals.sum() / max(older[cohorts - 1], TINY), max(len(bins) - 2, 1)
+    misfit = 2 * log_ratio(seen, np.add.reduceat(reached[best] * due[best], bins)).sum() / noise / freedom
+    dispersion = max(change.dispersion, float(misfit) - math.sqrt(2 / freedom))
+    fewest, most = (change.level * shares @ triangle.expected(s * tolerance)[:cohorts] for s in (-1, 1))
+    excused = likelihood - log_ratio(totals.sum(), np.clip(totals.sum(), fewest, most))
+    is_other = abs(math.log(SPEEDS[best])) > NEGLIGIBLE_SPEED
+    return Timing(
+        cohorts,
+        float(SPEEDS[best]),
+        is_other * float((likelihood[best] - likelihood[_SAME]) / (noise * dispersion)),
+        triangle.shift_to(totals.sum() / max(change.level, TINY), shares[best]),
+        float((likelihood[best] - excused.max()) / (noise * dispersion)),
+        float(curve[cohorts - 1]),
+    )
+
+
+def likeliest_timing(triangle: Triangle, change: Change, tolerance: float) -> Timing:
+    """Older cohorts catch up, so a change of speed may have begun before the count shows it."""
+    totals = triangle.positives.sum(axis=1).cumsum()
+    oldest = max(int(np.searchsorted(totals[:-1], totals[-1] * 2 / 3)), change.cohorts)  # the rest give the curve
+    starts = np.unique(np.linspace(change.cohorts, oldest, _STARTS).astype(int)).tolist()
+    return max((timing_of(triangle, change, each, tolerance) for each in starts), key=lambda t: t.speed_evidence)
+
+
+def _knots(so_far: Floats) -> Ints:
+    """The ends of bins of age that each hold enough of these cumulative positives."""
+    knots, last = [], 0.0
+    for edge in _EDGES[len(so_far) > _EDGES].tolist():
+        if min(so_far[edge - 1] - last, so_far[-1] - so_far[edge - 1]) >= _BIN_POSITIVES:
+            knots.append(edge)
+            last = so_far[edge - 1]
+    return np.array([*knots, len(so_far)])
