@@ -75,7 +75,7 @@ class Search:
         allowed *= _feed_level(step_due, older_seen, older_due, side)
         evidence, total = _without_burst(seen, allowed * due, side)
         evidence = min(evidence, _without_burst(step_seen, allowed * step_due, side)[0])
-        noise = max(float(self.level_noise[cohorts - 1]), self._curve_noise(cohorts))
+        noise = float(self.level_noise[cohorts - 1]) + self._curve_noise(cohorts)
         since_youngest = (fitted - due - seen * np.log(fitted / due)).cumsum()
         return Change(
             cohorts,
@@ -102,12 +102,12 @@ class Search:
         return sums
 
     def _curve_noise(self, cohorts: int) -> float:
-        """The factor by which the curve's own error widens that of the young cohorts' count."""
+        """The variance that the curve's own error adds to the young cohorts' count, as a share of theirs."""
         expected = self.triangle.expected()
         reached = expected[::-1].cumsum()[::-1][:cohorts]
         young = expected[:cohorts][::-1].cumsum()[::-1]
         due = young * np.maximum(np.diff(self.curve[:cohorts], prepend=0), 0)
-        return float(1 + due @ (young / np.maximum(reached, TINY)) / max(due.sum(), TINY))
+        return float(due @ (young / np.maximum(reached, TINY)) / max(due.sum(), TINY))
 
 
 def _feed_level(due: Floats, older_seen: Floats, older_due: Floats, side: int) -> float:

@@ -18,8 +18,12 @@ _ROUND_STEPS = (1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 1
 _DAY = 86400
 LOWEST_LOGIT, SCORE_BINS = -12, 20  # a bin is one logit wide, and keeps its mean score
 BATCH_POSITIVES = 4  # silence after a step that brought this many is a feed's pause, and not chance
-OUTAGE_SHARE = 1 / 8  # of the horizon: if an unusual pause this long lost its labels, that would look like drift
-POOL_POSITIVES = 500  # the pool forgets over a horizon, but not below this: a fresh curve against a steady one
+OUTAGE_SHARE = (
+    1 / 8
+)  # of the horizon: if an unusual pause this long lost its labels, that would look like drift
+POOL_POSITIVES = (
+    500  # the pool forgets over a horizon, but not below this: a fresh curve against a steady one
+)
 
 
 class Entry:

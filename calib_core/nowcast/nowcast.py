@@ -6,18 +6,21 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from calib_core.calibrators import Calibrator
-from calib_core.nowcast.change import Change, Search
+from calib_core.nowcast.change import BURST_STEPS, Change, Search
 from calib_core.nowcast.cohorts import Cohorts
 from calib_core.nowcast.timing import Timing, likeliest_timing, timing_of
 from calib_core.nowcast.triangle import Triangle, is_complete
 
 WITHDRAW_NATS = 2.0  # well under any threshold, so that a warning does not flap
-DOUBT_NATS = 3.0  # that the change has ended, or that the speed has changed: enough to put off a step
+DOUBT_NATS = 3.0  # that the change has ended: enough to put off a warning or a refit; twice it withdraws
+SAME_SPEED_NATS = 4.0  # the prior odds that a drift leaves the speed as it was
 SURE_NATS = 9.0  # that the speed has changed: enough to forget the curve
 REFIT_NATS = 2.0  # what a refit needs beyond a warning
 SPEED_COHORTS = 14  # among fewer, one slow weekend would pass for a change of speed
 SHARE_TO_EXPLAIN = 0.5  # before that, the curve's thin start would decide
-SHARE_TO_REFIT = 0.85  # higher is slower; lower rests more on quick positives, which may have their own channel
+SHARE_TO_REFIT = (
+    0.85  # higher is slower; lower rests more on quick positives, which may have their own channel
+)
 SMALLEST_REFIT = 0.2  # on the logit; a smaller error costs little while its labels settle
 
 
@@ -41,11 +44,14 @@ class Finding(NamedTuple):
 
 
 class Nowcast(msgspec.Struct):
-    """While a warning stands, ``side`` is 1 or -1, and ``began`` is its first cohort."""
+    """While a warning stands, ``side`` is 1 or -1, ``began`` is its first cohort, and ``confirmed``
+    the step in which the evidence last held.
+    """
 
     cohorts: Cohorts
     side: int = 0
     began: int = 0
+    confirmed: int = 0
 
     def look(self, calibrator: Calibrator, since: float, rules: Rules) -> Finding | None:
         """At the end of a step, judge the cohorts that began at ``since`` or later."""
@@ -54,9 +60,10 @@ class Nowcast(msgspec.Struct):
         if most > 0:
             triangle = cohorts.triangle(calibrator).in_positives(most)
             change = self._strongest(triangle, most, rules)
-        self.side = 0
         if change is None:
+            self.side *= cohorts.now - self.confirmed <= BURST_STEPS
             return None
+        self.side, self.confirmed = 0, cohorts.now
 
         timing = likeliest_timing(triangle, change, rules.tolerance)
         if _explains(timing, change, rules):
@@ -108,7 +115,7 @@ def _refit(triangle: Triangle, warning: Finding, rules: Rules) -> Finding | None
     timing = timing_of(triangle, change, change.cohorts, rules.tolerance)
     if timing.share_in < SHARE_TO_REFIT or timing.rate_evidence < threshold:
         return None
-    other_speed = 1 / (1 + math.exp(DOUBT_NATS - timing.speed_evidence))  # its posterior probability
+    other_speed = 1 / (1 + math.exp(SAME_SPEED_NATS - timing.speed_evidence))  # its posterior probability
     shift = change.shift + other_speed * (timing.shift - change.shift)
     if change.side * shift < max(SMALLEST_REFIT, 2 * rules.tolerance):
         return None

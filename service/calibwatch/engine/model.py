@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from calib_core.arrays import Floats, Ints, Records
+from calibwatch.engine.early_warning import EarlyWarning
 from calibwatch.engine.join.layout import NO_MODEL_VERSION, NO_ROOM, UNKNOWN_VERSION
 from calibwatch.engine.join.ledger import Joined, Ledger, LedgerHead
 from calibwatch.engine.model_version import ModelVersion, logits_of
@@ -39,6 +40,7 @@ class MonitoredModel:
         self.ledger = Ledger(LedgerHead.empty()) if ledger is None else ledger
         self.segments = segments or SegmentTable()
         self.model_versions = model_versions or {}
+        self.early = EarlyWarning()
         self.saved_buckets: set[str] = set()
         self.warnings: dict[str, float] = {}
         """What looked wrong with its feeds, and when it last did."""
@@ -56,8 +58,7 @@ class MonitoredModel:
         bounds = {*range(0, len(batch), self._rows_at_once(len(batch.values) // len(batch))), len(batch)}
         if not self.ledger.width:
             bounds.add(int(np.argmax(batch.events["width"] > 0)))
-        edges = sorted(bounds)
-        for (low, high), part in zip(pairwise(edges), batch.cut(edges), strict=True):
+        for low, high, part in self._between_looks(batch, sorted(bounds), clocks, settings):
             rejections = self._take_part(
                 part, clocks[low:high], received[low:high], settings, taken.versions[low:high]
             )
@@ -66,6 +67,7 @@ class MonitoredModel:
 
     def tick(self, now: float, settings: ModelSettings) -> None:
         clocks = np.array([max(int(now), self.ledger.state["clock"])])
+        self.early.look_if_due(float(clocks[0]), self.model_versions.values(), self.ledger, settings)
         model_versions, segments = np.empty(0, np.uint8), np.empty((0, 0), np.uint16)
         self._follow(
             self.ledger.join(_NO_EVENTS, model_versions, segments, clocks, settings),
@@ -87,7 +89,22 @@ class MonitoredModel:
         return self.model_versions[name]
 
     def close_model_version(self, name: str) -> None:
+        self.early.outlooks.pop(self.model_versions[name].number, None)
         self.ledger.close_model_version(self.model_versions.pop(name).number)
+
+    def _between_looks(
+        self, batch: Batch, edges: list[int], clocks: Ints, settings: ModelSettings
+    ) -> Iterator[tuple[int, int, Batch]]:
+        """The batch, cut at these edges and wherever the early warning takes a look."""
+        for (low, high), rest in zip(pairwise(edges), batch.cut(edges), strict=True):
+            while low < high:
+                self.early.look_if_due(
+                    float(clocks[low]), self.model_versions.values(), self.ledger, settings
+                )
+                size = self.early.events_before_look(rest.events["outcome"], clocks[low:high], settings)
+                part, rest = (rest, rest) if low + size == high else rest.cut([0, size, high - low])
+                yield low, low + size, part
+                low += size
 
     def _take_part(
         self, batch: Batch, clocks: Ints, received: Floats, settings: ModelSettings, versions: Ints
@@ -115,6 +132,7 @@ class MonitoredModel:
 
         joined = self.ledger.join(batch, model_versions, segments, clocks, settings)
         self._follow(joined, np.maximum(received, clocks), settings, versions)
+        self.early.observe(self.ledger, joined.placed, events["weight"], joined.counted, clocks, settings)
         for place in (joined.placed == NO_ROOM).nonzero()[0].tolist():
             rejections[place] = Rejection("limit", full_reason(self.ledger.capacity(settings)))
         return rejections
@@ -140,9 +158,9 @@ class MonitoredModel:
         for model_version in self.model_versions.values():
             before, promotions = model_version.watch.current.version, []
             for changes in self._parts(joined.settled, model_version):
-                promotions += model_version.judge(
-                    ledger.columns.take(changes["row"]), changes, clocks, settings
-                )
+                settled = ledger.columns.take(changes["row"])
+                promotions += model_version.judge(settled, changes, clocks, settings)
+                self.early.note_settled(model_version.number, settled.rows["time"])
             if versions is not None and len(events := new[new_numbers == model_version.number]):
                 places = joined.placed[events]
                 stamps = model_version.stamp(rows["version"][places], events, before, promotions)

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
+from calibwatch.engine.early_warning import EarlyWarning
 from calibwatch.engine.join.ledger import Block, Ledger, LedgerHead
 from calibwatch.engine.model import MonitoredModel
 from calibwatch.engine.model_version import ModelVersion, ModelVersionHead
@@ -32,6 +33,7 @@ class ModelHead(msgspec.Struct):
     segments: SegmentTable
     model_versions: dict[str, ModelVersionHead]
     buckets: list[str]
+    early: EarlyWarning
     warnings: dict[str, float] = {}
 
 
@@ -56,7 +58,9 @@ def save(name: str, model: MonitoredModel) -> Changes:
     model.saved_buckets = set(buckets)
     model_versions = {version: model_version.head for version, model_version in model.model_versions.items()}
     changes[key("model", name)] = encode(
-        ModelHead(model.ledger.head, model.segments, model_versions, list(buckets), model.warnings)
+        ModelHead(
+            model.ledger.head, model.segments, model_versions, list(buckets), model.early, model.warnings
+        )
     )
     return changes
 
@@ -88,6 +92,7 @@ def _assemble(name: str, fetch: Fetch) -> MonitoredModel:
         for version, model_version in head.model_versions.items()
     }
     model = MonitoredModel(ledger, head.segments, model_versions)
+    model.early = head.early
     model.saved_buckets, model.warnings = set(head.buckets), head.warnings
     return model
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from calib_core.nowcast import ENTRY, Cohorts
 from calibwatch.engine.model import MonitoredModel
 from calibwatch.engine.records import Events, Record
 from calibwatch.formats.codec import decode, encode
@@ -22,5 +23,6 @@ def warm_up() -> None:
     }
     batch, _ = validate(columns_of(columns), Rules(policies, 1, 0, {}), 1)
     model.take(decode(encode(Events(1, batch)), Record).batch, np.ones(_EVENTS), policies.default)
+    Cohorts.start(1, 0).add(np.zeros(0, ENTRY))
     for model_version in model.model_versions.values():
         model_version.windows.bins(model_version.windows.by_time.buckets, policies.default.bins)

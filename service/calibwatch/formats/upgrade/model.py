@@ -1,10 +1,13 @@
 """Upgrades a model's head."""
 
+import math
+
 from calibwatch.formats.convert import carried
 from calibwatch.formats.upgrade.ledger import upgrade_ledger_head
 from calibwatch.formats.upgrade.watch import upgrade_score_watch, upgrade_watch
 from calibwatch.formats.v1 import model as v1
 from calibwatch.formats.v2 import model as v2
+from calibwatch.formats.v2.early_warning import EarlyWarning
 
 
 def upgrade_model_head(old: v1.ModelHead) -> v2.ModelHead:
@@ -13,6 +16,7 @@ def upgrade_model_head(old: v1.ModelHead) -> v2.ModelHead:
         v2.ModelHead,
         ledger=upgrade_ledger_head(old.ledger),
         model_versions={name: _model_version_head(line) for name, line in old.lines.items()},
+        early=EarlyWarning({}, events=0, positives=0, positives_needed=16, looked_at=0.0, due_at=math.inf),
         warnings={},
     )
 

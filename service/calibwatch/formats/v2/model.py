@@ -4,6 +4,7 @@ from typing import Annotated
 
 from calib_core.arrays import Floats
 from calibwatch.formats.schema import Array, Stored, require
+from calibwatch.formats.v2.early_warning import EarlyWarning
 from calibwatch.formats.v2.ledger import LedgerHead
 from calibwatch.formats.v2.watch import ScoreWatch, Watch
 
@@ -26,6 +27,7 @@ class ModelHead(Stored):
     segments: SegmentTable
     model_versions: dict[str, ModelVersionHead]
     buckets: list[str]
+    early: EarlyWarning
     warnings: dict[str, float]
 
     def verify(self) -> None:

@@ -1,0 +1,223 @@
+"""Watches the positives of predictions whose labels have not settled, for a model whose labels take long.
+
+It acts only at a *look*: before the first event or tick after the step in which enough positives have come.
+The model cuts its batches there, so nothing depends on how the log is read.
+"""
+
+import math
+from collections.abc import Collection
+from itertools import pairwise
+
+import msgspec
+import numpy as np
+
+from calib_core.arrays import Floats, Ints, Records
+from calib_core.nowcast import ENTRY, Cohorts, Finding, Nowcast, Rules, step_for
+from calib_core.watch import Incident
+from calibwatch.engine.join.ledger import Ledger
+from calibwatch.engine.model_version import ModelVersion, logits_of, watch_policy
+from calibwatch.intake.batch import NEVER_LABELLED
+from calibwatch.settings import ModelSettings
+
+POSITIVES_A_LOOK = 16  # fewer would cost time and tell little more
+MOST_POSITIVES_A_LOOK = 1 << 14  # a model whose labels are prompt is looked at ever more rarely
+LATE_SHARE = 1 / 8  # of the horizon: labels that settle sooner leave too few steps to be early in
+LEAST_NATS = 7.0  # see benchmarks/early_warning.py: each nat more delays a warning by about 4%
+UNLABELLED_SHARE = 0.05  # with no more than this, a prediction without a positive is known to be a 0 so far
+
+
+class Outlook(msgspec.Struct):
+    """One model version's. Predictions before ``since`` are settled, or a later map has overtaken them."""
+
+    nowcast: Nowcast | None = None
+    since: float = -math.inf
+    settled_to: float = -math.inf
+    version: int = 0
+    has_proposed: bool = False
+
+
+class EarlyWarning(msgspec.Struct):
+    """``events`` and ``positives`` are counted from the last look. ``outlooks`` is by model version's number."""
+
+    outlooks: dict[int, Outlook] = {}
+    events: int = 0
+    positives: int = 0
+    positives_needed: int = POSITIVES_A_LOOK
+    looked_at: float = 0.0
+    due_at: float = math.inf
+
+    def nowcast_of(self, model_version: ModelVersion) -> Nowcast | None:
+        outlook = self.outlooks.get(model_version.number)
+        return outlook.nowcast if outlook else None
+
+    def events_before_look(self, outcomes: Ints, clocks: Ints, settings: ModelSettings) -> int:
+        """How many of these events to take before the next look. They are counted as taken."""
+        positive, lacking = outcomes == 1, self.positives_needed - self.positives
+        if 0 < lacking <= np.count_nonzero(positive):
+            step, enough_at = step_for(settings.horizon), clocks[positive.nonzero()[0][lacking - 1]]
+            self.due_at = min(self.due_at, float((enough_at // step + 1) * step))
+        taken = len(clocks) if clocks[-1] < self.due_at else int(np.searchsorted(clocks, self.due_at))
+        self.events += taken
+        self.positives += int(np.count_nonzero(positive[:taken]))
+        return taken
+
+    def observe(
+        self,
+        ledger: Ledger,
+        placed: Ints,
+        weights: Floats,
+        labels: Records,
+        clocks: Ints,
+        settings: ModelSettings,
+    ) -> None:
+        """``placed`` has the row of each event that is a new prediction. ``labels`` have just come or gone."""
+        starts = _is_declared_late(settings) and ledger.width == 1
+        if not (starts or self._is_late()):
+            return
+        events, columns = np.flatnonzero(placed >= 0), ledger.columns
+        labels, made = labels[labels["outcome"] == 1], slice(len(events))
+        events, places = np.append(events, labels["event"]), np.append(placed[events], labels["row"])
+        flags, numbers = columns.rows["flags"][places], columns.rows["model_version"][places]
+        entries = np.empty(len(events), ENTRY)
+        entries["clock"], entries["predicted_at"] = clocks[events], columns.rows["time"][places]
+        entries["logit"][made] = logits_of(columns.values.take(places[made], 0), flags[made])
+        entries["weight"][made] = weights[events[made]]
+        came = entries[made.stop :]
+        came["logit"] = np.nan
+        came["weight"] = labels["sign"] * (columns.weights[labels["row"]] if len(columns.weights) else 1)
+        order = np.argsort(events, kind="stable")
+        order = order[flags[order] & NEVER_LABELLED == 0]
+        numbers = numbers[order]
+        for number in np.flatnonzero(np.bincount(numbers)).tolist():
+            outlook, own = self._outlook(number), entries.take(order[numbers == number])
+            if outlook.nowcast and not outlook.nowcast.cohorts.suits(settings.horizon):
+                outlook.nowcast = None
+            if starts and outlook.nowcast is None:
+                outlook.nowcast = Nowcast(Cohorts.start(settings.horizon, float(own["clock"][0])))
+            if outlook.nowcast:
+                outlook.nowcast.cohorts.add(own)
+
+    def note_settled(self, number: int, predicted_at: Floats) -> None:
+        outlook = self._outlook(number)
+        outlook.settled_to = max(outlook.settled_to, float(predicted_at.max()))
+
+    def look_if_due(
+        self, now: float, model_versions: Collection[ModelVersion], ledger: Ledger, settings: ModelSettings
+    ) -> None:
+        if now < self.due_at:
+            return
+        spent = self.events / settings.events_per_false_alarm
+        if settings.time_per_false_alarm:
+            spent = min(spent, (self.due_at - self.looked_at) / settings.time_per_false_alarm)
+        threshold = max(1.5 - math.log(max(spent, 1e-30)), LEAST_NATS)
+        for model_version in model_versions:
+            outlook = self._outlook(model_version.number)
+            _start_or_stop(outlook, self.due_at, ledger.width, settings)
+            if outlook.nowcast is None or self.positives < self.positives_needed:
+                _end_warning(outlook, model_version, now)
+            elif outlook.nowcast.cohorts.is_fresh:
+                silence = _silence_is_negative(ledger, model_version, settings)
+                rules = Rules(settings.tolerance, threshold, silence)
+                _look(outlook, outlook.nowcast, model_version, ledger, rules, now, settings)
+        rarer = min(2 * self.positives_needed, MOST_POSITIVES_A_LOOK)
+        self.positives_needed = POSITIVES_A_LOOK if self._is_late() else rarer
+        self.events, self.positives, self.looked_at = 0, 0, self.due_at
+        # A warning lapses if no positives come to bear it out.
+        warns = any(each.nowcast and each.nowcast.side for each in self.outlooks.values())
+        self.due_at = now + settings.horizon / 2 if warns else math.inf
+
+    def _is_late(self) -> bool:
+        return any(each.nowcast for each in self.outlooks.values())
+
+    def _outlook(self, number: int) -> Outlook:
+        return self.outlooks.get(number) or self.outlooks.setdefault(number, Outlook())
+
+
+def _is_declared_late(settings: ModelSettings) -> bool:
+    return settings.missing_means_negative or settings.maturity >= LATE_SHARE * settings.horizon
+
+
+def _start_or_stop(outlook: Outlook, at: float, width: int, settings: ModelSettings) -> None:
+    """Stopping takes half the wait that starting does, so that a curve is not lost to a quiet day."""
+    wait = (at - outlook.settled_to) / (LATE_SHARE * settings.horizon)
+    if _is_declared_late(settings):
+        return
+    if width != 1 or settings.labels_are_unbiased or wait < 0.5:
+        outlook.nowcast = None
+    elif outlook.nowcast is None and wait > 1:
+        outlook.nowcast = Nowcast(Cohorts.start(settings.horizon, at))
+
+
+def _silence_is_negative(ledger: Ledger, model_version: ModelVersion, settings: ModelSettings) -> bool:
+    progress = ledger.head.progress[model_version.number]
+    return settings.missing_means_negative or progress["waiting"] <= UNLABELLED_SHARE * progress["unsettled"]
+
+
+def _look(
+    outlook: Outlook,
+    nowcast: Nowcast,
+    model_version: ModelVersion,
+    ledger: Ledger,
+    rules: Rules,
+    now: float,
+    settings: ModelSettings,
+) -> None:
+    watch, side = model_version.watch, nowcast.side
+    _follow_versions(outlook, model_version, settings)
+    finding = nowcast.look(watch.current.calibrator, max(outlook.since, outlook.settled_to), rules)
+    if not side or nowcast.side != side:
+        if side and finding and finding.verdict == "speed":
+            watch.warn(_warning(finding, now))
+        watch.end_warning(now)
+        outlook.has_proposed = False
+    if finding is None or finding.verdict == "speed":
+        return
+    watch.warn(_warning(finding, now))
+    if finding.verdict == "refit" and not outlook.has_proposed:
+        before, change = watch.current, finding.change
+        fitted_on = {"from": finding.since, "to": now, "positives": round(change.seen), "unsettled": True}
+        evidence = {"expected_positives": round(change.expected, 1), "speed": round(finding.speed, 2)}
+        evidence |= {"logit_error": round(finding.shift, 3), "nats": round(finding.evidence, 1)}
+        reason = f"{_count(finding)}, which no change in the speed of reports explains"
+        watch.shift_level(finding.shift, now, reason, fitted_on, evidence, watch_policy(settings))
+        outlook.has_proposed = watch.status().awaiting_approval is not None
+        if watch.current is not before:
+            ledger.note_operator_choice(model_version.number)
+            _end_warning(outlook, model_version, now)
+
+
+def _end_warning(outlook: Outlook, model_version: ModelVersion, now: float) -> None:
+    model_version.watch.end_warning(now)
+    outlook.has_proposed = False
+    if outlook.nowcast:
+        outlook.nowcast.side = 0
+
+
+def _follow_versions(outlook: Outlook, model_version: ModelVersion, settings: ModelSettings) -> None:
+    """An early refit answers for the cohorts it rests on. Whoever chose a map may know of a later change."""
+    watch = model_version.watch
+    for old, new in pairwise(watch.versions[-1 - (watch.current.version - outlook.version) :]):
+        if new.fitted_on and new.fitted_on.get("unsettled"):
+            outlook.since = new.fitted_on["from"]
+        elif (
+            new.source != "refit"
+            and model_version.scores.logit_gap(old.calibrator, new.calibrator) > 2 * settings.tolerance
+        ):
+            outlook.since = new.at
+    outlook.version = watch.current.version
+
+
+def _count(finding: Finding) -> str:
+    ratio = finding.change.seen / finding.change.expected
+    return f"recent predictions have {ratio:.0%} of the positives due by their age"
+
+
+def _warning(finding: Finding, now: float) -> Incident:
+    change = finding.change
+    word, pace = ("low", "sooner") if change.side > 0 else ("high", "later")
+    reason = f"{_count(finding)}: the served probabilities are too {word}, or reports now come {pace}"
+    size = {"logit_error": round(change.shift, 3), "ratio": round(change.seen / change.expected, 3)}
+    if finding.verdict == "speed":
+        reason = f"{_count(finding)}; withdrawn, since reports now take {1 / finding.speed:.1f} times as long"
+        size = {"ratio": size["ratio"], "speed": round(finding.speed, 2)}
+    return Incident("early_warning", now, finding.since, reason, f"too_{word}", size)
