@@ -41,7 +41,7 @@ ROWS = [
             bad_from=1,
         ),
         stat("Labels stalled", "Outcomes have stopped coming.", how_many("labels_stalled"), bad_from=1),
-        stat("Scores shifted", "An early warning; the map may still be right.", how_many("score_shift")),
+        stat("Scores shifted", "A reason to look; the map may still be right.", how_many("score_shift")),
     ],
     [
         table(

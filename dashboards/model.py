@@ -77,6 +77,7 @@ ROWS = [
             {
                 "evidence": owned("drift_evidence", LINE),
                 "alarm": owned("drift_alarm", LINE),
+                "early warning": owned("early_warning", LINE),
                 "score shift": owned("score_shift", LINE),
             },
             min=0,

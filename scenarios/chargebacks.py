@@ -1,4 +1,4 @@
-"""Streams whose positives are reported long after the prediction: chargebacks, and clicks on a faster clock."""
+"""Streams whose positives are reported late: chargebacks, and clicks on a faster clock."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -27,7 +27,7 @@ POOL_POSITIVES = (
 
 
 class Entry:
-    """A prediction, with its logit, or a positive, with none. One that is taken back has a negative weight."""
+    """A prediction, with its logit, or a positive, with NaN. One taken back has a negative weight."""
 
     clock: float
     predicted_at: float

@@ -1,7 +1,7 @@
 """Do the young cohorts' positives come at another speed, and is their number off whatever the speed?
 
-Speed shows in the ages at which a cohort's positives came, given how many it has. That likelihood owes nothing
-to the rate, so a drift cannot pass for a change of speed.
+Speed shows in the ages at which a cohort's positives came, given how many it has. That likelihood owes
+nothing to the rate, so a drift cannot pass for a change of speed.
 """
 
 import math

@@ -4,6 +4,7 @@ Row ``a`` is the cohort that is ``a`` steps old, and has its columns up to ``a``
 cohorts. See Mack (1993) for the method, and Renshaw and Verrall (1998) for it as a Poisson model.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -68,7 +69,7 @@ def is_complete(positives: Floats) -> bool:
 
 
 class DelayCurve(NamedTuple):
-    """``shares`` of the positives have come by ``ages``, in seconds. Until ``complete``, more may come later."""
+    """``shares`` of the positives have come by ``ages``, in seconds. Until ``complete``, more may follow."""
 
     ages: Floats
     shares: Floats
@@ -83,7 +84,5 @@ class DelayCurve(NamedTuple):
         rising = np.minimum(np.maximum.accumulate(shares), 1)
         return cls(ages[:reached], rising[:reached], float(positives.sum()), is_complete(positives))
 
-    def quantile(self, share: float) -> float:
-        ages, shares = np.append(0, self.ages), np.append(0, self.shares)
-        above = int(np.searchsorted(shares, share))
-        return float(np.interp(share, shares[above - 1 : above + 1], ages[above - 1 : above + 1]))
+    def quantiles(self, shares: Sequence[float]) -> Floats:
+        return np.asarray(np.interp(shares, np.append(0, self.shares), np.append(0, self.ages)))

@@ -122,6 +122,12 @@ STORIES = {
     "a segment drifts with the whole model": Story(
         "SegmentDrifting", {of("segment_drift_alarm", SEGMENT): "1x90", ALARM: "1x90"}, {80: []}
     ),
+    "chargebacks run high": Story(
+        "EarlyWarning", moved("early_warning", at=70), {59: []} | around(70, "EarlyWarning")
+    ),
+    "clicks are refitted within the hour": Story(
+        "EarlyWarning", {of("early_warning"): "1x25 0x60"}, {25: [], 65: []}
+    ),
     "labels stop": Story("LabelsStalled", moved("labels_stalled", at=40), around(40, "LabelsStalled")),
     "labels pause": Story("LabelsStalled", {of("labels_stalled"): "1x20 0x30"}, {20: [], 35: []}),
     "labels never come": Story(

@@ -38,6 +38,8 @@ FAMILIES = {
     "retrain_needed": "1 while the model has lost ranking power that no map can restore.",
     "refit_not_helping": "1 while an alarm stands that refits have failed to clear.",
     "score_shift": "1 while the scores look different from before. Needs no labels; proves no drift.",
+    "early_warning": "1 while unsettled predictions have more or fewer positives than are due by their age.",
+    "label_delay_seconds": "The age by which this share of positives has come, where labels settle late.",
     "calibrator_version": "The current calibrator version.",
     "calibrator_pinned": "1 while an operator has pinned the version.",
     "calibrator_awaiting_approval": "1 while a refitted map waits for approval.",

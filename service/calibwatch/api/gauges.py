@@ -20,12 +20,14 @@ from calibwatch.engine.model import MonitoredModel
 from calibwatch.engine.model_version import ModelVersion
 from calibwatch.engine.windows.tally import VIEWS
 from calibwatch.settings import ModelSettings
+from calibwatch.views.early_warning import delay_curve, standing_warning
 from calibwatch.views.labels import label_coverage, labels_stalled, waiting_for
 from calibwatch.views.reports import measures_of, window_of
 
 DETAIL_WINDOW = "24h"
 HELD_BYTES = 4 << 20
 """Of bins that wait to be measured together: hundreds of binary models' worth, or a few with 100 classes."""
+DELAY_SHARES = (0.5, 0.9, 0.99)
 
 
 class _Window(NamedTuple):
@@ -85,6 +87,7 @@ class Gauges:
             retrain_needed=status.retrain,
             refit_not_helping=status.refit_not_helping,
             score_shift=model_version.scores.shifted_at is not None,
+            early_warning=standing_warning(model_version) is not None,
             calibrator_version=current.version,
             calibrator_pinned=status.pinned,
             calibrator_awaiting_approval=status.awaiting_approval is not None,
@@ -98,6 +101,9 @@ class Gauges:
         self._put(f'{labels},result="promoted"', refits_total=status.promotions)
         self._put(f'{labels},result="rejected"', refits_total=status.rejections)
         self._put(f'{labels},result="rolled_back"', refits_total=status.rollbacks)
+        if curve := delay_curve(model, model_version):
+            for share, seconds in zip(DELAY_SHARES, curve.quantiles(DELAY_SHARES), strict=True):
+                self._put(f'{labels},share="{share}"', label_delay_seconds=seconds)
         if waiting := waiting_for(model, model_version, settings, self._now):
             self._put(f'{labels},cause="{waiting.cause}",setting="{waiting.setting or ""}"', cannot_judge=1)
         for segment, number in model.segments.numbers.items():

@@ -71,6 +71,7 @@ def replay(
 
 def _summary(name: str, result: dict[str, Any]) -> str:
     from calibwatch.files.problems import printable
+    from calibwatch.pages.formats import delay_summary
 
     raw, served, alarms, status = result["raw"], result["served"], result["alarms"], result["status"]
     lines = [f"{name}: {raw['n']:,} pairs, {len(alarms)} alarm(s), {len(result['versions'])} new version(s)"]
@@ -80,6 +81,8 @@ def _summary(name: str, result: dict[str, Any]) -> str:
             lines.append(f"  {label:10}{raw[measure]:10.4f}{served[measure]:10.4f}")
     if others := [f"{count:,} {fate}" for fate in FATES_SHOWN if (count := status["counts"][fate])]:
         lines.append(f"  Events in no pair: {', '.join(others)}")
+    if status["delay_curve"]:
+        lines.append(f"  Delay of positives: {delay_summary(status['delay_curve'])}")
     lines += [f"  {alarm['at']}  {alarm['reason']}" for alarm in alarms[:ALARMS_SHOWN]]
     if len(alarms) > ALARMS_SHOWN:
         lines.append(f"  and {len(alarms) - ALARMS_SHOWN} more alarms; --json lists them all")

@@ -23,7 +23,7 @@ def models(answer: Json) -> None:
             _state(each),
             _calibrator(each),
             f"{each['judged']:,}",
-            " ".join([each["reason"], *each["warnings"]]),
+            " ".join([each["reason"], *_early_warning(each), *each["warnings"]]),
         )
         for each in sorted(answer["models"], key=lambda each: (urgency.index(each["state"]), _name(each)))
     ]
@@ -46,7 +46,9 @@ def status(answer: Json) -> None:
         "Calibrator": _calibrator(answer),
         "Awaiting approval": answer["awaiting_approval"],
         "Drifting segments": answer["drifting_segments"] and ", ".join(answer["drifting_segments"]),
-        "Early warning": answer["score_shift"] and "the scores have shifted",
+        "Early warning": answer["early_warning"] and answer["early_warning"]["reason"],
+        "Scores": answer["score_shift"] and "they have shifted",
+        "Delay of positives": answer["delay_curve"] and _delay(answer["delay_curve"]),
         "Label coverage": coverage is not None and f"{coverage:.1%}",
         "Last prediction": _time(answer["last_prediction_at"]),
         "Last outcome": _time(answer["last_outcome_at"]),
@@ -115,6 +117,16 @@ def dead_letters(answer: Json) -> None:
 def current(answer: Json) -> None:
     pinned = ", pinned" if answer["pinned"] else ""
     print(_text(f"Serving version {answer['version']}{pinned}: {_map(answer)}").plain)
+
+
+def _delay(curve: Json) -> str:
+    from calibwatch.pages.formats import delay_summary  # the pages are slow to import
+
+    return delay_summary(curve)
+
+
+def _early_warning(status: Json) -> list[str]:
+    return [f"Early warning: {status['early_warning']['reason']}."] if status["early_warning"] else []
 
 
 def _name(status: Json) -> str:

@@ -37,7 +37,7 @@ class Outlook(msgspec.Struct):
 
 
 class EarlyWarning(msgspec.Struct):
-    """``events`` and ``positives`` are counted from the last look. ``outlooks`` is by model version's number."""
+    """``events`` and ``positives`` are counted from the last look. ``outlooks`` is by version number."""
 
     outlooks: dict[int, Outlook] = {}
     events: int = 0
@@ -70,7 +70,7 @@ class EarlyWarning(msgspec.Struct):
         clocks: Ints,
         settings: ModelSettings,
     ) -> None:
-        """``placed`` has the row of each event that is a new prediction. ``labels`` have just come or gone."""
+        """``placed`` has the row of each event that is a new prediction. ``labels`` just came or went."""
         starts = _is_declared_late(settings) and ledger.width == 1
         if not (starts or self._is_late()):
             return

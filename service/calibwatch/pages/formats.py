@@ -41,6 +41,24 @@ def moment(time: str | None) -> str:
     return datetime.fromisoformat(time).astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S") if time else UNDEFINED
 
 
+def time_unit(seconds: float) -> tuple[int, str]:
+    """The largest unit of which this is at least two."""
+    units = ((86400, "days"), (3600, "hours"), (60, "minutes"))
+    return next((unit for unit in units if seconds >= 2 * unit[0]), (1, "seconds"))
+
+
+def duration(seconds: float) -> str:
+    size, name = time_unit(seconds)
+    return f"{figure(seconds / size, 2)} {name}"
+
+
+def delay_summary(curve: dict[str, Any]) -> str:
+    text = (
+        f"half come within {duration(curve['median_seconds'])}, 90% within {duration(curve['p90_seconds'])}"
+    )
+    return text if curve["complete"] else f"so far, {text}; slower ones may not have shown yet"
+
+
 def parameters(params: dict[str, Any]) -> str:
     """A map's scalar parameters; its vectors and matrices would fill the page."""
     return ", ".join(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from calibwatch.pages.axes import Axis, count_axis, linear_axis, logit_axis, probability_axis, time_axis
-from calibwatch.pages.formats import seconds
+from calibwatch.pages.formats import seconds, time_unit
 
 Json = dict[str, Any]
 BinsByView = Mapping[str, Sequence[Json]]
@@ -72,6 +72,13 @@ def histogram_axis(bins: Sequence[Json], logit_scale: bool) -> Axis:
     return logit_axis(
         min(each["upper"] for each in filled) / 2, (1 + max(each["lower"] for each in filled)) / 2
     )
+
+
+def delay(curve: Json) -> Json:
+    size, unit = time_unit(curve["points"][-1]["seconds"])
+    pairs = [(0, 0), *((each["seconds"] / size, each["share"]) for each in curve["points"])]
+    frame = Frame(linear_axis(0, pairs[-1][0], steps=5), probability_axis(), height=220)
+    return {"frame": frame, "line": frame.points(pairs), "unit": unit}
 
 
 def reliability(views: BinsByView) -> Json:

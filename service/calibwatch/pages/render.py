@@ -11,6 +11,7 @@ from calibwatch.pages.plots import Json
 
 REFRESH_SECONDS = 10
 _STATES_WORST_FIRST = ("retrain", "drifting", "waiting", "valid")
+_FLAGS = ("drifting_segments", "awaiting_approval", "early_warning", "score_shift")
 _CLASSES_SHOWN = 12
 
 
@@ -30,6 +31,7 @@ _templates.filters.update(
     thousands=formats.count,
     moment=formats.moment,
     parameters=formats.parameters,
+    delay_summary=formats.delay_summary,
 )
 
 
@@ -38,7 +40,7 @@ def fleet_page(statuses: list[Json], problems: Sequence[Json] = ()) -> str:
 
     def urgency(status: Json) -> tuple[bool, int, bool, str, str]:
         rank = _STATES_WORST_FIRST.index(status["state"])
-        flagged = status["drifting_segments"] or status["awaiting_approval"] or status["score_shift"]
+        flagged = any(map(status.get, _FLAGS))
         return rank > 1 and not flagged, rank, not flagged, status["model"], status["model_version"] or ""
 
     totals = {state: sum(each["state"] == state for each in statuses) for state in _STATES_WORST_FIRST}

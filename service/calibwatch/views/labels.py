@@ -57,9 +57,7 @@ _BACKFILL = Waiting(
     "backfill",
     "The latest pairs are dated well before the model's other traffic; more recent ones are awaited.",
 )
-_OVERTAKEN = Waiting(
-    "overtaken", "The labels in hand are of predictions from before an operator chose this map."
-)
+_OVERTAKEN = Waiting("overtaken", "The labels in hand are of predictions from before this map was chosen.")
 _STALLED = Waiting("labels_stalled", "Predictions go on, but labels have stopped for far longer than usual.")
 
 

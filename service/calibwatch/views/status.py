@@ -5,6 +5,7 @@ from calibwatch.engine.join import layout
 from calibwatch.engine.model import MonitoredModel
 from calibwatch.engine.model_version import ModelVersion
 from calibwatch.settings import ModelSettings
+from calibwatch.views.early_warning import early_view
 from calibwatch.views.history import incident_view
 from calibwatch.views.labels import Waiting, label_view, no_labels, waiting_for
 from calibwatch.views.plain import View, rfc3339, with_dates
@@ -65,6 +66,7 @@ def status_view(name: str, model: MonitoredModel, version: str, settings: ModelS
         "alarm": status.alarm,
         "retrain": status.retrain,
         "score_shift": model_version.scores.shifted_at is not None,
+        **early_view(model, model_version),
         "calibrator_version": model_version.watch.current.version,
         "method": model_version.watch.current.calibrator.method,
         "pinned": status.pinned,

@@ -87,6 +87,16 @@ groups:
           summary: The calibrator is wrong for one segment, though not overall.
           runbook: docs/alerts.md#calibwatchsegmentdrifting
 
+      # On a horizon of an hour or so, a warning ends in a refit or is withdrawn before anyone need hear of it.
+      - alert: CalibwatchEarlyWarning
+        expr: max by (job, namespace, model, model_version) (last_over_time(calibwatch_early_warning[5m])) == 1
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: Recent predictions have more or fewer positives than are due by now. Their labels have not settled.
+          runbook: docs/alerts.md#calibwatchearlywarning
+
       - alert: CalibwatchLabelsStalled
         expr: max by (job, namespace, model, model_version) (last_over_time(calibwatch_labels_stalled[5m])) == 1
         for: 30m
