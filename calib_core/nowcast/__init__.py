@@ -4,8 +4,9 @@
 `timing` asks whether they only come sooner or later, and `nowcast` decides. Nothing here reads a clock.
 """
 
+from calib_core.nowcast.change import Rules
 from calib_core.nowcast.cohorts import ENTRY, Cohorts, step_for
-from calib_core.nowcast.nowcast import Finding, Nowcast, Rules
+from calib_core.nowcast.nowcast import Finding, Nowcast
 from calib_core.nowcast.triangle import DelayCurve
 
 __all__ = ["ENTRY", "Cohorts", "DelayCurve", "Finding", "Nowcast", "Rules", "step_for"]

@@ -15,6 +15,16 @@ BLOCK_COHORTS = 6  # swings that last about this long count as noise; much longe
 BURST_STEPS = 3  # a ring or a weekend this long proves nothing alone; a longer guard would delay warnings
 
 
+class Rules(NamedTuple):
+    """``threshold`` is in nats. Unless ``silence_is_negative``, a positive may be lacking with its label."""
+
+    tolerance: float
+    threshold: float
+    silence_is_negative: bool
+    map_is_new: bool = False
+    """Whether the map has changed since the first cohort, perhaps because the older ones no longer fit it."""
+
+
 class Change(NamedTuple):
     """The youngest ``cohorts`` have ``seen`` positives where ``expected`` were due."""
 
@@ -42,29 +52,31 @@ class Search:
     ``rough`` has the evidence for each number of youngest cohorts, before the guards of ``examine``.
     """
 
-    def __init__(self, triangle: Triangle, side: int, tolerance: float, silence_is_negative: bool) -> None:
+    def __init__(self, triangle: Triangle, side: int, rules: Rules) -> None:
         self.triangle, self.side = triangle, side
         self.curve = chain_ladder(triangle.positives)
         self.shares = np.append(self.curve, 1)
         self.seen = np.maximum(triangle.positives.sum(axis=1), 0)
         self.due = triangle.expected() * self.shares
-        self.allowed = triangle.expected(side * tolerance) * self.shares
+        self.allowed = triangle.expected(side * rules.tolerance) * self.shares
         seen, due = self.seen.cumsum(), self.due.cumsum()
 
         # Where the older cohorts fall short, the young are held to them and not to the map, if the cause
         # may be positives that are yet to come or labels that never will.
-        by_map = is_complete(triangle.positives) and (side > 0 or silence_is_negative)
+        complete = is_complete(triangle.positives)
+        by_map = complete and (side > 0 or rules.silence_is_negative)
         older_due = np.maximum(due[-1] - due, TINY)
         older = (seen[-1] - seen) / older_due
-        is_known = older_due > ENOUGH_POSITIVES
-        by_older = (older < 1) & is_known & (not by_map)
-        self.levels = np.where(by_older, older, 1)
+        is_known = (seen[-1] - seen > ENOUGH_POSITIVES) & (complete or not rules.map_is_new)
+        by_older = ((older < 1) | (side < 0)) & is_known & (not by_map)
+        self.levels = np.where(by_older, np.minimum(older, 1), 1)
         self.level_noise = np.where(by_older, 1 + due / older_due, 1)
         limit = self.levels * self.allowed.cumsum()
         counts = (side * (seen - limit) > 0) & (limit > 0) & (is_known | by_map | (side > 0))
         self.rough: Floats = counts * log_ratio(seen, limit) / self.level_noise
 
-    def examine(self, cohorts: int) -> Change:
+    def examine(self, cohorts: int, *, stands: bool = False) -> Change:
+        """Once a change ``stands``, the older cohorts no longer vouch for the feed: they may share in it."""
         level, side = float(self.levels[cohorts - 1]), self.side
         seen, due = self.seen[:cohorts], np.maximum(level * self.due[:cohorts], TINY)
         fitted = due * max(seen.sum(), 0.5) / due.sum()
@@ -72,7 +84,7 @@ class Search:
 
         step_seen, step_due, older_seen, older_due = self._by_step(cohorts, level)
         allowed = level * self.allowed[:cohorts].sum() / due.sum()
-        allowed *= _feed_level(step_due, older_seen, older_due, side)
+        allowed *= 1 if stands else _feed_level(step_due, older_seen, older_due, side)
         evidence, total = _without_burst(seen, allowed * due, side)
         evidence = min(evidence, _without_burst(step_seen, allowed * step_due, side)[0])
         noise = float(self.level_noise[cohorts - 1]) + self._curve_noise(cohorts)
@@ -112,9 +124,9 @@ class Search:
 
 def _feed_level(due: Floats, older_seen: Floats, older_due: Floats, side: int) -> float:
     """What also befell the older cohorts in the same steps is the feed's doing: a holiday, or a backlog."""
-    control = max(float(due @ older_due), TINY)
+    control = float(due @ older_due)
     excess = side * (due @ older_seen - control) - math.sqrt(due**2 @ older_due)
-    return max(1 + side * max(float(excess), 0) / control, TINY)
+    return max(1 + side * max(float(excess), 0) / (control + due.max() + TINY), TINY)
 
 
 def _without_burst(seen: Floats, due: Floats, side: int) -> tuple[float, float]:

@@ -14,7 +14,7 @@ from calib_core.scores import to_logits, to_probabilities
 
 MOST_STEPS = 96  # to a horizon. More would warn a little sooner; the memory grows with the square.
 # Each divides a day or is whole days, so that a nightly batch always falls at the same place in its step.
-_ROUND_STEPS = (1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 28800, 43200)
+_ROUND_STEPS = (1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 21600, 43200)
 _DAY = 86400
 LOWEST_LOGIT, SCORE_BINS = -12, 20  # a bin is one logit wide, and keeps its mean score
 BATCH_POSITIVES = 4  # silence after a step that brought this many is a feed's pause, and not chance
@@ -86,6 +86,10 @@ class Cohorts(msgspec.Struct):
         return int(self.state["now"][0])
 
     @property
+    def first_at(self) -> float:
+        return float(self.state["first"][0] * self.step_seconds)
+
+    @property
     def is_fresh(self) -> bool:
         """Whether the latest step brought positives. If not, some may be waiting for the next batch."""
         return bool(self.state["delivered"][0] == self.now)
@@ -148,11 +152,17 @@ def _add(
         for cohort in range(state.now + 1, min(now, state.now + ages) + 1):
             _retire(cohort % ages, positives, weights, scores, squares)
         state.now = max(state.now, now)
+        is_positive = math.isnan(entry.logit)
+        afresh = is_positive and entry.weight > 0 and _delivers_afresh(state, ages)
+        if afresh and positives[ages].sum() <= 0:
+            # Labels may have been lost until now, and there is no older curve to outweigh that.
+            state.first = state.now + 1
+            positives[:], weights[:], scores[:], squares[:] = 0, 0, 0, 0
         cohort = min(math.floor(entry.predicted_at / state.step_seconds), state.now)
         if cohort < state.first or cohort <= state.now - ages:
             continue
         row = cohort % ages
-        if math.isnan(entry.logit):
+        if is_positive:
             _add_positive(state, positives, row, state.now - cohort, entry.weight)
         else:
             place = int(min(max(entry.logit - LOWEST_LOGIT, 0), SCORE_BINS - 1))
@@ -162,17 +172,23 @@ def _add(
 
 
 @compiled_step
+def _delivers_afresh(state: Any, ages: int) -> bool:
+    """Notes that a positive has come, and says whether it is the first ever or ends an outage."""
+    is_afresh = state.delivered_positives == 0
+    if state.delivered < state.now:
+        pauses = state.delivered_positives >= BATCH_POSITIVES
+        state.paused_steps = state.now - state.delivered - 1 if pauses else 0
+        state.delivered, state.delivered_positives = state.now, 0
+        if state.paused_steps > max(OUTAGE_SHARE * ages, 2 * state.usual_pause):
+            state.resumed, is_afresh = state.now, True
+        state.usual_pause = state.paused_steps or state.usual_pause
+    state.delivered_positives += 1
+    return bool(is_afresh)
+
+
+@compiled_step
 def _add_positive(state: Any, positives: Records, row: int, age: int, weight: float) -> None:
     """What comes after a pause is spread back over it, so that batches and outages do not bend the curve."""
-    if weight > 0:
-        if state.delivered < state.now:
-            pauses = state.delivered_positives >= BATCH_POSITIVES
-            state.paused_steps = state.now - state.delivered - 1 if pauses else 0
-            state.delivered, state.delivered_positives = state.now, 0
-            if state.paused_steps > max(OUTAGE_SHARE * positives.shape[1], 2 * state.usual_pause):
-                state.resumed = state.now
-            state.usual_pause = state.paused_steps or state.usual_pause
-        state.delivered_positives += 1
     steps = min(state.paused_steps, age) + 1 if weight > 0 else 1
     for earlier in range(steps):
         positives[row, age - earlier] += weight / steps

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from calib_core.calibrators import Calibrator
-from calib_core.nowcast.change import BURST_STEPS, Change, Search
+from calib_core.nowcast.change import BURST_STEPS, Change, Rules, Search
 from calib_core.nowcast.cohorts import Cohorts
 from calib_core.nowcast.timing import Timing, likeliest_timing, timing_of
 from calib_core.nowcast.triangle import Triangle, is_complete
@@ -21,15 +21,7 @@ SHARE_TO_EXPLAIN = 0.5  # before that, the curve's thin start would decide
 SHARE_TO_REFIT = (
     0.85  # higher is slower; lower rests more on quick positives, which may have their own channel
 )
-SMALLEST_REFIT = 0.2  # on the logit; a smaller error costs little while its labels settle
-
-
-class Rules(NamedTuple):
-    """``threshold`` is in nats. Unless ``silence_is_negative``, a positive may be lacking with its label."""
-
-    tolerance: float
-    threshold: float
-    silence_is_negative: bool
+SMALLEST_SHIFT = 0.2  # on the logit; a smaller error costs little while its labels settle
 
 
 class Finding(NamedTuple):
@@ -69,10 +61,10 @@ class Nowcast(msgspec.Struct):
         if _explains(timing, change, rules):
             first = cohorts.now + 1 - timing.cohorts
             cohorts.forget_before(first)  # their curve no longer holds
-            return Finding("speed", change, first * step, timing.speed, 0.0, timing.speed_evidence)
+            return Finding("speed", change, float(first * step), timing.speed, 0.0, timing.speed_evidence)
 
         self.side, self.began = change.side, cohorts.now + 1 - change.cohorts
-        warning = Finding("warn", change, self.began * step, 1.0, change.shift, change.evidence)
+        warning = Finding("warn", change, float(self.began * step), 1.0, change.shift, change.evidence)
         if standing == change.side and timing.speed_evidence < SURE_NATS:
             return _refit(triangle, warning, rules) or warning
         return warning
@@ -81,7 +73,7 @@ class Nowcast(msgspec.Struct):
         """A burst can lead the rough evidence and then fail the guards, so a longer stretch is tried too."""
         found = []
         for side in (1, -1):
-            search = Search(triangle, side, rules.tolerance, rules.silence_is_negative)
+            search = Search(triangle, side, rules)
             rough, stands = search.rough[:most], side == self.side
             best = int(rough.argmax()) + 1
             tried = {best}
@@ -90,9 +82,20 @@ class Nowcast(msgspec.Struct):
             if stands:
                 tried.add(min(self.cohorts.now + 1 - self.began, most))
             least, ended = (WITHDRAW_NATS, 2 * DOUBT_NATS) if stands else (rules.threshold, DOUBT_NATS)
-            changes = (search.examine(each) for each in sorted(tried) if rough[each - 1] > least)
-            found += [each for each in changes if each.evidence > least and each.evidence_it_ended < ended]
+            changes = (
+                search.examine(each, stands=stands) for each in sorted(tried) if rough[each - 1] > least
+            )
+            smallest = _smallest_shift(rules) / (2 if stands else 1)
+            found += [
+                each
+                for each in changes
+                if each.evidence > least and each.evidence_it_ended < ended and side * each.shift > smallest
+            ]
         return max(found, key=lambda each: each.evidence, default=None)
+
+
+def _smallest_shift(rules: Rules) -> float:
+    return max(SMALLEST_SHIFT, 2 * rules.tolerance)
 
 
 def _explains(timing: Timing, change: Change, rules: Rules) -> bool:
@@ -110,13 +113,14 @@ def _refit(triangle: Triangle, warning: Finding, rules: Rules) -> Finding | None
     change, threshold = warning.change, rules.threshold + REFIT_NATS
     if not (rules.silence_is_negative and is_complete(triangle.positives)):
         return None
-    if change.evidence < threshold or change.evidence_it_ended > DOUBT_NATS:
+    search = Search(triangle, change.side, rules)
+    if search.examine(change.cohorts).evidence < threshold or change.evidence_it_ended > DOUBT_NATS:
         return None
     timing = timing_of(triangle, change, change.cohorts, rules.tolerance)
     if timing.share_in < SHARE_TO_REFIT or timing.rate_evidence < threshold:
         return None
     other_speed = 1 / (1 + math.exp(SAME_SPEED_NATS - timing.speed_evidence))  # its posterior probability
     shift = change.shift + other_speed * (timing.shift - change.shift)
-    if change.side * shift < max(SMALLEST_REFIT, 2 * rules.tolerance):
+    if change.side * shift < _smallest_shift(rules):
         return None
     return Finding("refit", change, warning.since, timing.speed, shift, timing.rate_evidence)

@@ -15,8 +15,7 @@ from calib_core.nowcast.triangle import TINY, Triangle, chain_ladder
 
 SPEEDS = 2 ** (np.arange(-48, 33) / 16)  # from 8 times slower to 4 times faster
 _SAME = int(np.searchsorted(SPEEDS, 1))
-_EDGES = np.unique(np.round(1.25 ** np.arange(24)).astype(int))  # of bins of age, in steps
-_BIN_POSITIVES = 20  # finer bins would take the older cohorts' noise for the curve's shape
+_BIN_POSITIVES, _MOST_BINS = 60, 16  # finer bins would take the older cohorts' noise for the curve's shape
 _STRAYS = 0.005  # a share of positives that may come at any age, so that no single one is impossible
 _STARTS = 8
 NEGLIGIBLE_SPEED = 0.1  # on the log; a busy model proves differences that change nothing
@@ -83,10 +82,10 @@ def likeliest_timing(triangle: Triangle, change: Change, tolerance: float) -> Ti
 
 
 def _knots(so_far: Floats) -> Ints:
-    """The ends of bins of age that each hold enough of these cumulative positives."""
-    knots, last = [], 0.0
-    for edge in _EDGES[len(so_far) > _EDGES].tolist():
-        if min(so_far[edge - 1] - last, so_far[-1] - so_far[edge - 1]) >= _BIN_POSITIVES:
-            knots.append(edge)
-            last = so_far[edge - 1]
-    return np.array([*knots, len(so_far)])
+    """The ends of bins of age with like shares of these cumulative positives. A crowded age gets its own."""
+    total = max(float(so_far[-1]), 1)
+    bins, end = int(np.clip(total / _BIN_POSITIVES, 2, _MOST_BINS)), min(max(0.01, 15 / total), 0.25)
+    ages = np.searchsorted(np.maximum.accumulate(so_far), total * np.linspace(end, 1 - end, bins))
+    ages = np.minimum(ages, len(so_far) - 1)
+    crowded = ages[(np.diff(so_far, prepend=0)[ages] > total / bins) & (ages > 0)]
+    return np.unique(np.concatenate([crowded, ages + 1, [len(so_far)]]))

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from scipy.special import logit
 
+from calib_core.calibrators import Platt
 from calibwatch.api.gauges import Gauges
 from calibwatch.pages import fleet_page, plots
 from scenarios.chargebacks import Payments, nightly, outage, quiet_weekends
@@ -109,6 +110,13 @@ def test_a_young_model_is_warned_but_not_refitted():
     status = engine.status()
     assert status["early_warning"]["direction"] == "too_high"
     assert (status["calibrator_version"], status["delay_curve"]["complete"]) == (0, False)
+
+
+def test_a_young_model_that_an_operator_has_mended_is_not_warned_again():
+    payments, engine = run(shift=0.7, change_day=30.4, days=85, until=22)
+    assert engine.status()["early_warning"]
+    engine.command("register", calibrator=Platt(1, 0.7).to_dict())
+    assert [each.cleared_at is not None for each in warnings(resume(engine, payments))] == [True]
 
 
 def test_positives_that_may_merely_lack_labels_are_not_refitted():

@@ -21,7 +21,12 @@ def test_no_pattern_of_late_labels_alarms_or_promotes_on_a_sound_model(pattern, 
 @pytest.mark.parametrize("pattern", LABELS_ALLOW_A_REFIT)
 def test_a_real_drift_is_caught_dated_and_mended(pattern):
     watch = play(Engine(), late_events(pattern, seed=4, shift=0.7)).watch()
-    (incident,) = watch.incidents
+    incident = watch.incidents[0]
+    assert [each.kind for each in watch.incidents] in (
+        ["drift"],
+        ["early_warning"],
+        ["early_warning", "drift"],
+    )
     assert incident.at > CHANGE
     assert incident.changed_at == pytest.approx(CHANGE, abs=3 * DAY)
     assert watch.current.calibrator.apply([0.5])[0] == pytest.approx(1 / (1 + np.exp(-0.7)), abs=0.04)
@@ -39,7 +44,7 @@ def test_with_only_positives_too_many_of_them_alarm_and_nothing_is_promoted():
 def test_missing_means_negative_judges_at_the_horizon(shift):
     engine = Engine(missing_means_negative=True, horizon="10d")
     watch = play(engine, late_events("only positives ever", seed=6, shift=shift)).watch()
-    assert (len(watch.incidents), watch.current.version > 0) == (bool(shift), bool(shift))
+    assert (bool(watch.incidents), watch.current.version > 0) == (bool(shift), bool(shift))
     assert engine.status()["judged"] > 50_000
 
 

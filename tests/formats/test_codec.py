@@ -51,7 +51,7 @@ def flaws(plain):
         for name, each in plain.items():
             if name in ("policies", "params", "fitted_on", "evidence", "size", "numbers", "keys", "passed"):
                 continue  # tables, not fields
-            if name != "":
+            if name not in ("", 0):  # the only model version, by name and by number
                 yield {key: value for key, value in plain.items() if key != name}
             yield from (plain | {name: flawed} for flawed in flaws(each))
     elif isinstance(plain, list) and plain and isinstance(plain[-1], bytes):

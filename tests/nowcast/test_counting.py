@@ -7,7 +7,7 @@ from scipy.special import expit, logit
 from sklearn.linear_model import PoissonRegressor
 
 from calib_core.calibrators import Identity, Platt
-from calib_core.nowcast import ENTRY, Cohorts, step_for
+from calib_core.nowcast import ENTRY, Cohorts, Rules, step_for
 from calib_core.nowcast.change import Search, log_ratio
 from calib_core.nowcast.timing import timing_of
 from calib_core.nowcast.triangle import chain_ladder
@@ -64,8 +64,8 @@ def test_the_counts_do_not_depend_on_how_entries_are_cut():
 
 
 def test_a_positive_that_is_taken_back_no_longer_counts():
-    rows = [(0, 0, 0.0, 1), (DAY, 0, np.nan, 1), (3 * DAY, 0, np.nan, -1)]
-    cohorts = counted(np.array([(START + a, START + b, *rest) for a, b, *rest in rows], ENTRY))
+    rows = [(-DAY, -DAY, np.nan, 1), (0, 0, 0.0, 1), (DAY, 0, np.nan, 1), (3 * DAY, 0, np.nan, -1)]
+    cohorts = counted(np.array([(START + DAY + a, START + DAY + b, *rest) for a, b, *rest in rows], ENTRY))
     assert cohorts.triangle(Identity()).positives[3, :4].tolist() == [0, 1, 0, -1]
 
 
@@ -100,18 +100,19 @@ def test_the_evidence_is_a_poisson_likelihood_ratio():
 
 def test_the_shift_is_the_one_that_matches_the_count():
     entries = entries_of(Payments(days=30, per_day=300, mean_logit=0))
-    cohorts, made = counted(entries), entries[~np.isnan(entries["logit"])]
+    cohorts = counted(entries)
+    made = entries[~np.isnan(entries["logit"]) & (entries["clock"] >= cohorts.first_at)]
     shares = np.linspace(0, 1, 91)
     in_so_far = shares[(cohorts.now - made["predicted_at"] // DAY).astype(int)]
-    wanted = optimize.brentq(lambda shift: in_so_far @ expit(made["logit"] + shift) - 1000, -5, 5)
-    assert cohorts.triangle(Identity()).shift_to(1000, shares) == pytest.approx(wanted, abs=0.02)
+    wanted = optimize.brentq(lambda shift: in_so_far @ expit(made["logit"] + shift) - 500, -5, 5)
+    assert cohorts.triangle(Identity()).shift_to(500, shares) == pytest.approx(wanted, abs=0.02)
 
 
 @pytest.mark.parametrize(("shift", "slower"), [(0.7, 1), (-0.7, 1), (0, 0.7), (0, 2), (0.7, 1.5)])
 def test_speed_and_rate_are_told_apart(shift, slower):
     payments = Payments(days=170, change_day=120, per_day=2000, mean_logit=-3, shift=shift, slower=slower)
     triangle = counted(entries_of(payments)).triangle(Identity())
-    change = Search(triangle, 1, 0.05, silence_is_negative=True).examine(50)
+    change = Search(triangle, 1, Rules(0.05, 7, silence_is_negative=True)).examine(50)
     timing = timing_of(triangle, change, 50, 0.05)
     assert (1 / timing.speed, timing.shift) == pytest.approx((slower, shift), abs=0.15)
     assert (timing.speed_evidence > 9, timing.rate_evidence > 9) == (slower != 1, shift != 0)

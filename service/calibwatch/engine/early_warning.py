@@ -13,7 +13,7 @@ import numpy as np
 
 from calib_core.arrays import Floats, Ints, Records
 from calib_core.nowcast import ENTRY, Cohorts, Finding, Nowcast, Rules, step_for
-from calib_core.watch import Incident
+from calib_core.watch import Incident, Version, Watch
 from calibwatch.engine.join.ledger import Ledger
 from calibwatch.engine.model_version import ModelVersion, logits_of, watch_policy
 from calibwatch.intake.batch import NEVER_LABELLED
@@ -117,7 +117,8 @@ class EarlyWarning(msgspec.Struct):
                 _end_warning(outlook, model_version, now)
             elif outlook.nowcast.cohorts.is_fresh:
                 silence = _silence_is_negative(ledger, model_version, settings)
-                rules = Rules(settings.tolerance, threshold, silence)
+                map_is_new = model_version.watch.current.at > outlook.nowcast.cohorts.first_at
+                rules = Rules(settings.tolerance, threshold, silence, map_is_new)
                 _look(outlook, outlook.nowcast, model_version, ledger, rules, now, settings)
         rarer = min(2 * self.positives_needed, MOST_POSITIVES_A_LOOK)
         self.positives_needed = POSITIVES_A_LOOK if self._is_late() else rarer
@@ -172,7 +173,11 @@ def _look(
         outlook.has_proposed = False
     if finding is None or finding.verdict == "speed":
         return
-    watch.warn(_warning(finding, now))
+    warning = _warning(finding, now)
+    if _is_settled_drift(watch, warning):
+        _end_warning(outlook, model_version, now)
+        return
+    watch.warn(warning)
     if finding.verdict == "refit" and not outlook.has_proposed:
         before, change = watch.current, finding.change
         fitted_on = {"from": finding.since, "to": now, "positives": round(change.seen), "unsettled": True}
@@ -186,6 +191,16 @@ def _look(
             _end_warning(outlook, model_version, now)
 
 
+def is_early_refit(version: Version) -> bool:
+    return bool(version.fitted_on and version.fitted_on.get("unsettled"))
+
+
+def _is_settled_drift(watch: Watch, warning: Incident) -> bool:
+    """Whether the drift test already says the same, and so answers for the map."""
+    standing = (each for each in watch.incidents if each.kind == "drift" and each.cleared_at is None)
+    return not is_early_refit(watch.current) and any(each.direction == warning.direction for each in standing)
+
+
 def _end_warning(outlook: Outlook, model_version: ModelVersion, now: float) -> None:
     model_version.watch.end_warning(now)
     outlook.has_proposed = False
@@ -197,13 +212,13 @@ def _follow_versions(outlook: Outlook, model_version: ModelVersion, settings: Mo
     """An early refit answers for the cohorts it rests on. Whoever chose a map may know of a later change."""
     watch = model_version.watch
     for old, new in pairwise(watch.versions[-1 - (watch.current.version - outlook.version) :]):
-        if new.fitted_on and new.fitted_on.get("unsettled"):
-            outlook.since = new.fitted_on["from"]
+        if new.fitted_on and is_early_refit(new):
+            outlook.since = float(new.fitted_on["from"])
         elif (
             new.source != "refit"
             and model_version.scores.logit_gap(old.calibrator, new.calibrator) > 2 * settings.tolerance
         ):
-            outlook.since = new.at
+            outlook.since = float(new.at)
     outlook.version = watch.current.version
 
 
