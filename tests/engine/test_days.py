@@ -121,6 +121,17 @@ def test_k_classes_stay_exact_over_the_stated_days_whatever_the_memory(megabytes
     assert engine.report(Dates(None, None))["n"] == size
 
 
+def test_days_that_are_pooled_for_lack_of_memory_keep_their_points_until_late_labels_outdate_them():
+    roomy, (cramped, times, *_) = long_history(100)[0], long_history(100, window_memory_mb=0.2)
+    assert len(windows(cramped).days.overall()) < 50
+    points, expected = (history_view(windows(each), 10)["points"] for each in (cramped, roomy))
+    for point, other in zip(points, expected, strict=True):
+        assert point == other | {view: pytest.approx(other[view]) for view in ("raw", "served")}
+    cramped.send_columns(timestamp=times[:600], score=[0.5] * 600, outcome=[1] * 600)
+    points = history_view(windows(cramped), 10)["points"]
+    assert (points[0]["n"] > 1200, sum(point["n"] for point in points)) == (True, 6600)
+
+
 def test_a_new_model_s_history_has_points_within_its_first_day():
     engine, (scores, outcomes) = Engine(), traffic(0, 12_000)
     for minute, rows in enumerate(np.array_split(np.arange(12_000), 12)):

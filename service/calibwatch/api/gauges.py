@@ -18,11 +18,12 @@ from calibwatch.api.families import FAMILIES, SEGMENT_MEASURES, VIEW_MEASURES, W
 from calibwatch.engine.join.layout import FATES
 from calibwatch.engine.model import MonitoredModel
 from calibwatch.engine.model_version import ModelVersion
+from calibwatch.engine.windows.measures import measures_of
 from calibwatch.engine.windows.tally import VIEWS
 from calibwatch.settings import ModelSettings
 from calibwatch.views.early_warning import delay_curve, standing_warning
 from calibwatch.views.labels import label_coverage, labels_stalled, waiting_for
-from calibwatch.views.reports import measures_of, window_of
+from calibwatch.views.reports import window_of
 
 DETAIL_WINDOW = "24h"
 HELD_BYTES = 4 << 20

@@ -3,13 +3,11 @@
 import numpy as np
 
 from calib_core import report_from_cells
-from calib_core.arrays import Floats
-from calib_core.assemble import BRIER_TERMS
 from calib_core.cells import COARSE_EDGES, EDGES
-from calib_core.sums import binned_measures
 from calibwatch.engine.model import MonitoredModel
 from calibwatch.engine.model_version import ModelVersion
 from calibwatch.engine.windows.buckets import Bucket
+from calibwatch.engine.windows.measures import measures_of
 from calibwatch.engine.windows.tally import COARSE_STARTS, VIEWS
 from calibwatch.engine.windows.windows import Window
 from calibwatch.errors import NotFoundError
@@ -20,15 +18,6 @@ from calibwatch.views.plain import View, rfc3339
 
 _COARSE_CELLS = len(COARSE_EDGES) - 1
 _PER_SEGMENT = ("brier", "ece", "ece_noise_floor", "base_rate", "mean_score")
-
-
-def measures_of(bins: Floats) -> dict[str, Floats]:
-    """Measures from ``Windows.bins``. As in a report, K classes' Brier terms are summed over the classes."""
-    by_channel = binned_measures(bins)
-    measures = {name: values[..., 0] for name, values in by_channel.items()}
-    if bins.shape[-3] > 1:
-        measures |= {name: by_channel[name][..., 1:].sum(axis=-1) for name in BRIER_TERMS}
-    return measures
 
 
 def window_of(

@@ -13,7 +13,7 @@ from operator import attrgetter
 import msgspec
 import numpy as np
 
-from calib_core.arrays import Floats, Ints
+from calib_core.arrays import Floats, Ints, Records
 from calib_core.sums import N_SUMS
 from calibwatch.engine.windows import tally
 
@@ -26,6 +26,13 @@ Tiers = tuple[tuple[int, int], ...]
 _SECOND_WIDTHS = (1, 5, 15, 60, 300, 900, 3600, 6 * 3600, 86400, 7 * 86400, 28 * 86400)
 _COUNT_WIDTHS = tuple(factor * 10**power for power in range(9) for factor in (1, 5))
 
+OVER_TIME = ("brier", "reliability", "resolution", "uncertainty", "ece", "log_loss")
+POINT = np.dtype(
+    [(name, "<f8") for name in ("earliest", "latest", "n")]
+    + [(name, "<f8", (len(tally.VIEWS),)) for name in OVER_TIME]
+)
+_NO_POINTS = np.empty(0, POINT)
+
 
 @cache
 def tiers_for(spans: tuple[int, ...], *, by_count: bool) -> Tiers:
@@ -37,7 +44,8 @@ def tiers_for(spans: tuple[int, ...], *, by_count: bool) -> Tiers:
 class Bucket(msgspec.Struct, dict=True):
     """Holds the pairs from ``start`` up to but not including ``end``, and their earliest and latest times.
 
-    One that ``is_coarse`` tells scores apart only as the coarse grid does.
+    One that ``is_coarse`` tells scores apart only as the coarse grid does. ``points`` has the measures
+    of the days that were pooled into it for lack of memory, as they stood then.
     """
 
     start: int
@@ -47,6 +55,7 @@ class Bucket(msgspec.Struct, dict=True):
     keys: Ints
     sums: Floats
     is_coarse: bool = False
+    points: Records = msgspec.field(default_factory=lambda: _NO_POINTS)
 
     def __post_init__(self) -> None:
         self.saved = False

@@ -5,7 +5,7 @@ months. The segments' cells are kept apart, so that many segments cost the model
 """
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
@@ -15,6 +15,7 @@ import numpy as np
 from calib_core.arrays import Floats
 from calibwatch.engine.windows import tally
 from calibwatch.engine.windows.buckets import BEGINNING, Bucket, cell_bytes, pooled
+from calibwatch.engine.windows.measures import point_of
 
 DAY = 86400
 FINE_DAYS = 128  # a quarter and its late labels; a day on the fine grid takes five times the memory
@@ -22,17 +23,22 @@ SINGLE_DAYS = 430  # fourteen months, so that a month can be set beside the same
 # Late labels touch many days at once. Added in bulk they pay each day's cost once, for about 1 MB of memory.
 VALUES_HELD, CALLS_HELD = 1 << 15, 256
 
+Pool = Callable[[list[Bucket]], Bucket]
+
 
 class Days:
     """A first bucket from ``BEGINNING`` is empty: it says that pairs before its end were not kept by day."""
 
-    def __init__(self, overall: Iterable[Bucket] = (), by_segment: Iterable[Bucket] = ()) -> None:
+    def __init__(
+        self, channels: int, overall: Iterable[Bucket] = (), by_segment: Iterable[Bucket] = ()
+    ) -> None:
         self._overall, self._by_segment = list(overall), list(by_segment)
         self._undated = (
             [self._overall.pop(0)] if self._overall and self._overall[0].start == BEGINNING else []
         )
         self._held: list[tuple[tally.Pairs, Floats]] = []
         self._held_values, self._room = 0, np.inf
+        self._channels, self._bins = channels, 1
         self._measure()
 
     @property
@@ -51,10 +57,10 @@ class Days:
         """What ``overall`` was made from."""
         return self._undated + self.overall()
 
-    def add(self, pairs: tally.Pairs, predicted_at: Floats, room_bytes: float) -> None:
+    def add(self, pairs: tally.Pairs, predicted_at: Floats, room_bytes: float, bins: int) -> None:
         self._held.append((pairs, predicted_at))
         self._held_values += pairs.probabilities.size
-        self._room = room_bytes
+        self._room, self._bins = room_bytes, bins
         if self._held_values >= VALUES_HELD or len(self._held) >= CALLS_HELD or self.nbytes > room_bytes:
             self._flush()
 
@@ -81,16 +87,28 @@ class Days:
         for bucket in self._overall[:-FINE_DAYS]:
             bucket.leave_fine_grid()
         while self._measure() > self._room and (
-            _pool_a_month(self._by_segment)
+            _pool_a_month(self._by_segment, pooled)
             or any(bucket.leave_fine_grid() for bucket in self._overall[:-1])
-            or _pool_the_oldest(self._by_segment)
-            or _pool_a_month(self._overall)
-            or _pool_the_oldest(self._overall)
+            or _pool_the_oldest(self._by_segment, pooled)
+            or _pool_a_month(self._overall, self._pooled_with_points)
+            or _pool_the_oldest(self._overall, self._pooled_with_points)
         ):
             pass
 
+    def _pooled_with_points(self, buckets: list[Bucket]) -> Bucket:
+        """So that the history keeps its point a day."""
+        pool = pooled(buckets)
+        pool.points = np.concatenate(
+            [
+                each.points if len(each.points) else point_of([each], self._channels, self._bins)
+                for each in buckets
+            ]
+        )
+        return pool
+
     def _measure(self) -> int:
-        self.nbytes = cell_bytes(self._overall) + cell_bytes(self._by_segment)
+        points = sum(bucket.points.nbytes for bucket in self._overall)
+        self.nbytes = cell_bytes(self._overall) + cell_bytes(self._by_segment) + points
         return self.nbytes
 
 
@@ -101,19 +119,19 @@ def _holding(buckets: list[Bucket], day: int) -> Bucket:
     return buckets[place]
 
 
-def _pool_a_month(buckets: list[Bucket]) -> bool:
+def _pool_a_month(buckets: list[Bucket], pool: Pool) -> bool:
     """The oldest that is not pooled yet. The newest day is spared."""
     for place, month in enumerate(_months(buckets[:-1])):
         if len(month) > 1:
-            buckets[place : place + len(month)] = [pooled(month)]
+            buckets[place : place + len(month)] = [pool(month)]
             return True
     return False
 
 
-def _pool_the_oldest(buckets: list[Bucket]) -> bool:
+def _pool_the_oldest(buckets: list[Bucket], pool: Pool) -> bool:
     if len(buckets) < 3:
         return False
-    buckets[:2] = [pooled(buckets[:2])]
+    buckets[:2] = [pool(buckets[:2])]
     return True
 
 

@@ -1,20 +1,19 @@
 """One model version's windows, by time and by count, and its pairs by the day of their prediction."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from calib_core.arrays import Floats, Ints
+from calib_core.arrays import Floats, Ints, Records
 from calib_core.sums import N_SUMS
 from calibwatch.engine.windows import tally
 from calibwatch.engine.windows.buckets import Bucket, Buckets, Tiers, tiers_for
 from calibwatch.engine.windows.days import Days
+from calibwatch.engine.windows.measures import in_bins, point_of
 from calibwatch.settings import ModelSettings, duration_seconds, window_count
-
-_bin_of_cells = cache(tally.bin_of_cells)
 
 
 class Window(NamedTuple):
@@ -30,7 +29,7 @@ class Windows:
         self._channels = tally.channels_of(width)
         self.by_time = Buckets(axes.get("time", []), keeps_all=True)
         self.by_count = Buckets(axes.get("count", []), keeps_all=False)
-        self.days = Days(axes.get("day", []), axes.get("segment day", []))
+        self.days = Days(self._channels, axes.get("day", []), axes.get("segment day", []))
         self._budget = math.inf
 
     def axes(self) -> dict[str, list[Bucket]]:
@@ -57,7 +56,7 @@ class Windows:
         self.by_time.add(pairs, np.floor(times).astype(np.int64), times, now, time_tiers)
         self.by_count.add(pairs, positions, times, total, count_tiers)
         self._budget, used = settings.window_memory_mb * 2**20, self._window_bytes()
-        self.days.add(pairs, predicted_at, max(self._budget - used, self._budget / 2))
+        self.days.add(pairs, predicted_at, max(self._budget - used, self._budget / 2), settings.bins)
         self._fit(used)
 
     def nbytes(self) -> int:
@@ -90,10 +89,10 @@ class Windows:
 
     def segment_bins(self, buckets: Iterable[Bucket], bins: int, segments: int) -> Floats:
         """Sums in equal-width bins as [segment, view, channel, bin, sum]."""
-        totals = np.zeros((1 + segments, len(tally.VIEWS), self._channels, bins, N_SUMS))
-        for bucket in buckets:
-            tally.add_bins(bucket.keys, bucket.sums, _bin_of_cells(bins), totals)
-        return totals
+        return in_bins(buckets, self._channels, bins, segments)
+
+    def point(self, buckets: Sequence[Bucket], bins: int) -> Records:
+        return point_of(buckets, self._channels, bins)
 
     def bins(self, buckets: Iterable[Bucket], bins: int) -> Floats:
         """The same for segment 0 alone. Every scrape asks for it, so each bucket keeps its share."""

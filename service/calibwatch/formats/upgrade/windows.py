@@ -1,5 +1,7 @@
 """Upgrades the windows."""
 
+import numpy as np
+
 from calibwatch.engine.windows.buckets import BEGINNING, Bucket
 from calibwatch.engine.windows.days import DAY
 from calibwatch.formats.convert import carried
@@ -8,7 +10,7 @@ from calibwatch.formats.v2 import windows as v2
 
 
 def upgrade_bucket(old: v1.Bucket) -> v2.Bucket:
-    return carried(old, v2.Bucket, is_coarse=False)
+    return carried(old, v2.Bucket, is_coarse=False, points=np.empty(0, v2.POINT))
 
 
 def with_undated_days(axes: dict[str, list[Bucket]]) -> dict[str, list[Bucket]]:

@@ -2,8 +2,16 @@
 
 from typing import Annotated
 
-from calib_core.arrays import Floats, Ints
-from calibwatch.formats.schema import Array, Stored
+import numpy as np
+
+from calib_core.arrays import Floats, Ints, Records
+from calibwatch.engine.windows import buckets
+from calibwatch.formats.schema import Array, Stored, numbers
+
+POINT = np.dtype(
+    numbers("<f8", "earliest latest n")
+    + numbers("(2,)<f8", "brier reliability resolution uncertainty ece log_loss")
+)
 
 
 class Bucket(Stored):
@@ -14,3 +22,4 @@ class Bucket(Stored):
     keys: Annotated[Ints, Array("<i4", "cells")]
     sums: Annotated[Floats, Array("<f8", "cells", 9)]
     is_coarse: bool
+    points: Annotated[Records, Array(POINT, "days", working=buckets.POINT)]
