@@ -26,15 +26,21 @@ class Array:
     ) -> None:
         self.dtype, self.working, self.renamed = np.dtype(dtype), working, renamed or {}
         self.shape, self._is_open = tuple(each for each in shape if each is not ...), ... in shape
+        self._axes = list(enumerate(self.shape))
 
-    def check(self, name: str, array: Any, lengths: dict[str, int]) -> None:
+    def check(self, name: str, array: Any, lengths: dict[Any, int]) -> None:
         if array.dtype is not self.dtype and array.dtype != self.dtype:
             raise ValueError(f"{name} holds {array.dtype}, not {self.dtype}")
-        fits = array.ndim == len(self.shape) or (self._is_open and array.ndim > len(self.shape))
-        for wanted, length in zip(self.shape, array.shape, strict=False):
-            fits &= length == (lengths.setdefault(wanted, length) if isinstance(wanted, str) else wanted)
-        if not fits:
-            raise ValueError(f"{name} has the shape {array.shape}, not {self.shape} with {lengths}")
+        shape = array.shape
+        if len(shape) == len(self.shape) or (self._is_open and len(shape) > len(self.shape)):
+            for axis, wanted in self._axes:
+                if shape[axis] != (
+                    wanted if type(wanted) is int else lengths.setdefault(wanted, shape[axis])
+                ):
+                    break
+            else:
+                return
+        raise ValueError(f"{name} has the shape {shape}, not {self.shape} with {lengths}")
 
 
 class Stored(msgspec.Struct, forbid_unknown_fields=True):

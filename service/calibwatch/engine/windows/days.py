@@ -4,15 +4,16 @@ Detail goes with age, and sooner when memory is short: first the fine grid, then
 months. The segments' cells are kept apart, so that many segments cost the model as a whole none of its days.
 """
 
+import math
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
 
 import numpy as np
 
-from calib_core.arrays import Floats
+from calib_core.arrays import Floats, Ints
 from calibwatch.engine.windows import tally
 from calibwatch.engine.windows.buckets import BEGINNING, Bucket, cell_bytes, pooled
 from calibwatch.engine.windows.measures import point_of
@@ -20,8 +21,8 @@ from calibwatch.engine.windows.measures import point_of
 DAY = 86400
 FINE_DAYS = 128  # a quarter and its late labels; a day on the fine grid takes five times the memory
 SINGLE_DAYS = 430  # fourteen months, so that a month can be set beside the same one a year before
-# Late labels touch many days at once. Added in bulk they pay each day's cost once, for about 1 MB of memory.
-VALUES_HELD, CALLS_HELD = 1 << 15, 256
+# Late labels touch many days at once. Added in bulk they pay each day's cost once, for under 1 MB of memory.
+VALUES_HELD, CALLS_HELD = 1 << 14, 256
 
 Pool = Callable[[list[Bucket]], Bucket]
 
@@ -70,10 +71,8 @@ class Days:
         parts, times = zip(*self._held, strict=True)
         pairs, predicted_at = tally.joined(parts), np.concatenate(times)
         self._held, self._held_values = [], 0
-        days = np.floor(predicted_at / DAY).astype(np.int64)
-        order = np.argsort(days, kind="stable")
-        for chosen in np.split(order, np.flatnonzero(np.diff(days[order])) + 1):
-            if (start := int(days[chosen[0]]) * DAY) >= self.dated_from:
+        for start, chosen in _by_day(predicted_at):
+            if start >= self.dated_from:
                 own_times = predicted_at[chosen]
                 _holding(self._overall, start).add(pairs, chosen, own_times, tally.OVERALL)
                 if pairs.segments.shape[1]:
@@ -110,6 +109,20 @@ class Days:
         points = sum(bucket.points.nbytes for bucket in self._overall)
         self.nbytes = cell_bytes(self._overall) + cell_bytes(self._by_segment) + points
         return self.nbytes
+
+
+def _by_day(times: Floats) -> Iterator[tuple[int, Ints]]:
+    """Each day's first second, and the places of its times."""
+    first, last = math.floor(times.min() / DAY), math.floor(times.max() / DAY)
+    if first == last:
+        yield first * DAY, np.arange(len(times))
+        return
+    days = (np.floor(times / DAY) - first).astype(
+        np.min_scalar_type(last - first)
+    )  # narrow ones sort fastest
+    order = np.argsort(days, kind="stable")
+    for chosen in np.split(order, np.flatnonzero(np.diff(days[order])) + 1):
+        yield (first + int(days[chosen[0]])) * DAY, chosen
 
 
 def _holding(buckets: list[Bucket], day: int) -> Bucket:
