@@ -1,6 +1,7 @@
 """Decorators for loops that must visit events one at a time."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar, cast
 
 import numba
@@ -10,7 +11,11 @@ F = TypeVar("F", bound=Callable[..., object])
 
 def compiled(function: F) -> F:
     """Compile on first call, cache the machine code on disk, and release the GIL while it runs."""
-    return cast(F, numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, error_model="numpy")(function))
+    kernel = numba.njit(nogil=True, no_cfunc_wrapper=True, error_model="numpy")(function)
+    # With nowhere to write, as in a read-only install with no home, each process compiles for itself.
+    with suppress(RuntimeError):
+        kernel.enable_caching()
+    return cast(F, kernel)
 
 
 def compiled_step(function: F) -> F:

@@ -60,6 +60,7 @@ ROWS = [
                 "Label coverage": owned("label_coverage", by=LINE),
             },
             sort_by="Drifting",
+            row=("model", "model_version"),
             link=MODEL_LINK,
         )
     ],

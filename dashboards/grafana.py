@@ -72,11 +72,21 @@ def graph(title: str, description: str, queries: dict[str, str], *, unit="short"
     return _panel("timeseries", title, description, targets, {"unit": unit, **limits})
 
 
-def table(title: str, description: str, columns: dict[str, str], *, sort_by=None, link=None) -> Json:
-    """``columns`` maps each heading to a query. Rows with the same labels are joined."""
+def table(title: str, description: str, columns: dict[str, str], *, sort_by=None, link=None, row=()) -> Json:
+    """``columns`` maps each heading to a query. Rows with the same labels are joined.
+
+    Prometheus leaves out an empty label, and Grafana joins only on the labels that every column has. So if
+    one can be empty, ``row`` names them all, and they are put together in a hidden label that never is.
+    """
+    if row:
+        labels = ", ".join(f'"{label}"' for label in row)
+        columns = {name: f'label_join({query}, "row", "\\t", {labels})' for name, query in columns.items()}
     options = {"sortBy": [{"displayName": sort_by, "desc": True}] if sort_by else []}
     defaults = {"links": [{"title": "Open", "url": link}] if link else []}
-    more = {"options": options, "transformations": _joined(columns, hidden=["Time"])}
+    more = {
+        "options": options,
+        "transformations": _joined(columns, hidden=["Time", "row"] if row else ["Time"]),
+    }
     return _panel("table", title, description, _table_targets(columns), defaults, **more)
 
 

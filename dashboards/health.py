@@ -18,6 +18,8 @@ ROWS = [
         stat("Not ready", "Workers whose /readyz fails.", f"sum(1 - {series('ready')})", bad_from=1),
         stat("Cut off from the store", "These refuse events.", f"sum(1 - {series('store_up')})", bad_from=1),
         stat("Partitions without an owner", "Their models are not judged.", UNOWNED, bad_from=1),
+        stat("Problems", "`calibwatch status` says what they are.", f"sum({series('problem')})", bad_from=1),
+        stat("Models", "On the worker that is nearest its max_models.", f"max({series('models')})"),
     ],
     [
         graph(

@@ -11,7 +11,7 @@ COPY service service
 RUN uv pip install --no-deps .
 COPY deploy/image deploy/image
 RUN NUMBA_CACHE_DIR=/opt/calibwatch/kernels /opt/calibwatch/bin/python deploy/image/warm.py \
-    && install -m 755 deploy/image/entrypoint.sh /opt/calibwatch/bin/ \
+    && install -m 755 deploy/image/entrypoint.py /opt/calibwatch/bin/ \
     && chmod -R a+rX /opt/calibwatch/kernels
 
 FROM python:3.11-slim-bookworm
@@ -21,12 +21,12 @@ ENV PATH=/opt/calibwatch/bin:$PATH \
     NUMBA_CACHE_DIR=/tmp/numba \
     OMP_NUM_THREADS=1 \
     OPENBLAS_NUM_THREADS=1 \
-    CALIBWATCH_HOST=0.0.0.0
+    CALIBWATCH_HOST=::
 USER 10001:10001
 WORKDIR /data
 VOLUME /data
 EXPOSE 8750
 HEALTHCHECK --interval=10s --timeout=5s --start-period=120s \
     CMD ["python", "-c", "import urllib.request as r; r.build_opener(r.ProxyHandler({})).open('http://127.0.0.1:8750/healthz')"]
-ENTRYPOINT ["entrypoint.sh"]
+ENTRYPOINT ["entrypoint.py"]
 CMD ["serve"]

@@ -23,13 +23,13 @@ class Service:
         token = settings.get("admin_token")
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         self.http = httpx.Client(base_url=self.url, headers=headers, timeout=120, trust_env=False)
-        self.process, self.environment = None, {}
+        self.process, self.environment, self.python = None, {}, sys.executable
 
     def launch(self, log=None):
         variables = {f"CALIBWATCH_{name.upper()}": str(value) for name, value in self.settings.items()}
         with (log or self.log).open("a") as output:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "calibwatch", "serve", "--config", str(self.config)],
+                [self.python, "-m", "calibwatch", "serve", "--config", str(self.config)],
                 env=os.environ | self.environment | variables,
                 stdout=output,
                 stderr=output,

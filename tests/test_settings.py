@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+import httpx
 import pytest
 
 from calibwatch.errors import CalibwatchError
@@ -51,3 +52,26 @@ def test_a_mistake_names_its_key_and_shows_no_secret(tmp_path, text, message):
 def test_the_manual_lists_every_setting():
     manual = (Path(__file__).parents[1] / "docs" / "configuration.md").read_text()
     assert [name for name in Settings.model_fields if f"`{name}`" not in manual] == []
+
+
+def test_what_kubernetes_puts_in_the_environment(tmp_path, monkeypatch):
+    monkeypatch.setenv("CALIBWATCH_PORT", "tcp://127.0.0.11:8750")
+    monkeypatch.setenv("CALIBWATCH_PORT_8750_TCP", "tcp://127.0.0.11:8750")
+    monkeypatch.setenv("CALIBWATCH_SERVICE_HOST", "127.0.0.11")
+    monkeypatch.setenv("CALIBWATCH_KAFKA__OPTIONS__SASL_PASSWORD", "12345")
+    settings = load(tmp_path, 'port = 1\n[kafka]\nbrokers = "b"\ntopics = ["t"]')
+    assert (settings.port, settings.kafka.options["sasl_password"].get_secret_value()) == (1, "12345")
+
+
+@pytest.mark.parametrize(
+    "host", ["::1", "fd00:10:244::5", "fd00:1:2:3:4:5:6:7", "[::1]", "127.0.0.1", "worker"]
+)
+def test_a_pods_address_makes_a_url_that_works(tmp_path, host):
+    url = httpx.URL(load(tmp_path, "", advertise_url=f"http://{host}:8750").advertise_url)
+    assert (url.host, url.port) == (host.strip("[]"), 8750)
+
+
+@pytest.mark.parametrize("url", ["worker:8750", "http://:8750", "http://worker:port"])
+def test_an_advertise_url_that_cannot_work_is_refused(tmp_path, url):
+    with pytest.raises(CalibwatchError, match="advertise_url"):
+        load(tmp_path, "", advertise_url=url)

@@ -112,6 +112,9 @@ def _tune_process() -> None:
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        if host == "::" and not socket.has_dualstack_ipv6():
+            host = "0.0.0.0"
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
     except OSError as error:
         raise CalibwatchError(f"cannot listen on {host}:{port}: {error.strerror}") from None

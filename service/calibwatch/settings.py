@@ -4,6 +4,7 @@ import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -63,6 +64,15 @@ def _check_classes(names: tuple[str, ...]) -> tuple[str, ...]:
     if len(names) == 1 or len(set(names)) != len(names):
         raise ValueError("expected two or more different labels")
     return names
+
+
+def _check_url(url: str) -> str:
+    """A template such as ``http://$(POD_IP):8750`` cannot know to put an IPv6 address in brackets."""
+    url = re.sub(r"(?<=//)([0-9a-fA-F]*:[0-9a-fA-F.]*:[0-9a-fA-F:.]*)(?=:\d+/?$)", r"[\1]", url)
+    parts = urlsplit(url)
+    if url and (parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0):
+        raise ValueError("expected a URL such as http://10.0.0.7:8750")
+    return url
 
 
 Seconds = Annotated[float, BeforeValidator(_to_seconds), Field(ge=0, le=3650 * 86400)]
@@ -143,7 +153,7 @@ class Settings(BaseSettings, ModelSettings):
 
     host: str = "127.0.0.1"
     port: int = Field(8750, ge=0, le=65535)
-    advertise_url: str | None = None
+    advertise_url: Annotated[str, AfterValidator(_check_url)] | None = None
     read_token: SecretStr | None = None
     ingest_token: SecretStr | None = None
     admin_token: SecretStr | None = None
@@ -192,7 +202,12 @@ def load_settings(config: Path | None = None, **flags: object) -> Settings:
         raise CalibwatchError(f"cannot read the config {config}: {error}") from None
     given: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
     try:
-        settings = Settings(**_merged(from_file, EnvSettingsSource(Settings)()) | given)
+        variables = EnvSettingsSource(Settings)()
+        if "://" in str(
+            variables.get("port")
+        ):  # Kubernetes sets it in every pod beside a Service of our name.
+            del variables["port"]
+        settings = Settings(**_merged(from_file, variables) | given)
         settings.policies()
     except SettingsError as error:
         raise CalibwatchError(f"bad settings: {error}; lists and tables are written as JSON") from None

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -92,11 +93,14 @@ def test_prometheus_accepts_its_config(tmp_path):
 
 def test_the_entrypoint_makes_a_writable_cache_and_becomes_the_command(tmp_path):
     (tmp_path / "bin").mkdir()
-    (tmp_path / "bin/calibwatch").symlink_to(shutil.which("echo"))
+    (tmp_path / "bin/calibwatch").symlink_to(shutil.which("printenv"))
     (tmp_path / "kernels/join").mkdir(parents=True)
     (tmp_path / "kernels/join/index.nbi").write_text("compiled")
-    entrypoint = shutil.copy(COMPOSE.parent / "image/entrypoint.sh", tmp_path / "bin")
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    entrypoint = shutil.copy(COMPOSE.parent / "image/entrypoint.py", tmp_path / "bin")
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "SASL.PASSWORD": "a  b"}
     for _ in ("first start", "restart"):
-        assert subprocess.check_output([entrypoint, "status", "a  b"], env=environment) == b"status a  b\n"
+        assert (
+            subprocess.check_output([sys.executable, entrypoint, "SASL.PASSWORD"], env=environment)
+            == b"a  b\n"
+        )
     assert (tmp_path / "cache/join/index.nbi").read_text() == "compiled"

@@ -141,6 +141,11 @@ def test_every_dashboard_query_has_data_and_a_mended_drift_notifies_nobody(stack
     with suppress(TimeoutError):
         wait_until(all_have_data, interval=0.5)
     assert not empty
+    fleet = json.loads(next(text for path, text in rendered().items() if "fleet" in path.stem))
+    (table,) = (panel for panel in fleet["panels"] if panel["title"] == "Models" and panel["type"] == "table")
+    for target in table["targets"]:
+        rows = stack.prometheus.query(Template(target["expr"]).substitute(VARIABLES))
+        assert {labels["row"] for labels, _ in rows} <= {"fraud\tv1", "unlabelled\t"}
     in_rules = set(re.findall(r"calibwatch_\w+", ALERT_RULES.read_text()))
     assert {name for name in in_rules if not stack.prometheus.query(f"last_over_time({name}[5m])")} == set()
     assert worker.get("/v1/models/fraud")["calibrator_version"] > 0

@@ -15,6 +15,7 @@ from calibwatch.store.base import Entry, FencedError
 from calibwatch.store.redis import partition_tags
 from scenarios.programs import wait_until
 from scenarios.redis import RedisCluster, RedisServer, ReplyDropper
+from tests.support.proxy import Proxy, Relay
 
 PASSWORD = "s3cret/@#?word"
 
@@ -257,3 +258,24 @@ def test_nothing_is_written_to_a_partition_that_has_lost_a_key(opened, server, l
         with pytest.raises(UnavailableError, match=r"calibwatch:0:\{460\}:\* were evicted or deleted"):
             call()
     assert store.append([(1, b"elsewhere")]) == [1]
+
+
+class WithoutInfoInScripts(Relay):
+    """Stands in for Redis Cloud, by swapping in a command that no Redis allows in scripts."""
+
+    def read_request(self, client):
+        return super().read_request(client).replace(b"call('INFO'", b"call('SAVE'")
+
+
+def test_a_server_whose_scripts_cannot_call_info_is_refused_as_a_store_but_read_as_a_stream(opened, server):
+    with Proxy(server.port, WithoutInfoInScripts) as proxy:
+        url = f"redis://127.0.0.1:{proxy.port}"
+        with pytest.raises(CalibwatchError, match="Redis Cloud and Redis Enterprise cannot be the store"):
+            opened(url)
+        assert server.client.dbsize() == 0
+
+        server.client.xadd("calibwatch:events", {"json": b"{}"})
+        with closing(*open_sources(Settings(stream_url=url), bool)) as source:
+            assert source.poll(0)
+            source.acknowledge()
+            assert source.lag() == 0

@@ -27,7 +27,7 @@ tokens:
 
 # The TOML config, as text: --set-file config=calibwatch.toml
 config: ""
-# More variables for the container, such as Kafka's password from a Secret.
+# More variables for the container, such as CALIBWATCH_KAFKA__OPTIONS__SASL_PASSWORD from a Secret.
 env: []
 # More files for the container, such as the CA of a Redis that uses TLS.
 volumes: []

@@ -190,6 +190,9 @@ class RedisStore:
         servers = self._describe_servers()
         for server in servers:
             _refuse_eviction(server, CalibwatchError)
+        self._client.run_all(
+            [self._script(scripts.TRY_HISTORY, number) for number in range(len(self._prefixes))]
+        )
         if any(server.get("aof_enabled") != "1" for server in servers):
             structlog.get_logger().warning(
                 "Redis has no append-only file, so a restart loses acknowledged events; set appendonly yes"

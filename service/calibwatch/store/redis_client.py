@@ -30,8 +30,10 @@ _ENCODER = redis.ConnectionPool(encoding_errors="surrogateescape").get_encoder()
 _PACKER = PythonRespSerializer(1 << 16, _ENCODER.encode)
 
 # Names the server's line of writes. It changes whenever some may have been lost: on a restart or promotion.
+# It is empty where scripts cannot learn it, as on Redis Cloud. A store refuses such a server.
 LUA_HISTORY = """
-local history = string.match(redis.call('INFO', 'replication'), 'master_replid:(%x+)')
+local replication = redis.pcall('INFO', 'replication')
+local history = type(replication) == 'string' and string.match(replication, 'master_replid:(%x+)') or ''
 """
 
 

@@ -22,7 +22,14 @@ _CLOCK = """
 local clock = redis.call('TIME')
 local now_us = clock[1] * 1000000 + clock[2]
 """
-_LEASE = f"""{_NUMBER}{_CLOCK}{LUA_HISTORY}
+_HISTORY = f"""{LUA_HISTORY}
+if history == '' then
+    return redis.error_reply('ERR scripts cannot call INFO here, so a failover would go unseen. '
+        .. 'Allow +info for this user. Redis Cloud and Redis Enterprise cannot be the store')
+end
+"""
+TRY_HISTORY = _READS + _HISTORY
+_LEASE = f"""{_NUMBER}{_CLOCK}{_HISTORY}
 local token = redis.call('HGET', meta, 'history') == history and number('token')
 local holder = token and number('until') > now_us and redis.call('HGET', meta, 'worker')
 -- Tokens follow the clock, so one that a failover lost is not given out again.
@@ -119,12 +126,12 @@ redis.call('HSET', meta, 'has_state', redis.call('EXISTS', state))
 return 1
 """
 
-BEGIN_SNAPSHOT = f"""{_READS}{_NUMBER}{_IF_WHOLE}{LUA_HISTORY}
+BEGIN_SNAPSHOT = f"""{_READS}{_NUMBER}{_IF_WHOLE}{_HISTORY}
 return {{history, redis.call('HVALS', state)}}
 """
 
 # ARGV: the highest id that the caller has copied. Returns one moment's keys and ids, newer values, and log.
-FINISH_SNAPSHOT = f"""{_READS}{_NUMBER}{LUA_HISTORY}
+FINISH_SNAPSHOT = f"""{_READS}{_NUMBER}{_HISTORY}
 local pointers, newer = redis.call('HGETALL', state), {{}}
 for at = 2, #pointers, 2 do
     local id = pointers[at]
