@@ -115,7 +115,7 @@ class ModelVersion:
         probabilities[1] = self.serve(rows.values, flags, rows.rows["version"])
         outcomes, signs = np.ascontiguousarray(changes["outcome"]), np.ascontiguousarray(changes["sign"])
         served = ~np.isnan(probabilities[1, :, 0])
-        pairs = Pairs(probabilities, served, outcomes, _weights(rows), signs, rows.segments)
+        pairs = Pairs.of(probabilities, served, outcomes, _weights(rows), signs, rows.segments)
         positions = total - ((total - rows.rows["position"].astype(np.int64)) & 0xFFFFFFFF)
         times = np.ascontiguousarray(rows.rows["time"])
         self.windows.add(pairs, times, times + rows.rows["pair_lag"], positions, now, total, settings)

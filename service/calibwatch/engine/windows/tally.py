@@ -4,7 +4,6 @@ A cell's key packs its segment (0 for all), channel, view and place on the grid.
 score or the top label, and 1 + k is class k against the rest. Only channel 0 of segment 0 uses the fine grid.
 """
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -24,7 +23,10 @@ OVERALL, SEGMENTS = 1, 2
 
 
 class Pairs(NamedTuple):
-    """``probabilities`` is [view, pair, width]; ``served`` is False where the served map is unknown."""
+    """``probabilities`` is [view, pair, width] and ``losses`` [view, pair].
+
+    ``served`` is False where the served map is unknown.
+    """
 
     probabilities: Floats
     served: Bools
@@ -32,6 +34,19 @@ class Pairs(NamedTuple):
     weights: Floats
     signs: Ints
     segments: Records
+    losses: Floats
+
+    @staticmethod
+    def of(
+        probabilities: Floats, served: Bools, outcomes: Ints, weights: Floats, signs: Ints, segments: Records
+    ) -> "Pairs":
+        """Takes the logarithms at once, since each pair is added to several buckets."""
+        if probabilities.shape[2] == 1:
+            of_outcome = np.abs((1.0 - outcomes) - probabilities[:, :, 0])
+        else:
+            of_outcome = probabilities[:, np.arange(len(outcomes)), outcomes]
+        losses = -np.log(np.maximum(of_outcome, EPSILON), order="C")
+        return Pairs(probabilities, served, outcomes, weights, signs, segments, losses)
 
 
 def _grid(edges: Floats) -> tuple[Floats, Ints]:
@@ -55,7 +70,7 @@ def channels_of(width: int) -> int:
 def joined(parts: Sequence[Pairs]) -> Pairs:
     if len(parts) == 1:
         return parts[0]
-    probabilities, served, outcomes, weights, signs, segments = zip(*parts, strict=True)
+    probabilities, served, outcomes, weights, signs, segments, losses = zip(*parts, strict=True)
     columns = max(each.shape[1] for each in segments)
     widened = [
         np.pad(each, ((0, 0), (0, more))) if (more := columns - each.shape[1]) else each for each in segments
@@ -63,6 +78,7 @@ def joined(parts: Sequence[Pairs]) -> Pairs:
     return Pairs(
         np.concatenate(probabilities, axis=1),
         *map(np.concatenate, (served, outcomes, weights, signs, widened)),
+        np.concatenate(losses, axis=1),
     )
 
 
@@ -109,6 +125,7 @@ def _add(
     weights: Floats,
     signs: Ints,
     segments: Records,
+    losses: Floats,
 ) -> int:
     for place in range(used):
         if keys[place] < len(places):
@@ -129,7 +146,7 @@ def _add(
                     top = k if probabilities[view, pair, k] > probabilities[view, pair, top] else top
                 p, y = probabilities[view, pair, top], 1.0 * (top == outcome)
                 of_outcome = probabilities[view, pair, outcome]
-            loss, certain_and_wrong = -math.log(max(of_outcome, EPSILON)), of_outcome == 0
+            loss, certain_and_wrong = losses[view, pair], of_outcome == 0
             for channel in range(channels):
                 if channel:
                     p, y = probabilities[view, pair, channel - 1], 1.0 * (outcome == channel - 1)
