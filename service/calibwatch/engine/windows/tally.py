@@ -75,11 +75,8 @@ def joined(parts: Sequence[Pairs]) -> Pairs:
     widened = [
         np.pad(each, ((0, 0), (0, more))) if (more := columns - each.shape[1]) else each for each in segments
     ]
-    return Pairs(
-        np.concatenate(probabilities, axis=1),
-        *map(np.concatenate, (served, outcomes, weights, signs, widened)),
-        np.concatenate(losses, axis=1),
-    )
+    by_pair = [np.concatenate(each) for each in (served, outcomes, weights, signs, widened)]
+    return Pairs._make([np.concatenate(probabilities, axis=1), *by_pair, np.concatenate(losses, axis=1)])
 
 
 def added(keys: Ints, sums: Floats, pairs: Pairs, chosen: Ints, whose: int) -> tuple[Ints, Floats]:
