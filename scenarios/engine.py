@@ -45,6 +45,11 @@ class Engine:
         self.now = float(at)
         self._apply(Tick(self.now))
 
+    def rest(self):
+        """Let a minute pass, which ends any delivery of labels."""
+        self.tick(self.now + 61)
+        return self
+
     def configure(self, **settings):
         self.policies = Policies(default=ModelSettings(**settings))
         self._apply(Configure(self.now, self.policies.model_dump(mode="json")))

@@ -61,4 +61,4 @@ def play(engine, events, step_seconds=6 * 3600):
         assert not engine.send_columns(
             at=events["timestamp"][rows[-1]], **{k: v[rows] for k, v in events.items()}
         )
-    return engine
+    return engine.rest()

@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from calib_core.arrays import Ints
+from calibwatch.engine.history import replayed_at
 from calibwatch.engine.model import MonitoredModel
-from calibwatch.files import Problems, ReadOptions, read_events
-from calibwatch.files.batches import MADE_UP_ID, as_it_happened, one_table
+from calibwatch.files import Problems, ReadOptions
+from calibwatch.files.batches import MADE_UP_ID, as_it_happened, read_table
 from calibwatch.files.layout import SEGMENT
 from calibwatch.intake.batch import Batch
 from calibwatch.intake.decode import columns_of
@@ -34,12 +35,7 @@ class Replay:
 
     def run(self, paths: Sequence[Path], options: ReadOptions) -> None:
         """Rows are taken oldest first, each received at its timestamp."""
-        chunks = (
-            chunk.drop("calibrator_version", strict=False).with_columns(file=number)
-            for number, path in enumerate(paths)
-            for chunk in read_events(path, options, self._problems)
-        )
-        table = as_it_happened(one_table(chunks, self._problems))
+        table = as_it_happened(read_table(paths, options, self._problems))
         clock = EARLIEST_TIME
         for rows in table.iter_slices(ROWS_AT_ONCE):
             widths = {name: model.ledger.width for name, model in self._models.items()}
@@ -47,8 +43,7 @@ class Replay:
             columns = columns_of(_fields(rows))._replace(indexes_of=())
             batch, rejections = validate(columns, rules, self._now)
             reasons = {index: why.reason for index, why in rejections.items()}
-            received = batch.events["time"].copy()
-            received[list(rejections)] = EARLIEST_TIME  # a rejected row's time must not move the clock
+            received = replayed_at(batch)
             clock = max(clock, float(received.max()))
             for number, places, own in batch.grouped(batch.events["model"]):
                 if name := batch.names["model"][number]:
@@ -61,7 +56,7 @@ class Replay:
                 self._problems.add(paths[rows["file"][index]], rows["line"][index], reason)
         self._clock = clock
         for name, model in self._models.items():
-            model.tick(clock, self._policies.of(name))
+            model.tick(clock, self._policies.of(name), is_last=True)
 
     def results(self) -> View:
         results = {}

@@ -34,14 +34,15 @@ def test_the_same_log_gives_the_same_decisions_however_it_is_read(pattern):
         )
 
 
-def test_what_is_served_does_not_depend_on_how_events_are_cut_into_requests():
+def test_what_is_served_does_not_depend_on_how_old_events_are_cut_into_requests():
     scores, outcomes = traffic(2, 8000, shift=0.8)
     engines = {size: Engine() for size in (8000, 137)}
     for size, engine in engines.items():
         for start in range(0, 8000, size):
             rows = np.arange(start, min(start + size, 8000))
             segments = {"parity": rows % 2, "third": rows % 3}
-            engine.send_columns(id=rows, score=scores[rows], outcome=outcomes[rows], segments=segments)
+            pairs = {"score": scores[rows], "outcome": outcomes[rows], "timestamp": 60.0 * rows}
+            engine.send_columns(id=rows, segments=segments, **pairs)
     whole, cut = engines.values()
     assert decisions(whole) == decisions(cut)
     assert whole.report(view="served")["log_loss"] == pytest.approx(

@@ -3,7 +3,6 @@ import itertools
 import numpy as np
 import pytest
 
-from calibwatch.views.labels import labels_stalled
 from scenarios.engine import DAY, START, Engine, traffic
 from scenarios.late_labels import PATTERNS, late_events, play
 
@@ -71,6 +70,7 @@ def test_maturity_holds_labels_that_are_right_only_in_part_at_first():
     assert (engine.status()["waiting_for"], engine.status()["judged"]) == ("labels_maturing", 0)
     engine.send_columns(at=START + 2 * DAY, id=ids, outcome=outcomes)
     engine.tick(START + 7 * DAY + 1)
+    engine.rest()
     assert (engine.status()["state"], engine.status()["judged"]) == ("valid", 10_000)
 
 
@@ -159,7 +159,7 @@ def test_labels_are_stalled_only_after_a_silence_far_longer_than_usual():
         engine.send([{"id": day - 1, "outcome": 1}] * (day > 0), at=START + day * DAY)
         engine.send([{"id": day, "score": 0.5}], at=START + day * DAY + 60)
     model = engine.model()
-    stalled = [labels_stalled(model, model.ledger.head.progress[0], START + days * DAY) for days in (4, 5, 7)]
+    stalled = [model.labels(model.model_versions[""], START + days * DAY).is_stalled for days in (4, 5, 7)]
     assert stalled == [False, False, True]
     engine.now = START + 7 * DAY
     assert (engine.status()["state"], engine.status()["waiting_for"]) == ("waiting", "labels_stalled")
@@ -218,7 +218,7 @@ def test_pairs_that_come_early_by_their_outcome_wait_their_turn_even_without_ids
             engine.send_columns(id=ids - 7000, outcome=traffic(day - 7, 1000)[1])
         engine.restart()
     assert_untouched(engine)
-    assert engine.status()["judged"] > 22_000
+    assert engine.rest().status()["judged"] > 22_000
 
 
 def test_a_backfill_of_corrections_teaches_their_real_delay():
@@ -237,7 +237,7 @@ def test_a_busy_model_remembers_corrections_between_their_batches():
         if day == 14:
             truth = np.concatenate([traffic(each, 20_000)[1] for each in range(15)])
             engine.send_columns(id=np.arange(0, 300_000, 30), outcome=truth[::30])
-            judged = engine.status()["judged"]
+            judged = engine.rest().status()["judged"]
     assert (engine.status()["waiting_for"], engine.status()["judged"]) == ("labels_maturing", judged)
 
 

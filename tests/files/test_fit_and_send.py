@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from scipy.special import expit
 
-from calibwatch.cli import send
+from calibwatch.cli import sending
 from calibwatch.files import batches
 from scenarios.programs import free_port, wait_until
 
@@ -77,7 +77,7 @@ def test_a_file_goes_into_the_service_and_its_fitted_map_is_served(run, save, se
 @pytest.fixture
 def busy_service(monkeypatch):
     """Answers each POST with the next of ``statuses``, which no real service can be made to do on cue."""
-    monkeypatch.setattr(send, "RETRY_PAUSES_SECONDS", (0, 0))
+    monkeypatch.setattr(sending, "RETRY_PAUSES_SECONDS", (0, 0))
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):

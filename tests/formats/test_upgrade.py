@@ -143,7 +143,7 @@ def test_dates_whose_pairs_the_old_release_counted_are_not_reported_in_part(old_
     store, _ = old_store()
     engine = Engine(horizon="3650d")
     engine.partition = take_over(store, store.acquire(partition_of("registered", 4), "new", 600)).state
-    engine.now, flipped = engine.model("registered").ledger.state["clock"], 1 - traffic(0, 100)[1][1]
+    engine.now, flipped = engine.model("registered").ledger.clock.now, 1 - traffic(0, 100)[1][1]
     engine.send([{"model": "registered", "id": 1, "outcome": flipped}])
     engine.send([{"model": "registered", "timestamp": START + DAY, "score": 0.5, "outcome": 1}])
     with pytest.raises(NotFoundError, match="before 2023-11-16T00:00:00Z are not kept by date"):

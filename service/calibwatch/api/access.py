@@ -71,7 +71,7 @@ class Access:
 def _roles_allowed(method: str, path: str) -> tuple[Role, ...]:
     if method in ("GET", "HEAD") or (method == "POST" and _APPLY.fullmatch(path)):
         return ("read", "ingest", "admin") if _CALIBRATOR.fullmatch(path) else ("read", "admin")
-    return ("ingest", "admin") if path in ("/v1/events", "/v1/batches") else ("admin",)
+    return ("ingest", "admin") if path in ("/v1/events", "/v1/batches", "/v1/history") else ("admin",)
 
 
 def _refuse_other_origins(method: str, headers: Headers) -> None:

@@ -1,22 +1,29 @@
 """The routes that take events."""
 
+import time
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 import anyio.to_thread
 from fastapi import APIRouter, Query, Request, Response
 
 from calibwatch.api.bodies import JSON, JSON_LINES, json_response, read_body, takes
+from calibwatch.engine.records import HistoryPart
 from calibwatch.errors import NotFoundError
 from calibwatch.intake.decode import ColumnBatch
 from calibwatch.intake.feeds import Feed, open_feeds
 from calibwatch.intake.schema import Columns, Event
+from calibwatch.intake.validate import EARLIEST_TIME
 from calibwatch.settings import Settings
 from calibwatch.views.plain import to_json
 from calibwatch.worker.ingest import Ingest
 from calibwatch.worker.log import Log
 
 SMALL_BODY_BYTES = 32 << 10
+Decode = Callable[[bytes], Columns]
+History = tuple[HistoryPart, int]
+"""With the number of its first row."""
 
 
 def event_routes(ingest: Ingest, log: Log, settings: Settings) -> APIRouter:
@@ -25,19 +32,27 @@ def event_routes(ingest: Ingest, log: Log, settings: Settings) -> APIRouter:
     small, large = anyio.CapacityLimiter(32), anyio.CapacityLimiter(2)
     feeds = {"": Feed()} | open_feeds(settings.feeds)
 
-    def store(body: bytes, decode: Callable[[bytes], Columns], key: str | None) -> Response:
+    def columns_of(indexes_of: tuple[str, ...], body: bytes) -> Columns:
+        return feeds[""].columns(body)._replace(indexes_of=indexes_of or None)
+
+    def store(body: bytes, decode: Decode, key: str | None, history: History | None) -> Response:
         log.require_room()
-        batch, rejections = ingest.submit_request(decode(body), body, key)
+        columns = decode(body)
+        batch, rejections = (
+            ingest.submit_history(columns, *history) if history else ingest.submit_request(columns, body, key)
+        )
         rejected = [{"index": index, "reason": why.reason} for index, why in rejections.items()]
         accepted = len(batch) - len(rejected)
         status = 422 if rejected and not accepted else 202
         return json_response(to_json({"accepted": accepted, "rejected": rejected}), status)
 
-    async def take(request: Request, decode: Callable[[bytes], Columns], *media_types: str) -> Response:
+    async def take(
+        request: Request, decode: Decode, *media_types: str, history: History | None = None
+    ) -> Response:
         body = await read_body(request, settings.max_body_bytes, media_types)
         limiter = small if len(body) < SMALL_BODY_BYTES else large
         key = request.headers.get("idempotency-key")
-        return await anyio.to_thread.run_sync(store, body, decode, key, limiter=limiter)
+        return await anyio.to_thread.run_sync(store, body, decode, key, history, limiter=limiter)
 
     @routes.post("/events", status_code=202, openapi_extra=takes(Event | list[Event], lines=True))
     async def send_events(request: Request, feed: str = "") -> Response:
@@ -51,10 +66,18 @@ def event_routes(ingest: Ingest, log: Log, settings: Settings) -> APIRouter:
         request: Request, indexes_of: Annotated[tuple[str, ...], Query()] = ()
     ) -> Response:
         """The same events as columns: the fastest way in."""
+        return await take(request, partial(columns_of, indexes_of), JSON)
 
-        def decode(body: bytes) -> Columns:
-            return feeds[""].columns(body)._replace(indexes_of=indexes_of or None)
-
-        return await take(request, decode, JSON)
+    @routes.post("/history", status_code=202, openapi_extra=takes(ColumnBatch))
+    async def send_history(
+        request: Request,
+        name: Annotated[str, Query(min_length=1, max_length=64)],
+        first_row: Annotated[int, Query(ge=0, le=2**53)] = 0,
+        ends_at: Annotated[float | None, Query(ge=EARLIEST_TIME, allow_inf_nan=False)] = None,
+        indexes_of: Annotated[tuple[str, ...], Query()] = (),
+    ) -> Response:
+        """Past events, oldest first, each taken as if received at its timestamp. `send --history` uses it."""
+        part = HistoryPart(name, ends_at and min(ends_at, time.time() + settings.max_clock_skew))
+        return await take(request, partial(columns_of, indexes_of), JSON, history=(part, first_row))
 
     return routes

@@ -22,7 +22,7 @@ from calibwatch.engine.windows.measures import measures_of
 from calibwatch.engine.windows.tally import VIEWS
 from calibwatch.settings import ModelSettings
 from calibwatch.views.early_warning import delay_curve, standing_warning
-from calibwatch.views.labels import label_coverage, labels_stalled, waiting_for
+from calibwatch.views.labels import waiting_for
 from calibwatch.views.reports import window_of
 
 DETAIL_WINDOW = "24h"
@@ -54,19 +54,20 @@ class Gauges:
         self._held_bytes = 0
 
     def add(self, name: str, model: MonitoredModel, settings: ModelSettings) -> None:
-        labels, state = _label("model", name), model.ledger.state
+        labels, totals = _label("model", name), model.totals()
+        last_prediction_at, last_outcome_at = model.last_events()
         for fate in FATES:
             if fate != "pending":
-                self._put(f'{labels},fate="{fate}"', events_total=state[fate])
+                self._put(f'{labels},fate="{fate}"', events_total=totals[fate])
         self._put(
             labels,
-            events_received_total=state["received"],
-            pending_events=state["pending"],
-            remembered_ids=len(model.ledger),
-            corrections_total=state["corrections"],
-            unknown_calibrator_version_total=state["unknown_versions"],
-            last_prediction_timestamp_seconds=state["last_prediction_at"] or None,
-            last_outcome_timestamp_seconds=state["last_outcome_at"] if state["outcomes"] else None,
+            events_received_total=totals["received"],
+            pending_events=totals["pending"],
+            remembered_ids=totals["remembered"],
+            corrections_total=totals["corrections"],
+            unknown_calibrator_version_total=totals["unknown_versions"],
+            last_prediction_timestamp_seconds=last_prediction_at,
+            last_outcome_timestamp_seconds=last_outcome_at,
         )
         for version, model_version in model.model_versions.items():
             own = f"{labels},{_label('model_version', version)}"
@@ -76,10 +77,10 @@ class Gauges:
     def _add_watch(
         self, labels: str, model: MonitoredModel, model_version: ModelVersion, settings: ModelSettings
     ) -> None:
-        status, current, progress = (
+        status, current, label_status = (
             model_version.watch.status(),
             model_version.watch.current,
-            model.ledger.head.progress[model_version.number],
+            model.labels(model_version, self._now),
         )
         self._put(
             labels,
@@ -93,8 +94,8 @@ class Gauges:
             calibrator_pinned=status.pinned,
             calibrator_awaiting_approval=status.awaiting_approval is not None,
             calibrator_changed_timestamp_seconds=current.at,
-            label_coverage=label_coverage(progress),
-            labels_stalled=labels_stalled(model, progress, self._now),
+            label_coverage=label_status.coverage,
+            labels_stalled=label_status.is_stalled,
             expected_brier_score=model_version.scores.expected_brier(current.calibrator),
             alarms_total=status.alarms,
             judged_pairs_total=status.judged,
@@ -105,7 +106,7 @@ class Gauges:
         if curve := delay_curve(model, model_version):
             for share, seconds in zip(DELAY_SHARES, curve.quantiles(DELAY_SHARES), strict=True):
                 self._put(f'{labels},share="{share}"', label_delay_seconds=seconds)
-        if waiting := waiting_for(model, model_version, settings, self._now):
+        if waiting := waiting_for(model, label_status, status.judged, settings):
             self._put(f'{labels},cause="{waiting.cause}",setting="{waiting.setting or ""}"', cannot_judge=1)
         for segment, number in model.segments.numbers.items():
             drifting = number in status.drifting_segments

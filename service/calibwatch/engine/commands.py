@@ -89,4 +89,4 @@ def _note_operator_choice(
     """If the operator's map is much like the last, older predictions still count: they speak of both."""
     old, new = (each.calibrator for each in model_version.watch.versions[-2:])
     if model_version.scores.logit_gap(old, new) > 2 * settings.tolerance:
-        model.ledger.note_operator_choice(model_version.number)
+        model_version.note_chosen_map(model.ledger)

@@ -15,6 +15,7 @@ from calib_core.arrays import Floats, Ints, Records
 from calib_core.nowcast import ENTRY, Cohorts, Finding, Nowcast, Rules, step_for
 from calib_core.watch import Incident, Version, Watch
 from calibwatch.engine.join.ledger import Ledger
+from calibwatch.engine.labels.status import label_status
 from calibwatch.engine.model_version import ModelVersion, logits_of, watch_policy
 from calibwatch.intake.batch import NEVER_LABELLED
 from calibwatch.settings import ModelSettings
@@ -150,8 +151,8 @@ def _start_or_stop(outlook: Outlook, at: float, width: int, settings: ModelSetti
 
 
 def _silence_is_negative(ledger: Ledger, model_version: ModelVersion, settings: ModelSettings) -> bool:
-    progress = ledger.head.progress[model_version.number]
-    return settings.missing_means_negative or progress["waiting"] <= UNLABELLED_SHARE * progress["unsettled"]
+    labels = label_status(ledger, model_version.queue, model_version.number, ledger.clock.now)
+    return settings.missing_means_negative or labels.waiting <= UNLABELLED_SHARE * labels.unsettled
 
 
 def _look(
@@ -187,7 +188,7 @@ def _look(
         watch.shift_level(finding.shift, now, reason, fitted_on, evidence, watch_policy(settings))
         outlook.has_proposed = watch.status().awaiting_approval is not None
         if watch.current is not before:
-            ledger.note_operator_choice(model_version.number)
+            model_version.note_chosen_map(ledger)
             _end_warning(outlook, model_version, now)
 
 

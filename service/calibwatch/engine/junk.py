@@ -10,14 +10,14 @@ IDLE_SECONDS = 600
 
 
 def accepted_events(model: MonitoredModel) -> int:
-    return int(model.ledger.state["received"] - model.ledger.state["rejected"])
+    return int(model.ledger.counts.received - model.ledger.counts.rejected)
 
 
 def is_idle_junk(name: str, model: MonitoredModel, policies: Policies, now: float) -> bool:
     """Never one that has settings of its own, a map or a pin: a person meant that."""
     if accepted_events(model) >= FEW_EVENTS or name in policies.overrides:
         return False
-    state, watches = model.ledger.state, [each.watch for each in model.model_versions.values()]
-    if now - max(state["last_prediction_at"], state["last_outcome_at"]) < IDLE_SECONDS:
+    feed, watches = model.ledger.feed, [each.watch for each in model.model_versions.values()]
+    if now - max(feed.last_prediction_at, feed.last_outcome_at) < IDLE_SECONDS:
         return False
     return not any(watch.current.version or watch.status().pinned for watch in watches)

@@ -1,5 +1,6 @@
 """One model: its events pass through the join, the watch and the windows, in that order."""
 
+import math
 from collections.abc import Iterable, Iterator
 from itertools import count, pairwise
 from typing import NamedTuple
@@ -7,10 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from calib_core.arrays import Floats, Ints, Records
+from calibwatch.engine.clock import ARRIVAL, arrivals_of
 from calibwatch.engine.early_warning import EarlyWarning
-from calibwatch.engine.join.layout import NO_MODEL_VERSION, NO_ROOM, UNKNOWN_VERSION
-from calibwatch.engine.join.ledger import Joined, Ledger, LedgerHead
-from calibwatch.engine.model_version import ModelVersion, logits_of
+from calibwatch.engine.follow import follow
+from calibwatch.engine.history import History
+from calibwatch.engine.join.layout import COUNTS, NO_MODEL_VERSION, NO_ROOM, UNKNOWN_VERSION
+from calibwatch.engine.join.ledger import Ledger, LedgerHead
+from calibwatch.engine.labels.corrections import note_withdrawal
+from calibwatch.engine.labels.feed import note_gap
+from calibwatch.engine.labels.status import LabelStatus, label_status
+from calibwatch.engine.labels.withdrawal import withdraw_for_corrections
+from calibwatch.engine.model_version import ModelVersion, rows_at_once, watch_policy
 from calibwatch.engine.segments import MAX_SEGMENTS_TIMES_CLASSES, SegmentTable
 from calibwatch.intake.batch import EVENT, REJECTED, Batch, first_appearances, misfit_reason, misfits
 from calibwatch.intake.validate import Rejection, full_reason
@@ -18,8 +26,7 @@ from calibwatch.settings import ModelSettings
 
 MAX_MODEL_VERSIONS = 250
 MAX_WARNINGS = 8
-VALUES_AT_ONCE = 1 << 18
-EVENTS_AT_ONCE = 1 << 15  # keeps the working set in the processor's cache
+_REPLAYED = np.empty(0, np.int64)
 _NO_EVENTS = Batch(np.empty(0, EVENT), np.empty(0), {})
 
 
@@ -28,6 +35,19 @@ class Taken(NamedTuple):
 
     versions: Ints
     rejections: dict[int, Rejection]
+
+
+class _Numbered(NamedTuple):
+    """Events with the numbers of their model versions, and of the segments of those that are predictions."""
+
+    batch: Batch
+    model_versions: Ints
+    segments: Records
+
+    def after(self, taken: int) -> "_Numbered":
+        (rest,) = self.batch.cut([taken, len(self.batch)])
+        scored = np.count_nonzero(self.batch.events["width"][:taken])
+        return _Numbered(rest, self.model_versions[taken:], self.segments[scored:])
 
 
 class MonitoredModel:
@@ -41,7 +61,8 @@ class MonitoredModel:
         self.segments = segments or SegmentTable()
         self.model_versions = model_versions or {}
         self.early = EarlyWarning()
-        self.saved_buckets: set[str] = set()
+        self.history = History()
+        self.saved_keys: set[str] = set()
         self.warnings: dict[str, float] = {}
         """What looked wrong with its feeds, and when it last did."""
 
@@ -49,31 +70,68 @@ class MonitoredModel:
         latest = sorted((self.warnings | dict.fromkeys(warnings, at)).items(), key=lambda each: each[1])
         self.warnings = dict(latest[-MAX_WARNINGS:])
 
-    def take(self, batch: Batch, received: Floats, settings: ModelSettings) -> Taken:
-        """Take this model's events, each received at its own time."""
-        clocks = np.maximum.accumulate(
-            np.maximum(np.floor(received).astype(np.int64), self.ledger.state["clock"])
-        )
+    def take(
+        self, batch: Batch, received: Floats, settings: ModelSettings, requests: Ints = _REPLAYED
+    ) -> Taken:
+        """Take this model's events, each received at its own time, and in its request unless replayed."""
+        if len(requests) and self.history.is_loading:
+            self.history.is_loading, clock = False, self.ledger.clock
+            note_gap(self.ledger.feed, clock.now - clock.downtime, int(received[0]) - clock.downtime)
+        arrivals = arrivals_of(self.ledger.head.state["clock"], batch.events, received, requests)
         taken = Taken(np.full(len(batch), UNKNOWN_VERSION, np.int32), {})
-        bounds = {*range(0, len(batch), self._rows_at_once(len(batch.values) // len(batch))), len(batch)}
+        bounds = {*range(0, len(batch), rows_at_once(len(batch.values) // len(batch))), len(batch)}
         if not self.ledger.width:
             bounds.add(int(np.argmax(batch.events["width"] > 0)))
-        for low, high, part in self._between_looks(batch, sorted(bounds), clocks, settings):
-            rejections = self._take_part(
-                part, clocks[low:high], received[low:high], settings, taken.versions[low:high]
-            )
+        for low, high, part in self._between_looks(batch, sorted(bounds), _seconds(arrivals), settings):
+            rejections = self._take_part(part, arrivals[low:high], settings, taken.versions[low:high])
             taken.rejections.update((low + place, why) for place, why in rejections.items())
         return taken
 
-    def tick(self, now: float, settings: ModelSettings) -> None:
-        clocks = np.array([max(int(now), self.ledger.state["clock"])])
-        self.early.look_if_due(float(clocks[0]), self.model_versions.values(), self.ledger, settings)
-        model_versions, segments = np.empty(0, np.uint8), np.empty((0, 0), np.uint16)
-        self._follow(
-            self.ledger.join(_NO_EVENTS, model_versions, segments, clocks, settings),
-            clocks.astype(float),
-            settings,
+    def tick(self, now: float, settings: ModelSettings, *, is_last: bool = False) -> None:
+        """Let time pass. With ``is_last``, a replay has come to its end."""
+        clock, arrivals = self.ledger.clock, np.zeros(1, ARRIVAL)
+        clock.received = max(clock.received, now)
+        clock.known_since = min(clock.known_since, clock.received)
+        arrivals["received"], arrivals["latest"] = clock.received, clock.latest
+        arrivals["ends_request"], arrivals["is_last"] = True, is_last
+        self.early.look_if_due(
+            math.floor(clock.received), self.model_versions.values(), self.ledger, settings
         )
+        nothing = _Numbered(_NO_EVENTS, np.empty(0, np.uint8), np.empty((0, 0), np.uint16))
+        self._join(nothing, arrivals, settings, np.empty(0, np.int32))
+
+    def needs_time(self, now: float, settings: ModelSettings) -> bool:
+        """Whether a tick could change anything. Time stands where history ends, until live events come."""
+        queues = (each.queue for each in self.model_versions.values())
+        needs = self.ledger.needs_time(now, settings) or any(queue.needs_time() for queue in queues)
+        return needs and not self.history.is_loading
+
+    def discount(self, start: float, end: float) -> bool:
+        """Nothing could be received between these times. Says whether that changes anything."""
+        if self.history.is_loading:
+            return False
+        queues = [each.queue for each in self.model_versions.values() if each.queue.needs_time()]
+        for queue in queues:
+            queue.discount(start, end)
+        return self.ledger.discount(start, end) or bool(queues)
+
+    def labels(self, model_version: ModelVersion, now: float) -> LabelStatus:
+        now = self.ledger.clock.now if self.history.is_loading else now
+        return label_status(self.ledger, model_version.queue, model_version.number, now)
+
+    def totals(self) -> dict[str, int]:
+        """What became of the model's events."""
+        totals: dict[str, int] = dict(
+            zip(COUNTS.names or (), self.ledger.head.state["counts"].item(), strict=True)
+        )
+        totals["pairs"] = int(self.ledger.head.progress["pairing"]["pairs"].sum())
+        totals["backfilled"] = sum(each.queue.backfilled() for each in self.model_versions.values())
+        return totals | {"remembered": len(self.ledger)}
+
+    def last_events(self) -> tuple[int | None, int | None]:
+        """When the latest prediction and the latest outcome were received."""
+        feed = self.ledger.feed
+        return int(feed.last_prediction_at) or None, int(feed.last_outcome_at) if feed.outcomes else None
 
     def set_width(self, width: int) -> None:
         """The first score fixes the shape. A map that fits any shape may have been registered before it."""
@@ -107,7 +165,7 @@ class MonitoredModel:
                 low += size
 
     def _take_part(
-        self, batch: Batch, clocks: Ints, received: Floats, settings: ModelSettings, versions: Ints
+        self, batch: Batch, arrivals: Records, settings: ModelSettings, versions: Ints
     ) -> dict[int, Rejection]:
         events, rejections = batch.events, {}
         if not self.ledger.width and events["width"][0]:
@@ -119,7 +177,7 @@ class MonitoredModel:
             for place in (misfits(events, width) & (events["flags"] & REJECTED == 0)).nonzero()[0].tolist():
                 rejections[place] = Rejection("shape", misfit_reason(events[place], width))
             batch = batch.rejecting(rejections)
-        model_versions = self._number_model_versions(batch, clocks)
+        model_versions = self._number_model_versions(batch, arrivals["received"])
         if (
             turned_away := ((model_versions == NO_MODEL_VERSION) & (batch.events["width"] > 0)).nonzero()[0]
         ).size:
@@ -130,63 +188,49 @@ class MonitoredModel:
         scored = batch.events["width"].nonzero()[0]
         segments = self.segments.number_rows(events["segments"][scored], batch.names["segments"], limit)
 
-        joined = self.ledger.join(batch, model_versions, segments, clocks, settings)
-        self._follow(joined, np.maximum(received, clocks), settings, versions)
-        self.early.observe(self.ledger, joined.placed, events["weight"], joined.counted, clocks, settings)
-        for place in (joined.placed == NO_ROOM).nonzero()[0].tolist():
+        for place in self._join(_Numbered(batch, model_versions, segments), arrivals, settings, versions):
             rejections[place] = Rejection("limit", full_reason(self.ledger.capacity(settings)))
         return rejections
 
-    def _number_model_versions(self, batch: Batch, clocks: Ints) -> Records:
+    def _number_model_versions(self, batch: Batch, received: Floats) -> Ints:
         names, places = batch.names["model_version"], batch.events["model_version"]
         scored = batch.events["width"].nonzero()[0]
         numbers = np.full(len(names), NO_MODEL_VERSION, np.uint8)
         for first, place in first_appearances(places[scored], len(names)):
             if names[place] not in self.model_versions and len(self.model_versions) < MAX_MODEL_VERSIONS:
-                self.open_model_version(names[place], float(clocks[scored[first]]))
+                self.open_model_version(names[place], float(math.floor(received[scored[first]])))
             if model_version := self.model_versions.get(names[place]):
                 numbers[place] = model_version.number
         return numbers.take(places)
 
-    def _follow(
-        self, joined: Joined, clocks: Floats, settings: ModelSettings, versions: Ints | None = None
-    ) -> None:
-        """Judge what settled, which tells what served each new prediction, which the windows need."""
-        ledger, rows = self.ledger, self.ledger.columns.rows
-        new = (joined.placed >= 0).nonzero()[0]
-        new_numbers = rows["model_version"][joined.placed[new]]
-        for model_version in self.model_versions.values():
-            before, promotions = model_version.watch.current.version, []
-            for changes in self._parts(joined.settled, model_version):
-                settled = ledger.columns.take(changes["row"])
-                promotions += model_version.judge(settled, changes, clocks, settings)
-                self.early.note_settled(model_version.number, settled.rows["time"])
-            if versions is not None and len(events := new[new_numbers == model_version.number]):
-                places = joined.placed[events]
-                stamps = model_version.stamp(rows["version"][places], events, before, promotions)
-                rows["version"][places] = versions[events] = stamps
-                ledger.state["unknown_versions"] += np.count_nonzero(stamps == UNKNOWN_VERSION)
-                logits = logits_of(ledger.columns.values.take(places, 0), rows["flags"][places])
-                weights = ledger.columns.weights
-                model_version.scores.observe(
-                    logits, rows["time"][places], weights[places] if len(weights) else 1.0
-                )
-            for changes in self._parts(joined.counted, model_version):
-                total = int(ledger.head.progress["pairs"][model_version.number])
-                pairs = ledger.columns.take(changes["row"])
-                ledger.state["unknown_versions"] += model_version.count(
-                    pairs, changes, int(clocks[-1]), total, settings
-                )
+    def _join(
+        self, events: _Numbered, arrivals: Records, settings: ModelSettings, versions: Ints
+    ) -> list[int]:
+        """Fills in ``versions``, and returns the events for which there was no room."""
+        ledger, done = self.ledger, 0
+        no_room: list[int] = []
+        while True:
+            joined = ledger.join(*events, arrivals[done:], settings)
+            for model_version in self.model_versions.values():
+                own = joined if len(self.model_versions) == 1 else joined.of(model_version.number)
+                follow(model_version, own, ledger, settings, versions[done:])
+                if len(own.settled):
+                    self.early.note_settled(
+                        model_version.number, ledger.columns.rows["time"][own.settled["row"]]
+                    )
+            if len(joined.placed):
+                weights, clocks = events.batch.events["weight"], _seconds(joined.arrivals)
+                self.early.observe(ledger, joined.placed, weights, joined.counted, clocks, settings)
+            no_room += (done + np.flatnonzero(joined.placed == NO_ROOM)).tolist()
+            if not joined.must_resume:
+                return no_room
+            if ledger.corrections.calls_for_withdrawal:
+                for each in self.model_versions.values():
+                    withdraw_for_corrections(each.watch, each.scores, ledger, watch_policy(settings))
+                note_withdrawal(ledger.corrections, ledger.clock.now)
+            events, done = events.after(len(joined.placed)), done + len(joined.arrivals)
 
-    def _parts(self, changes: Records, model_version: ModelVersion) -> Iterator[Records]:
-        own = (
-            changes
-            if len(self.model_versions) == 1
-            else changes[changes["model_version"] == model_version.number]
-        )
-        step = self._rows_at_once(self.ledger.width)
-        return (own[start : start + step] for start in range(0, len(own), step))
 
-    @staticmethod
-    def _rows_at_once(width: int) -> int:
-        return min(EVENTS_AT_ONCE, VALUES_AT_ONCE // max(width, 1))
+def _seconds(arrivals: Records) -> Ints:
+    seconds: Ints = np.floor(arrivals["received"]).astype(np.int64)
+    return seconds

@@ -8,37 +8,48 @@ import numpy as np
 from calib_core.arrays import Floats, Ints, Records
 from calib_core.calibrators import Calibrator
 from calib_core.scores import checked_logits, checked_scores, to_logits, to_probabilities
-from calib_core.watch import ScoreWatch, Settled, Watch, WatchPolicy
-from calibwatch.engine.join.layout import UNKNOWN_VERSION
-from calibwatch.engine.join.ledger import Remembered
-from calibwatch.engine.labels.missing import hide_incomplete_segments
+from calib_core.watch import ScoreWatch, Watch, WatchPolicy
+from calibwatch.engine.join.layout import POSITION_UNKNOWN, UNKNOWN_VERSION
+from calibwatch.engine.join.ledger import Ledger, Remembered
+from calibwatch.engine.labels.deliveries import End
+from calibwatch.engine.labels.queue import Queue, QueueHead, Released
+from calibwatch.engine.labels.reorder import HeldRows
+from calibwatch.engine.labels.withdrawal import withdraw_for_lag
+from calibwatch.engine.tables import record_at
+from calibwatch.engine.windows.buckets import BEGINNING
 from calibwatch.engine.windows.tally import Pairs
 from calibwatch.engine.windows.windows import Windows
-from calibwatch.intake.batch import CURRENT_VERSION, IS_LOGIT, TIME_STATED
+from calibwatch.intake.batch import CURRENT_VERSION, IS_LOGIT
 from calibwatch.settings import ModelSettings
 
+# Smaller parts keep the working set in the processor's cache; larger ones spend less in Python.
+ROWS_AT_ONCE, VALUES_AT_ONCE = 1 << 15, 1 << 18
 Transform = Callable[[Floats], Floats]
 
 
 class ModelVersionHead(msgspec.Struct):
-    """``number`` is how the ledger's rows refer to the model version."""
+    """``number`` is how the ledger's rows refer to the model version. Windows have had ``shown`` pairs."""
 
     number: int
     watch: Watch
     scores: ScoreWatch
-    segment_missing: Floats = msgspec.field(default_factory=lambda: np.zeros(0))
+    queue: QueueHead
+    shown: int = 0
 
 
 class ModelVersion:
-    def __init__(self, head: ModelVersionHead, windows: Windows) -> None:
-        self.head, self.windows = head, windows
+    def __init__(
+        self, head: ModelVersionHead, windows: Windows, held: dict[int, HeldRows] | None = None
+    ) -> None:
+        self.head, self.windows, self.queue = head, windows, Queue(head.queue, held)
         self.number, self.watch, self.scores = head.number, head.watch, head.scores
 
     @staticmethod
     def start(number: int, width: int, at: float) -> "ModelVersion":
         width = max(width, 1)
         return ModelVersion(
-            ModelVersionHead(number, Watch.start(width, at), ScoreWatch.start(width)), Windows(width)
+            ModelVersionHead(number, Watch.start(width, at), ScoreWatch.start(width), QueueHead.start(at)),
+            Windows(width),
         )
 
     def reshaped(self, width: int) -> "ModelVersion":
@@ -50,36 +61,29 @@ class ModelVersion:
             model_version.watch.pin(self.watch.current.at)
         return model_version
 
-    def judge(
-        self, rows: Remembered, changes: Records, clocks: Floats, settings: ModelSettings
-    ) -> list[tuple[int, int]]:
-        """Show settled rows to the watch. Returns (event, version) for each change of the current map."""
-        logits = logits_of(rows.values, rows.rows["flags"])
-        if rows.segments.shape[1]:
-            missing = self.head.segment_missing
-            if (more := int(rows.segments.max()) + 1 - len(missing)) > 0:
-                missing = self.head.segment_missing = np.append(missing, np.zeros(more))
-            signs = np.ascontiguousarray(changes["sign"])
-            hide_incomplete_segments(missing, rows.segments, logits.reshape(rows.values.shape), signs)
-        if not changes["sign"].all():
-            kept = changes["sign"].nonzero()[0]
-            rows, changes, logits = rows.take(kept), changes[kept], logits[kept]
-        known_at = clocks[changes["event"]]
-        is_undated = (rows.rows["time"] == known_at) & (rows.rows["flags"] & TIME_STATED == 0)
-        settled = Settled(
-            logits,
-            np.ascontiguousarray(changes["outcome"]),
-            _weights(rows),
-            np.ascontiguousarray(rows.rows["time"]),
-            np.floor(known_at),
-            rows.segments,
-            changes["sign"],
-            known_at,
-            (np.diff(known_at, append=np.inf) > 0) | is_undated,
-            np.zeros(len(changes), bool),
-        )
-        promotions = self.watch.observe(settled, watch_policy(settings))
-        return [(int(changes["event"][row]), version) for row, version in promotions]
+    def note_chosen_map(self, ledger: Ledger) -> None:
+        """The current map was chosen on knowledge later than every prediction in hand."""
+        ledger.note_operator_choice(self.number)
+        self.queue.note_operator_choice()
+
+    def judge(self, released: Released, rows: Remembered, settings: ModelSettings) -> list[tuple[int, int]]:
+        """Show released rows to the watch. Returns (event, version) for each change of the current map."""
+        changes, start, step = [], 0, rows_at_once(rows.values.shape[1])
+        too_soon = released.ends["was_too_soon"].nonzero()[0].tolist()
+        for end in [*too_soon, len(released.ends)]:
+            stop = int(released.queued["end"].searchsorted(end, side="right"))
+            for low in range(start, stop, step):
+                part = slice(low, min(low + step, stop))
+                own = rows.part(part)
+                logits = logits_of(own.values, own.rows["flags"])
+                settled, events = self.queue.settled(released.queued[part], released.timed[part], own, logits)
+                promotions = self.watch.observe(settled, watch_policy(settings)) if len(events) else []
+                changes += [(int(events[row]), version) for row, version in promotions]
+            if end < len(released.ends):
+                withdraw_for_lag(self.watch, record_at(released.ends, end, End), watch_policy(settings))
+                changes.append((int(released.ends["event"][end]), self.watch.current.version))
+            start = stop
+        return changes
 
     @staticmethod
     def stamp(claimed: Ints, events: Ints, before: int, promotions: list[tuple[int, int]]) -> Ints:
@@ -106,20 +110,25 @@ class ModelVersion:
         version = self.watch.version(number) if number >= 0 else None
         return version.calibrator if version else None
 
-    def count(self, rows: Remembered, changes: Records, now: int, total: int, settings: ModelSettings) -> int:
-        """Add pairs to the windows, or take corrected ones out. Returns how many had outlived their map."""
+    def count(self, rows: Remembered, changes: Records, now: int, settings: ModelSettings) -> int:
+        """Add pairs to the windows, or take them out. Returns how many had outlived their map."""
         flags, probabilities = rows.rows["flags"], np.empty((2, *rows.values.shape))
         probabilities[0] = _by_kind(rows.values, flags, checked_scores, to_probabilities).reshape(
             rows.values.shape
         )
         probabilities[1] = self.serve(rows.values, flags, rows.rows["version"])
         outcomes, signs = np.ascontiguousarray(changes["outcome"]), np.ascontiguousarray(changes["sign"])
-        served = ~np.isnan(probabilities[1, :, 0])
-        pairs = Pairs.of(probabilities, served, outcomes, _weights(rows), signs, rows.segments)
+        served, total = ~np.isnan(probabilities[1, :, 0]), self.head.shown
+        pairs = Pairs.of(probabilities, served, outcomes, rows.all_weights(), signs, rows.segments)
         positions = total - ((total - rows.rows["position"].astype(np.int64)) & 0xFFFFFFFF)
+        positions[rows.rows["marks"] & POSITION_UNKNOWN > 0] = BEGINNING
         times = np.ascontiguousarray(rows.rows["time"])
         self.windows.add(pairs, times, times + rows.rows["pair_lag"], positions, now, total, settings)
         return int(signs[~served & (rows.rows["version"] >= 0)].sum())
+
+
+def rows_at_once(width: int) -> int:
+    return min(ROWS_AT_ONCE, VALUES_AT_ONCE // max(width, 1))
 
 
 def watch_policy(settings: ModelSettings) -> WatchPolicy:
@@ -147,7 +156,3 @@ def _by_kind(values: Floats, flags: Ints, on_scores: Transform, on_logits: Trans
     result = np.empty_like(values)
     result[is_logit], result[~is_logit] = on_logits(values[is_logit]), on_scores(values[~is_logit])
     return result
-
-
-def _weights(rows: Remembered) -> Floats:
-    return rows.weights if len(rows.weights) else np.ones(len(rows.rows))

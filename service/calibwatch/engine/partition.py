@@ -12,22 +12,25 @@ import numpy as np
 
 from calib_core.arrays import Ints
 from calibwatch.engine import commands
+from calibwatch.engine.history import replayed_at
 from calibwatch.engine.junk import is_idle_junk
 from calibwatch.engine.model import MonitoredModel
 from calibwatch.engine.model_version import ModelVersion
-from calibwatch.engine.records import Command, Configure, DeadLetter, Events, Record, Tick
+from calibwatch.engine.records import Command, Configure, DeadLetter, Events, HistoryPart, Record, Tick
 from calibwatch.errors import CalibwatchError, ConflictError, NotFoundError
 from calibwatch.formats import saved
 from calibwatch.formats.codec import decode, encode
 from calibwatch.intake.batch import NO_OUTCOME, REJECTED, Batch
 from calibwatch.intake.decode import excerpt
-from calibwatch.settings import Policies
+from calibwatch.intake.validate import Rejection
+from calibwatch.settings import ModelSettings, Policies
 
 KEYS_REMEMBERED = 20_000
 DEAD_LETTERS = 100
 RESULTS_KEPT = 1000
 DELETIONS_KEPT = 1000
 HEAD_KEY = "partition"
+_TOO_LATE = Rejection("timestamp", "history must come before the model's live events")
 
 
 class PartitionHead(msgspec.Struct):
@@ -81,12 +84,14 @@ class Partition:
         for record in records:
             since, self._head.clock = self._head.clock, max(self._head.clock, record.at)
             was_down = record.at - since > (self.policies.downtime_after_seconds or math.inf)
-            if was_down or not isinstance(record, Events):
+            if was_down or not isinstance(record, Events) or record.history:
                 self._take(run)
                 run = []
             if was_down:
-                self._unsaved.update(n for n, m in self.models.items() if m.ledger.discount(since, record.at))
+                self._unsaved.update(n for n, m in self.models.items() if m.discount(since, record.at))
             match record:
+                case Events() if record.history:
+                    self._take(list(filter(None, [self._unseen(record)])))
                 case Events():
                     run += filter(None, [self._unseen(record)])
                 case Tick():
@@ -99,7 +104,7 @@ class Partition:
         self._take(run)
 
     def waiting_on_time(self, now: float) -> Iterable[str]:
-        return (n for n, model in self.models.items() if model.ledger.needs_time(now, self.policies.of(n)))
+        return (n for n, model in self.models.items() if model.needs_time(now, self.policies.of(n)))
 
     def _remember(self, key: bytes, retryable: bytes) -> bytes | None:
         """None for a new key; otherwise the mask of the events that are not yet taken under it."""
@@ -133,6 +138,7 @@ class Partition:
         batch = Batch.joined([record.batch for record in records])
         sizes = [len(record.batch) for record in records]
         received = np.repeat([record.at for record in records], sizes)
+        requests = np.repeat(np.arange(len(records)), sizes)
         for number, places, own in batch.grouped(batch.events["model"]):
             if name := batch.names["model"][number]:
                 if name not in self.models:
@@ -141,8 +147,11 @@ class Partition:
                         continue
                     (own,), places = own.cut([first, len(own)]), places[first:]
                     self.models[name] = MonitoredModel()
-                model = self.models[name]
-                rejections = model.take(own, received[places], self.policies.of(name)).rejections
+                model, settings = self.models[name], self.policies.of(name)
+                if part := records[0].history:
+                    rejections = _load(model, own, part, records[0].positions[places], settings)
+                else:
+                    rejections = model.take(own, received[places], settings, requests[places]).rejections
                 self._touch(name)
                 self.rejected.update(why.kind for why in rejections.values())
                 for place, why in islice(rejections.items(), DEAD_LETTERS):
@@ -217,6 +226,23 @@ class Partition:
         (data,) = fetch([HEAD_KEY])
         head: PartitionHead = decode(data, PartitionHead)
         return Partition(head, {name: saved.load(name, fetch) for name in head.models})
+
+
+def _load(
+    model: MonitoredModel, batch: Batch, part: HistoryPart, positions: Ints, settings: ModelSettings
+) -> dict[int, Rejection]:
+    """Replay the events of a history that the model has not had."""
+    received = replayed_at(batch)
+    first = model.history.admit(part.name, positions, received, model.ledger.counts.received)
+    if first == len(batch):
+        return {}
+    (batch,) = batch.cut([first, len(batch)])
+    if not model.history.is_loading:
+        return dict.fromkeys(range(first, first + len(batch)), _TOO_LATE)
+    rejections = model.take(batch, received[first:], settings).rejections
+    if part.ends_at is not None:
+        model.tick(part.ends_at, settings, is_last=True)
+    return {first + place: why for place, why in rejections.items()}
 
 
 def _first_of_new_model(own: Batch, places: Ints, record_sizes: list[int]) -> int | None:

@@ -17,6 +17,16 @@ class DeadLetter(msgspec.Struct):
     event: str
 
 
+class HistoryPart(msgspec.Struct):
+    """Marks events as part of a history. ``name`` is the same whenever that history is sent.
+
+    ``ends_at`` is set on the part that has each model's last event: it is the latest timestamp of all.
+    """
+
+    name: str
+    ends_at: float | None = None
+
+
 class Events(msgspec.Struct, tag=True):
     """Events are taken once: by ``key`` if they came in a request, by position if from an ordered origin.
 
@@ -32,6 +42,7 @@ class Events(msgspec.Struct, tag=True):
     origin: str = ""
     positions: Ints = msgspec.field(default_factory=lambda: np.empty(0, np.int64))
     warnings: list[str] = []
+    history: HistoryPart | None = None
 
 
 class Tick(msgspec.Struct, tag=True):

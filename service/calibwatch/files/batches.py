@@ -1,12 +1,15 @@
 """Files as one table in time order, and that table as the bodies of ``POST /v1/batches``."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 import polars as pl
 
 from calibwatch.files.ids import respelled
 from calibwatch.files.layout import PREDICTIONS, SEGMENT
+from calibwatch.files.options import ReadOptions
 from calibwatch.files.problems import Problems, repeats_note
+from calibwatch.files.reader import read_events
 
 MADE_UP_ID = "\x1f"
 _BATCH_ROWS = 20_000
@@ -27,8 +30,22 @@ def one_table(chunks: Iterable[pl.DataFrame], problems: Problems) -> pl.DataFram
     return table
 
 
+def read_table(paths: Sequence[Path], options: ReadOptions, problems: Problems) -> pl.DataFrame:
+    """``file`` is each row's place in ``paths``."""
+    chunks = (
+        chunk.with_columns(file=number)
+        for number, path in enumerate(paths)
+        for chunk in read_events(path, options, problems)
+    )
+    return one_table(chunks, problems)
+
+
 def as_it_happened(table: pl.DataFrame) -> pl.DataFrame:
-    """The events in the order in which a running service would have received them, each at its timestamp."""
+    """The events in the order in which a running service would have received them, each at its timestamp.
+
+    That service would have had versions of its own, so those that the files name are dropped.
+    """
+    table = table.drop("calibrator_version", strict=False)
     table = in_time_order(_with_outcomes_dated(_in_halves(table)))
     return table.with_columns(pl.selectors.by_name("timestamp", require_all=False).forward_fill())
 
@@ -75,19 +92,19 @@ def in_time_order(table: pl.DataFrame) -> pl.DataFrame:
     return table.sort("timestamp", nulls_last=True, maintain_order=True)
 
 
-def batches(table: pl.DataFrame, size: int = _BATCH_ROWS) -> Iterator[tuple[pl.Series, bytes]]:
-    """Each body, after the line numbers of its rows."""
+def batches(table: pl.DataFrame, size: int = _BATCH_ROWS) -> Iterator[tuple[pl.DataFrame, bytes]]:
+    """Each body, after its rows."""
     for rows in table.iter_slices(size):
         body = _body(rows)
         if len(body) <= _BATCH_BYTES or rows.height == 1:
-            yield rows["line"], body
+            yield rows, body
         else:
             yield from batches(rows, max(1, int(0.8 * rows.height * _BATCH_BYTES / len(body))))
 
 
 def _body(rows: pl.DataFrame) -> bytes:
     fields, segments = [], []
-    for column in rows.drop("line"):
+    for column in rows.drop("file", "line", strict=False):
         cells = pl.selectors.by_name(column.name, require_all=True)
         if column.null_count() == rows.height:
             continue

@@ -13,13 +13,17 @@ from calibwatch.formats.upgrade.windows import upgrade_bucket
 from calibwatch.formats.v1 import log as log_1
 from calibwatch.formats.v1 import model as model_1
 from calibwatch.formats.v1 import watch as watch_1
-from calibwatch.formats.v2 import ledger, log, model, partition, watch, windows
+from calibwatch.formats.v2 import labels, ledger, log, model, partition, watch, windows
 
 
 class Kind(NamedTuple):
     stored: Any
     format_1: Any
     upgrade: Convert
+
+
+def _none_before(_: None) -> None:
+    raise ValueError("format 1 has no such value")
 
 
 # By the name of the working class, whose module imports this one. A union goes by any of its members.
@@ -29,6 +33,7 @@ _KINDS = {
     "Served": Kind(partition.Published, log_1.Published, upgrade_published),
     "ModelHead": Kind(model.ModelHead, model_1.ModelHead, upgrade_model_head),
     "Block": Kind(ledger.Block, model_1.Block, upgrade_block),
+    "HeldRows": Kind(labels.HeldRows, None, _none_before),
     "Bucket": Kind(windows.Bucket, model_1.Bucket, upgrade_bucket),
     "Watch": Kind(watch.Watch, watch_1.Watch, upgrade_watch),
     "ScoreWatch": Kind(watch.ScoreWatch, watch_1.ScoreWatch, upgrade_score_watch),

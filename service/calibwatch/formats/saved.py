@@ -4,6 +4,7 @@ Keys are tab-separated, since names hold no control characters:
 
     model NAME                          counts, cursors, segments, watches and versions
     ids NAME BLOCK                      remembered ids
+    held NAME NUMBER BLOCK              rows that wait for their turn
     AXIS NAME NUMBER START              one bucket of a model version's windows or days
 """
 
@@ -12,7 +13,9 @@ from collections.abc import Callable, Iterable, Iterator
 import msgspec
 
 from calibwatch.engine.early_warning import EarlyWarning
+from calibwatch.engine.history import History
 from calibwatch.engine.join.ledger import Block, Ledger, LedgerHead
+from calibwatch.engine.labels.reorder import HeldRows
 from calibwatch.engine.model import MonitoredModel
 from calibwatch.engine.model_version import ModelVersion, ModelVersionHead
 from calibwatch.engine.segments import SegmentTable
@@ -34,7 +37,8 @@ class ModelHead(msgspec.Struct):
     model_versions: dict[str, ModelVersionHead]
     buckets: list[str]
     early: EarlyWarning
-    warnings: dict[str, float] = {}
+    warnings: dict[str, float]
+    history: History
 
 
 def key(*parts: object) -> str:
@@ -43,7 +47,7 @@ def key(*parts: object) -> str:
 
 def keys_of(name: str, model: MonitoredModel) -> set[str]:
     """Every key that the model had in the store at its last save."""
-    return {key("model", name), *model.saved_buckets, *_block_keys(name, model.ledger.head)}
+    return {key("model", name), *model.saved_keys, *_block_keys(name, model.ledger.head)}
 
 
 def save(name: str, model: MonitoredModel) -> Changes:
@@ -51,15 +55,22 @@ def save(name: str, model: MonitoredModel) -> Changes:
         key("ids", name, n): encode(block) if block else None for n, block in model.ledger.save().items()
     }
     buckets = dict(_buckets(name, model))
-    changes |= dict.fromkeys(model.saved_buckets - buckets.keys())
-    for bucket_key, bucket in buckets.items():
-        if not bucket.saved:
-            changes[bucket_key], bucket.saved = encode(bucket), True
-    model.saved_buckets = set(buckets)
+    parts: dict[str, Bucket | HeldRows] = {**buckets, **dict(_held(name, model))}
+    changes |= dict.fromkeys(model.saved_keys - parts.keys())
+    for part_key, part in parts.items():
+        if not part.saved:
+            changes[part_key], part.saved = encode(part), True
+    model.saved_keys = set(parts)
     model_versions = {version: model_version.head for version, model_version in model.model_versions.items()}
     changes[key("model", name)] = encode(
         ModelHead(
-            model.ledger.head, model.segments, model_versions, list(buckets), model.early, model.warnings
+            model.ledger.head,
+            model.segments,
+            model_versions,
+            list(buckets),
+            model.early,
+            model.warnings,
+            model.history,
         )
     )
     return changes
@@ -88,13 +99,30 @@ def _assemble(name: str, fetch: Fetch) -> MonitoredModel:
         version: ModelVersion(
             model_version,
             Windows(ledger.width, with_undated_days(axes.get(model_version.number, {}))),
+            _load_held(name, model_version, fetch),
         )
         for version, model_version in head.model_versions.items()
     }
     model = MonitoredModel(ledger, head.segments, model_versions)
     model.early = head.early
-    model.saved_buckets, model.warnings = set(head.buckets), head.warnings
+    model.saved_keys = {*head.buckets, *dict(_held(name, model))}
+    model.warnings, model.history = head.warnings, head.history
     return model
+
+
+def _load_held(name: str, head: ModelVersionHead, fetch: Fetch) -> dict[int, HeldRows]:
+    numbers = list(head.queue.buffer.left)
+    values = fetch([key("held", name, head.number, number) for number in numbers]) if numbers else ()
+    blocks = {number: decode(data, HeldRows) for number, data in zip(numbers, values, strict=True)}
+    for block in blocks.values():
+        block.saved = True
+    return blocks
+
+
+def _held(name: str, model: MonitoredModel) -> Iterator[tuple[str, HeldRows]]:
+    for model_version in model.model_versions.values():
+        for number, block in model_version.queue.buffer.blocks.items():
+            yield key("held", name, model_version.number, number), block
 
 
 def _block_keys(name: str, head: LedgerHead) -> list[str]:

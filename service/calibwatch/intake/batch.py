@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 import numpy as np
 
-from calib_core.arrays import Bools, Floats, Ints, Records
+from calib_core.arrays import Bools, Floats, Ints, Records, dtype_of
 
 NO_OUTCOME = -1
 CURRENT_VERSION = -1
@@ -19,21 +19,23 @@ TIME_STATED = 4
 NEVER_LABELLED = 8
 REJECTED = 16
 
-EVENT = np.dtype(
-    [
-        ("key_high", "<u8"),  # with key_low, 96 bits of the id's hash
-        ("key_low", "<u4"),
-        ("time", "<f8"),
-        ("weight", "<f8"),
-        ("model", "<u4"),  # this and the next two are places in the batch's tables of names
-        ("model_version", "<u4"),
-        ("segments", "<u4"),
-        ("calibrator_version", "<i4"),
-        ("outcome", "<i2"),
-        ("width", "<u2"),  # how many values the score has: 0 for an outcome, 1 for a binary model, or K
-        ("flags", "u1"),
-    ]
-)
+
+class EventRecord:
+    key_high: Annotated[int, "<u8"]  # with key_low, 96 bits of the id's hash
+    key_low: Annotated[int, "<u4"]
+    time: float
+    weight: float
+    model: Annotated[int, "<u4"]  # this and the next two are places in the batch's tables of names
+    model_version: Annotated[int, "<u4"]
+    segments: Annotated[int, "<u4"]
+    calibrator_version: Annotated[int, "<i4"]
+    outcome_lag: Annotated[int, "<i4"]  # of a pair: whole seconds from `time` to its outcome_timestamp
+    outcome: Annotated[int, "<i2"]
+    width: Annotated[int, "<u2"]  # how many values the score has: 0 for an outcome, 1 if binary, or K
+    flags: Annotated[int, "u1"]
+
+
+EVENT = dtype_of(EventRecord)
 KEY = np.dtype([("key_high", "<u8"), ("key_low", "<u4")])
 
 Name = TypeVar("Name", bound=Hashable)

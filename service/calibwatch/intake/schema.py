@@ -26,6 +26,7 @@ class Event(msgspec.Struct, gc=False):
     logits: list[float] | None = None
     outcome: bool | int | float | str | tuple[float, ...] | None = None
     timestamp: float | str | None = None
+    outcome_timestamp: float | str | None = None
     weight: float | None = None
     segments: dict[str, SEGMENT_VALUE] | None = None
     calibrator_version: int | None = None

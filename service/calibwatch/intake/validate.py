@@ -234,20 +234,31 @@ class _Check:
         self.reject(~needs_no_id, "incomplete", "a prediction or an outcome that comes alone needs an id")
 
     def read_times(self) -> None:
-        column = self.fields.get("timestamp")
-        if column is None:
-            self.events["time"] = self.now
-            return
-        times, given = self.instants("timestamp")
+        """``outcome_timestamp`` dates an outcome that comes alone, and a pair that has no other time."""
+        self.events["time"] = self.now
+        dated = np.zeros(self.size, bool)
+        if self.fields.get("timestamp") is not None:
+            times, dated = self.checked_times("timestamp")
+            self.events["time"] = np.where(dated, times, self.now)
+        if self.fields.get("outcome_timestamp") is not None:
+            known, given = self.checked_times("outcome_timestamp")
+            given &= (self.events["outcome"] != NO_OUTCOME) & np.isfinite(known)
+            replaces = given & ~(dated & (self.events["width"] > 0))
+            self.events["time"][replaces], dated = known[replaces], dated | given
+            lags = np.floor(known[given]) - np.floor(self.events["time"][given])
+            self.events["outcome_lag"][given] = np.nan_to_num(lags).clip(0, 2**31 - 1)
+        self.flags |= dated * np.uint8(layout.TIME_STATED)
+
+    def checked_times(self, field: str) -> tuple[Floats, Bools]:
+        times, given = self.instants(field)
         skew = self.rules.max_clock_skew_seconds
         self.reject(
             times > self.now + skew,
             "timestamp",
-            f"timestamp is over max_clock_skew={skew:g} s in the future; a number must be an epoch time",
+            f"{field} is over max_clock_skew={skew:g} s in the future; a number must be an epoch time",
         )
-        self.reject(given & ~(times >= EARLIEST_TIME), "timestamp", "timestamp is not a time since 1700")
-        self.events["time"] = np.where(given, times, self.now)
-        self.flags |= given * np.uint8(layout.TIME_STATED)
+        self.reject(given & ~(times >= EARLIEST_TIME), "timestamp", f"{field} is not a time since 1700")
+        return times, given
 
     def read_options(self) -> None:
         self.events["weight"] = 1.0

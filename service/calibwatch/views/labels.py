@@ -1,16 +1,13 @@
 """How a model's labels stand, and if drift cannot be judged yet, why not."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from calibwatch.engine.join import layout
-from calibwatch.engine.labels.settle import FULL_DEBT
+from calibwatch.engine.labels.status import LabelStatus
 from calibwatch.engine.model import MonitoredModel
-from calibwatch.engine.model_version import ModelVersion
 from calibwatch.settings import ModelSettings
-from calibwatch.views.plain import View
+from calibwatch.views.plain import View, rfc3339
 
 LABELS_HELD_TO_SAY_SO = 1000
-SHORTEST_STALL_SECONDS = 3600
 _SAY_HOW_LABELS_GO_MISSING = (
     "If only positives are reported, set missing_means_negative; "
     "if whether and when a label comes does not depend on the outcome, set labels_are_unbiased."
@@ -30,17 +27,17 @@ _LABELS_MISSING = Waiting(
     "missing_means_negative or labels_are_unbiased",
 )
 _BLOCKED = {
-    layout.BY_MISSING_LABEL: _LABELS_MISSING._replace(
+    "missing_label": _LABELS_MISSING._replace(
         cause="labels_pending",
         reason="Earlier predictions still lack labels, so those in hand may be biased. "
         + _SAY_HOW_LABELS_GO_MISSING,
     ),
-    layout.BY_MATURITY: Waiting(
+    "maturity": Waiting(
         "labels_maturing",
         "Labels may still be corrected; they are judged once they have matured.",
         "maturity",
     ),
-    layout.BY_ONE_CLASS: Waiting(
+    "one_class": Waiting(
         "one_class",
         "Every label so far is of one class. If only positives are reported, set missing_means_negative; "
         "if these are placeholders that get corrected, set maturity.",
@@ -59,32 +56,36 @@ _BACKFILL = Waiting(
 )
 _OVERTAKEN = Waiting("overtaken", "The labels in hand are of predictions from before this map was chosen.")
 _STALLED = Waiting("labels_stalled", "Predictions go on, but labels have stopped for far longer than usual.")
+_DELIVERY = Waiting("delivery", "A delivery of labels is still coming in; it is judged when it is whole.")
+_LAG = Waiting("labels_pending", "Pairs of one outcome come later than the others, which wait for them.")
 
 
 def waiting_for(
-    model: MonitoredModel, model_version: ModelVersion, settings: ModelSettings, now: float
+    model: MonitoredModel, labels: LabelStatus, judged: int, settings: ModelSettings
 ) -> Waiting | None:
-    progress, status = model.ledger.head.progress[model_version.number], model_version.watch.status()
-    if status.after_backfill or progress["old_debt"] == FULL_DEBT:
+    if labels.is_backfilling:
         return _BACKFILL
-    if status.missing_labels_matter:
+    if labels.missing_labels_matter:
         return _FEED_WAS_DOWN if settings.missing_means_negative else _LABELS_MISSING
-    if status.overtaken:
+    if labels.is_overtaken:
         return _OVERTAKEN
-    if not progress["pairs"]:
+    if not labels.pairs:
         return no_labels(model)
-    if labels_stalled(model, progress, now):
+    if labels.is_stalled:
         return _STALLED
-    if not progress["blocked_by"] or progress["labels_held"] < min(status.judged, LABELS_HELD_TO_SAY_SO):
-        return _BLOCKED[layout.BY_ONE_CLASS] if status.one_class or not model.ledger.state["varied"] else None
-    if settings.missing_means_negative and progress["blocked_by"] != layout.BY_MATURITY:
-        return _AWAITING_HORIZON
-    return _BLOCKED[progress["blocked_by"]]
+    if labels.blocked_by and labels.labels_held >= min(judged, LABELS_HELD_TO_SAY_SO):
+        is_awaiting_horizon = settings.missing_means_negative and labels.blocked_by != "maturity"
+        return _AWAITING_HORIZON if is_awaiting_horizon else _BLOCKED[labels.blocked_by]
+    if labels.is_one_class:
+        return _BLOCKED["one_class"]
+    if labels.delivery_is_open and labels.queued > min(judged, LABELS_HELD_TO_SAY_SO):
+        return _DELIVERY
+    return _LAG if labels.queued and not judged else None
 
 
 def no_labels(model: MonitoredModel) -> Waiting:
-    outcomes = int(model.ledger.state["outcomes"])
-    if not outcomes or model.ledger.head.progress["pairs"].any():
+    outcomes = int(model.ledger.feed.outcomes)
+    if not outcomes or model.totals()["pairs"]:
         return NO_LABELS
     unmatched = f"{outcomes:,} outcome{'s' * (outcomes > 1)} found no prediction"
     return NO_LABELS._replace(
@@ -92,20 +93,11 @@ def no_labels(model: MonitoredModel) -> Waiting:
     )
 
 
-def label_coverage(progress: Any) -> float | None:
-    expected = progress["pairs"] + progress["waiting"] + progress["lost"]
-    return float(progress["pairs"] / expected) if expected else None
+def label_view(labels: LabelStatus) -> View:
+    provisional = bool(labels.unsettled or labels.withheld or labels.missing_labels_matter)
+    return {"label_coverage": labels.coverage, "provisional": provisional, "withheld": labels.withheld}
 
 
-def labels_stalled(model: MonitoredModel, progress: Any, now: float) -> bool:
-    """Predictions wait, and labels have been silent three times as long as they lately ever were."""
-    state = model.ledger.state
-    if not (state["outcomes"] and state["is_silent"] and progress["waiting"]):
-        return False
-    return bool(now - state["last_outcome_at"] > max(SHORTEST_STALL_SECONDS, 3 * state["longest_gap"]))
-
-
-def label_view(model: MonitoredModel, model_version: ModelVersion) -> View:
-    progress, status = model.ledger.head.progress[model_version.number], model_version.watch.status()
-    provisional = bool(progress["unsettled"] or status.missing_labels_matter)
-    return {"label_coverage": label_coverage(progress), "provisional": provisional}
+def loaded_history(model: MonitoredModel) -> View | None:
+    history = model.history
+    return {"until": rfc3339(history.until), "is_live": not history.is_loading} if history.name else None

@@ -25,9 +25,7 @@ def window_of(
 ) -> Window:
     if name != "all" and name not in settings.windows:
         raise NotFoundError(f"no window is called {name!r}; the model has {', '.join(settings.windows)}")
-    return model_version.windows.select(
-        name, now, int(model.ledger.head.progress["pairs"][model_version.number])
-    )
+    return model_version.windows.select(name, now, model_version.head.shown)
 
 
 def _select(
@@ -80,7 +78,7 @@ def report_view(
         "view": view,
         "segment": segment,
         "window": bounds,
-        **label_view(model, model_version),
+        **label_view(model.labels(model_version, now)),
         "expected_brier": model_version.scores.expected_brier(model_version.watch.current.calibrator),
     }
 

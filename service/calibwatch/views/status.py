@@ -1,27 +1,16 @@
 """Whether a model's map can be trusted, and what became of its events."""
 
 from calib_core.watch import Incident
-from calibwatch.engine.join import layout
 from calibwatch.engine.model import MonitoredModel
 from calibwatch.engine.model_version import ModelVersion
 from calibwatch.settings import ModelSettings
 from calibwatch.views.early_warning import early_view
 from calibwatch.views.history import incident_view
-from calibwatch.views.labels import Waiting, label_view, no_labels, waiting_for
+from calibwatch.views.labels import Waiting, label_view, loaded_history, no_labels, waiting_for
 from calibwatch.views.plain import View, rfc3339, with_dates
 from calibwatch.views.warnings import warnings_view
 
 FEW_PAIRS = 500
-
-
-def counts_view(model: MonitoredModel) -> View:
-    """Every event received has exactly one of the fates."""
-    state = model.ledger.state
-    counts = {
-        name: int(state[name]) for name in ("received", *layout.FATES, "corrections", "unknown_versions")
-    }
-    counts |= {name: int(model.ledger.head.progress[name].sum()) for name in ("pairs", "backfilled")}
-    return counts | {"remembered": len(model.ledger)}
 
 
 def status_views(name: str, model: MonitoredModel, settings: ModelSettings, now: float) -> list[View]:
@@ -30,16 +19,14 @@ def status_views(name: str, model: MonitoredModel, settings: ModelSettings, now:
 
 def status_view(name: str, model: MonitoredModel, version: str, settings: ModelSettings, now: float) -> View:
     """A model that has only outcomes or rejects so far is shown with a blank model version."""
-    model_version, state = (
-        model.model_versions.get(version) or ModelVersion.start(0, 1, 0),
-        model.ledger.state,
-    )
+    model_version = model.model_versions.get(version) or ModelVersion.start(0, 1, 0)
+    last_prediction_at, last_outcome_at = model.last_events()
     status, incident = model_version.watch.status(), _standing_incident(model_version)
-    labels = {"label_coverage": None, "provisional": False}
+    labels = {"label_coverage": None, "provisional": False, "withheld": 0}
     waiting: Waiting | None = no_labels(model)
     if model.model_versions:
-        labels = label_view(model, model_version)
-        waiting = waiting_for(model, model_version, settings, now)
+        label_status = model.labels(model_version, now)
+        labels, waiting = label_view(label_status), waiting_for(model, label_status, status.judged, settings)
     if incident and (status.retrain or status.alarm):
         verdict, reason = "retrain" if status.retrain else "drifting", incident.reason
     elif waiting:
@@ -78,9 +65,10 @@ def status_view(name: str, model: MonitoredModel, version: str, settings: ModelS
         "segments_overflowed": model.segments.overflowed,
         "drifting_segments": drifting_segments,
         "incident": incident and incident_view(model, incident),
-        "last_prediction_at": rfc3339(int(state["last_prediction_at"]) or None),
-        "last_outcome_at": rfc3339(int(state["last_outcome_at"]) if state["outcomes"] else None),
-        "counts": counts_view(model),
+        "last_prediction_at": rfc3339(last_prediction_at),
+        "last_outcome_at": rfc3339(last_outcome_at),
+        "history": loaded_history(model),
+        "counts": model.totals(),
     }
 
 

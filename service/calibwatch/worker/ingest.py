@@ -9,7 +9,7 @@ import numpy as np
 from xxhash import xxh3_128_digest
 
 from calib_core.arrays import Ints
-from calibwatch.engine.records import DeadLetter, Events, Record, partition_of
+from calibwatch.engine.records import DeadLetter, Events, HistoryPart, Record, partition_of
 from calibwatch.intake.batch import REJECTED, first_appearances
 from calibwatch.intake.schema import Columns
 from calibwatch.intake.validate import Checked, Rejection, Rules, event_text, models_full_reason, validate
@@ -32,7 +32,19 @@ class Ingest:
     def submit_ordered(self, columns: Columns, source: str, origin: str, positions: Ints) -> Checked:
         return self._submit(columns, source, b"", origin, positions)
 
-    def _submit(self, columns: Columns, source: str, key: bytes, origin: str, positions: Ints) -> Checked:
+    def submit_history(self, columns: Columns, part: HistoryPart, first_row: int) -> Checked:
+        """Each model takes a row once, by its number, so a repeated request needs no key."""
+        return self._submit(columns, "http", os.urandom(16), "", first_row + np.arange(columns.size), part)
+
+    def _submit(
+        self,
+        columns: Columns,
+        source: str,
+        key: bytes,
+        origin: str,
+        positions: Ints,
+        history: HistoryPart | None = None,
+    ) -> Checked:
         worker, settings, now = self._worker, self._settings, time.time()
         catalog = worker.catalog
         rules = Rules(
@@ -65,8 +77,10 @@ class Ingest:
                 if partitions[places[index]] == partition
             ]
             retryable = np.packbits(may_pass[indexes]).tobytes().rstrip(b"\0")
-            own_positions = positions[indexes] if origin else positions
-            record = Events(now, own, own_letters, key, retryable, origin, own_positions, [*columns.warnings])
+            own_positions = positions[indexes] if len(positions) else positions
+            record = Events(
+                now, own, own_letters, key, retryable, origin, own_positions, [*columns.warnings], history
+            )
             records.append((partition, record))
         worker.log.append(records)
 

@@ -108,7 +108,9 @@ class LeasedPartition:
                 self.failure = error
                 raise
             self._uncommitted, self._saved_offset = changes, self.offset
-            self._rewritten_bytes = sum(len(v) for k, v in changes.items() if v and not k.startswith("ids"))
+            self._rewritten_bytes = sum(
+                len(v) for k, v in changes.items() if v and not k.startswith(("ids", "held"))
+            )
             self.applied_bytes, self.saved_at = 0, time.monotonic()
             self._commit()
 

@@ -271,7 +271,7 @@ class Worker:
             with leased.lock:
                 for name, model in leased.state.models.items():
                     if is_idle_junk(name, model, self.policies, now):
-                        junk.append((accepted_events(model), int(model.ledger.state["clock"]), name, number))
+                        junk.append((accepted_events(model), int(model.ledger.clock.now), name, number))
         catalog.spare = {name for *_, name, _ in junk}
         if evicted := sorted(junk)[: max(len(catalog.widths) - catalog.max_models, 0)]:
             self.log.append(

@@ -1,76 +1,127 @@
-"""The fixed-width records that the compiled join works on. They are stored as they are."""
+"""The fixed-width records that the compiled join works on."""
 
-import numpy as np
+from typing import Annotated
 
-# One remembered id. Rows stand in the order in which they were received.
-ROW = np.dtype(
-    [
-        ("key_high", "<u8"),
-        ("key_low", "<u4"),
-        ("received", "<u4"),  # the model's uptime in whole seconds, modulo 2**32
-        ("time", "<f8"),  # the prediction's timestamp, or the outcome's while it waits alone
-        ("pair_lag", "<i4"),  # whole seconds from `time` to where the pair was counted
-        ("outcome_lag", "<i4"),  # whole seconds from `time` to the latest outcome's timestamp
-        ("position", "<u4"),  # the pair's place in its model version's count windows, modulo 2**32
-        ("version", "<i4"),  # the calibrator that served it
-        ("outcome", "<i2"),
-        ("model_version", "u1"),
-        ("flags", "u1"),
-    ]
-)
+from calib_core.arrays import dtype_of
+
+
+class Row:
+    """One remembered id. Rows stand in the order in which they were received."""
+
+    key_high: Annotated[int, "<u8"]
+    key_low: Annotated[int, "<u4"]
+    received: Annotated[int, "<u4"]  # the model's uptime in whole seconds, modulo 2**32
+    time: float  # the prediction's timestamp, or the outcome's while it waits alone
+    pair_lag: Annotated[int, "<i4"]  # whole seconds from `time` to where the windows have the pair
+    outcome_lag: Annotated[int, "<i4"]  # whole seconds from `time` to the latest outcome's timestamp
+    position: Annotated[int, "<u4"]  # the pair's place in its model version's count windows, modulo 2**32
+    version: Annotated[int, "<i4"]  # the calibrator that served it
+    outcome: Annotated[int, "<i2"]
+    model_version: Annotated[int, "u1"]
+    flags: Annotated[int, "u1"]
+    marks: Annotated[int, "u1"]
+
+
 NO_MODEL_VERSION = 255  # an outcome that came before its prediction
 UNKNOWN_VERSION = -2
 OUTCOMES_WEIGHT, CORRECTED, GONE = 32, 64, 128  # flags, beside those that the row keeps from its event
 
+# Bits of a row's marks.
+CAME_JOINED = 1
+PREDICTION_DATED = 2
+WITHHELD = 4  # it has a label, and is not in the windows yet
+POSITION_UNKNOWN = 8  # a copy of it enters the windows, from the reorder buffer
+
+
+class Span:
+    """``head`` and ``tail`` bound the remembered rows."""
+
+    head: int
+    tail: int
+    index_first: int
+    index_bits: int
+    width: int
+
+
+class Counts:
+    """Every event received has exactly one of the ``FATES``."""
+
+    received: int
+    counted: int
+    pending: int
+    expired: int
+    duplicate: int
+    rejected: int
+    unlabelled: int
+    sampled_out: int
+    corrections: int
+    unknown_versions: int
+
+
 FATES = ("counted", "pending", "expired", "duplicate", "rejected", "unlabelled", "sampled_out")
-DELAY_BINS = 128  # four to a doubling, from one second up
 
-# A model's running state. `head` and `tail` bound its remembered rows.
-STATE = np.dtype(
-    [
-        (name, "<i8")
-        for name in (
-            *("head", "tail", "index_first", "index_bits", "clock", "downtime", "width"),
-            *("received", *FATES, "corrections", "unknown_versions"),
-            *("last_prediction_at", "last_outcome_at", "outcomes", "longest_delay"),
-            *("first_class", "varied", "learned_maturity", "labelled_since", "faded_at"),
-            *("is_silent", "silent_from", "silent_to", "outage_from", "outage_to"),
-        )
-    ]
-    + [(name, "<f8") for name in ("longest_gap", "usual_gap")]
-    + [(name, "<f8") for name in ("recent_zeros", "recent_others", "recent_corrections")]
-    + [("correction_delays", "<f8", (DELAY_BINS,))]
-)
 
-# One model version's running state. Rows before `cursor` have been settled.
-PROGRESS = np.dtype(
-    [
-        (name, "<i8")
-        for name in (
-            *("cursor", "skip_before", "overtaken_before", "last_labelled", "scan_credit"),
-            *("pairs", "waiting", "lost", "unsettled", "labels_held", "blocked_by"),
-            *("era_rows", "old_debt", "backfilled"),
-        )
-    ]
-    + [("era", "<f8"), ("era_next", "<f8")]
-)
-BY_NOTHING, BY_MISSING_LABEL, BY_MATURITY, BY_ONE_CLASS = range(4)
+class Pairing:
+    """What became of one model version's predictions."""
 
-# The settings of one call, and how much it has written to each output.
-CALL = np.dtype(
-    [
-        (name, "<i8")
-        for name in (
-            *("horizon", "maturity", "max_ids", "missing_means_negative", "labels_are_unbiased"),
-            *("event", "spare", "changed_version", "n_counted", "n_settled", "n_touched"),
-        )
-    ]
-    + [("sample_rate", "<f8")]
-)
+    pairs: int
+    waiting: int
+    lost: int
+    last_labelled: int  # a row
 
-# What the join reports. For the windows, the sign is 1 to add the row and -1 to take it out. For the watch,
-# it is the row's timing, or 0 to leave it out.
-CHANGE = np.dtype(
-    [("row", "<i4"), ("event", "<i4"), ("outcome", "<i2"), ("sign", "i1"), ("model_version", "u1")]
-)
+
+class Rules:
+    """A model's settings, with durations as ages."""
+
+    horizon: int
+    maturity: int
+    max_ids: int
+    sample_rate: float
+    missing_means_negative: bool
+    labels_are_unbiased: bool
+
+
+class Call:
+    """How far one call of the join has come, and how much it has written to each output."""
+
+    event: int
+    event_time: float  # the watermark as of this event
+    new_row: int  # the row that this event has made, or NOT_PLACED
+    changed_version: int
+    first_row: int
+    spare_row: int
+    counted: int
+    shown: int
+    settled: int
+    touched: int
+    must_resume: bool  # it stopped early, or a switch of the windows is due
+
+
+class Change:
+    """A pair to add, with the sign 1, or to take out, with -1. A correction is one of each."""
+
+    row: Annotated[int, "<i4"]
+    event: Annotated[int, "<i4"]
+    outcome: Annotated[int, "<i2"]
+    sign: Annotated[int, "i1"]
+    model_version: Annotated[int, "u1"]
+    is_new: bool
+
+
+class Release:
+    """A row that has settled. ``timing`` is the watch's, or ``LEFT_OUT``."""
+
+    row: Annotated[int, "<i4"]
+    event: Annotated[int, "<i4"]
+    outcome_lag: Annotated[int, "<i4"]
+    outcome: Annotated[int, "<i2"]
+    timing: Annotated[int, "i1"]
+    model_version: Annotated[int, "u1"]
+    is_prompt: bool  # a pair that came joined, and waited for nothing
+
+
+LEFT_OUT = 0
 NOT_PLACED, NO_ROOM = -1, -2
+
+ROW, SPAN, COUNTS, PAIRING = dtype_of(Row), dtype_of(Span), dtype_of(Counts), dtype_of(Pairing)
+RULES, CALL, CHANGE, RELEASE = dtype_of(Rules), dtype_of(Call), dtype_of(Change), dtype_of(Release)

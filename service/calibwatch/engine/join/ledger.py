@@ -1,24 +1,35 @@
 """A model's remembered ids: rows in order of receipt, so that expiry only moves the head."""
 
 import math
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from calib_core.arrays import Floats, Ints, Records
+from calibwatch.engine.clock import Clock
 from calibwatch.engine.join import index as slots
-from calibwatch.engine.join.layout import CALL, CHANGE, GONE, PROGRESS, ROW, STATE
-from calibwatch.engine.join.match import join
+from calibwatch.engine.join.book import PROGRESS, SCRATCH, STATE, Memory, Outputs
+from calibwatch.engine.join.layout import CHANGE, GONE, RELEASE, ROW, RULES, Counts, Span
+from calibwatch.engine.join.match import Inputs, join
 from calibwatch.engine.join.spelling import keep_stored_keys
-from calibwatch.intake.batch import NO_OUTCOME, Batch
+from calibwatch.engine.labels.corrections import Corrections
+from calibwatch.engine.labels.feed import Feed
+from calibwatch.engine.tables import record_at
+from calibwatch.intake.batch import Batch
 from calibwatch.settings import ModelSettings
 
 SCORE_BYTES_PER_MODEL = 2 << 30
+# Larger blocks make fewer keys in the store, and keep expired rows longer.
 BLOCK_BYTES = 4 << 20
+# A block this small is written again with the next rows: more costs writes, less costs keys.
 OPEN_BLOCK_BYTES = 64 << 10
-_PLACES_IN_PROGRESS = ("cursor", "skip_before", "overtaken_before", "last_labelled")
+_ROWS_IN_PROGRESS = (
+    *(("cursor", name) for name in ("row", "skip_before", "overtaken_before")),
+    ("pairing", "last_labelled"),
+    ("windows", "row"),
+)
 
 
 class Remembered(msgspec.Struct):
@@ -37,6 +48,23 @@ class Remembered(msgspec.Struct):
         return Remembered(
             self.rows.take(places), self.values.take(places, 0), weights, self.segments.take(places, 0)
         )
+
+    def part(self, rows: slice) -> "Remembered":
+        return Remembered(self.rows[rows], self.values[rows], self.weights[rows], self.segments[rows])
+
+    def all_weights(self) -> Floats:
+        return self.weights if len(self.weights) else np.ones(len(self.rows))
+
+    @staticmethod
+    def joined(parts: Sequence["Remembered"]) -> "Remembered":
+        rows = np.concatenate([part.rows.view(np.uint8) for part in parts]).view(ROW)
+        is_weighted = any(len(part.weights) for part in parts)
+        weights = np.concatenate([part.all_weights() for part in parts]) if is_weighted else np.empty(0)
+        segments, start = np.zeros((len(rows), max(part.segments.shape[1] for part in parts)), np.uint16), 0
+        for part in parts:
+            segments[start : start + len(part.rows), : part.segments.shape[1]] = part.segments
+            start += len(part.rows)
+        return Remembered(rows, np.concatenate([part.values for part in parts]), weights, segments)
 
 
 class Block(msgspec.Struct):
@@ -58,15 +86,28 @@ class LedgerHead(msgspec.Struct):
     @staticmethod
     def empty() -> "LedgerHead":
         state = np.zeros(1, STATE)
-        state["first_class"] = NO_OUTCOME
-        state["clock"] = state["outage_to"] = -(1 << 62)
+        state["clock"]["now"] = state["feed"]["outage_to"] = state["corrections"]["withdrawn_at"] = -(1 << 62)
+        for name in ("received", "latest", "last_dated"):
+            state["clock"][name] = -math.inf
+        state["clock"]["known_since"] = math.inf
         return LedgerHead(state, np.zeros(0, PROGRESS))
 
 
 class Joined(NamedTuple):
+    """What the join made of its first ``len(arrivals)`` events. Places hold until the next call."""
+
+    arrivals: Records
+    rules: Records
     placed: Ints
     counted: Records
+    shown: Records
     settled: Records
+    must_resume: bool
+
+    def of(self, number: int) -> "Joined":
+        """One model version's share of what is shown and settled."""
+        shown, settled = (each[each["model_version"] == number] for each in (self.shown, self.settled))
+        return self._replace(shown=shown, settled=settled)
 
 
 def _whole_age(seconds: float) -> int:
@@ -74,15 +115,34 @@ def _whole_age(seconds: float) -> int:
     return math.ceil(seconds) + 1 if seconds else 0
 
 
+def _scratch(settings: ModelSettings, capacity: int) -> Records:
+    rules = {
+        "horizon": _whole_age(settings.horizon),
+        "maturity": _whole_age(settings.maturity),
+        "max_ids": capacity,
+        "sample_rate": settings.sample_rate,
+        "missing_means_negative": settings.missing_means_negative,
+        "labels_are_unbiased": settings.labels_are_unbiased,
+    }
+    scratch = np.zeros(1, SCRATCH)
+    scratch["rules"] = tuple(rules[name] for name in RULES.names or ())
+    return scratch
+
+
 class Ledger:
     def __init__(self, head: LedgerHead, blocks: Iterable[Block] = ()) -> None:
         self.head = head
-        self.state = head.state[0]
-        size = int(self.state["tail"])
+        self.clock = record_at(head.state["clock"], 0, Clock)
+        self.counts = record_at(head.state["counts"], 0, Counts)
+        self.feed = record_at(head.state["feed"], 0, Feed)
+        self.corrections = record_at(head.state["corrections"], 0, Corrections)
+        self._spans = head.state["span"]
+        self._span = record_at(self._spans, 0, Span)
+        self.width, size = int(self._span.width), int(self._span.tail)
         self.columns = Remembered(
             np.zeros(size, ROW), np.zeros((size, self.width)), np.empty(0), np.zeros((size, 0), np.uint16)
         )
-        self._index: Records = np.zeros(1, np.uint32)
+        self._index: Ints = np.zeros(1, np.uint32)
         self._unsaved_from = head.first_serial + size
         self._changed: list[Ints] = []
         self._open_block: Ints = np.empty(0, np.int64)
@@ -90,15 +150,11 @@ class Ledger:
             self._load(block)
         self._reindex(0)
 
-    @property
-    def width(self) -> int:
-        return int(self.state["width"])
-
     def __len__(self) -> int:
-        return int(self.state["tail"] - self.state["head"])
+        return int(self._span.tail - self._span.head)
 
     def set_width(self, width: int) -> None:
-        self.state["width"] = width
+        self.width = self._span.width = width
         self.columns.values = np.zeros((len(self.columns.rows), width))
 
     def capacity(self, settings: ModelSettings) -> int:
@@ -107,108 +163,120 @@ class Ledger:
     def open_model_version(self, number: int) -> None:
         if number == len(self.head.progress):
             self.head.progress = np.append(self.head.progress, np.zeros(1, PROGRESS))
-        self.head.progress["era"][number] = -np.inf
 
     def note_operator_choice(self, number: int) -> None:
         """An operator has chosen a map for this model version, later than every row in hand."""
-        self.head.progress["overtaken_before"][number] = self.state["tail"]
+        self.head.progress["cursor"]["overtaken_before"][number] = self._span.tail
 
     def close_model_version(self, number: int) -> None:
         """Forget a model version's ids. Those that still waited count as expired."""
-        first, rows = int(self.state["head"]), self.columns.rows
-        places = first + np.flatnonzero(rows["model_version"][first : self.state["tail"]] == number)
+        first, rows = int(self._span.head), self.columns.rows
+        places = first + np.flatnonzero(rows["model_version"][first : self._span.tail] == number)
         rows["flags"][places] |= GONE
-        self._changed.append(places + self.head.first_serial)
-        waiting = self.head.progress["waiting"][number]
-        self.state["pending"] -= waiting
-        self.state["expired"] += waiting
-        self.head.progress[number] = 0
+        self.note_changed(places)
+        waiting = self.head.progress["pairing"]["waiting"][number]
+        self.counts.pending -= waiting
+        self.counts.expired += waiting
+        self.head.progress[number] = np.zeros(1, PROGRESS)[0]
+
+    def note_changed(self, places: Ints) -> None:
+        serials = places.astype(np.int64) + self.head.first_serial
+        self._changed.append(serials[serials < self._unsaved_from])
 
     def needs_time(self, now: float, settings: ModelSettings) -> bool:
         """Whether a tick could change anything."""
         if not len(self):
             return False
-        age = (
-            int(now - self.state["downtime"]) - int(self.columns.rows["received"][self.state["head"]])
-        ) % 2**32
-        return age >= _whole_age(settings.horizon) or bool(self.head.progress["unsettled"].any())
+        age = (int(now - self.clock.downtime) - int(self.columns.rows["received"][self._span.head])) % 2**32
+        return age >= _whole_age(settings.horizon) or self._waiting_rows() > 0
 
     def discount(self, start: float, end: float) -> bool:
         """Nothing could be received between these times, so waiting rows have not aged. Says if any wait."""
-        seconds = int(end) - max(int(start), self.state["clock"])
-        if seconds <= 0 or not self.head.progress["unsettled"].any():
+        seconds = int(end) - max(int(start), self.clock.now)
+        if seconds <= 0 or not self._waiting_rows():
             return False
-        self.state["downtime"] += seconds
-        self.state["clock"] = int(end)
+        self.clock.downtime += seconds
+        self.clock.now = int(end)
         return True
 
     def join(
-        self, batch: Batch, model_versions: Records, segments: Records, clocks: Ints, settings: ModelSettings
+        self,
+        batch: Batch,
+        model_versions: Ints,
+        segments: Records,
+        arrivals: Records,
+        settings: ModelSettings,
     ) -> Joined:
-        """``segments`` has a row for each prediction. The places in the result hold until the next call."""
+        """``segments`` has a row for each prediction."""
         events, size = batch.events, len(batch)
         self._make_room(size)
         if len(batch.as_written):
-            keep_stored_keys(self._index, self.columns.rows, self.head.state, events, batch.as_written)
+            keep_stored_keys(self._index, self.columns.rows, self._spans, events, batch.as_written)
         self._widen(segments.shape[1], weighted=bool((events["weight"] != 1).any()))
-        call = np.zeros(1, CALL)
-        call["horizon"], call["maturity"] = _whole_age(settings.horizon), _whole_age(settings.maturity)
-        call["max_ids"], call["sample_rate"] = self.capacity(settings), settings.sample_rate
-        call["missing_means_negative"] = settings.missing_means_negative
-        call["labels_are_unbiased"] = settings.labels_are_unbiased
-        hits = size * (len(self.head.progress) + 1)
-        placed, touched = np.empty(size, np.int64), np.empty(hits + size, np.int64)
-        counted = np.empty(2 * hits + int(self.state["pending"]) * settings.missing_means_negative, CHANGE)
-        settled = np.empty(hits + int(self.head.progress["unsettled"].sum()), CHANGE)
-        columns = self.columns
-        join(
-            *(self.head.state, call, self.head.progress, columns.rows, columns.weights, self._index),
-            *(events, model_versions, clocks, placed, counted, settled, touched),
+        hits, waiting = size * (len(self.head.progress) + 1), self._waiting_rows()
+        expiring = int(self.counts.pending) if settings.missing_means_negative else 0
+        columns, scratch = self.columns, _scratch(settings, self.capacity(settings))
+        outputs = Outputs(
+            placed=np.empty(size, np.int64),
+            counted=(counted := np.empty(2 * hits + expiring, CHANGE)),
+            shown=(shown := np.empty(2 * hits + expiring + waiting, CHANGE)),
+            settled=(settled := np.empty(hits + waiting, RELEASE)),
+            touched=np.empty(hits + size, np.int64),
         )
+        memory = Memory(self.head.state, self.head.progress, columns.rows, columns.weights, self._index)
+        taken = join(memory, scratch, Inputs(events, model_versions, arrivals), outputs)
+        call, placed = scratch["call"][0], outputs.placed[:taken]
         if len(batch.values):
-            scored = events["width"] > 0
-            places = placed[scored]
-            kept = places >= 0
+            places = placed[events["width"][:taken] > 0]
+            kept = np.flatnonzero(places >= 0)
             columns.values[places[kept]] = batch.values.reshape(-1, self.width)[kept]
             if columns.segments.shape[1]:
                 columns.segments[places[kept]] = segments[kept]
-        *_, n_counted, n_settled, n_touched, _ = call.item()
-        if n_touched:
-            serials = touched[:n_touched] + self.head.first_serial
-            self._changed.append(serials[serials < self._unsaved_from])
-        return Joined(placed, counted[:n_counted], settled[:n_settled])
+        if call["touched"]:
+            self.note_changed(outputs.touched[: call["touched"]])
+        shown = shown[: call["shown"]]
+        if len(shown) and (not taken or self.head.state["windows_wait"][0]):
+            self.note_changed(shown["row"])
+        counted, settled = counted[: call["counted"]], settled[: call["settled"]]
+        return Joined(
+            arrivals[:taken], scratch["rules"], placed, counted, shown, settled, call["must_resume"]
+        )
+
+    def _waiting_rows(self) -> int:
+        progress = self.head.progress
+        return sum(progress["cursor"]["unsettled"].tolist()) + sum(progress["windows"]["withheld"].tolist())
 
     def _make_room(self, more: int) -> None:
         """Room is added a little at a time and in place: at 20 million ids, doubling would not fit."""
-        state = self.state
-        if state["tail"] + more > len(self.columns.rows):
-            if state["head"] * 20 > state["tail"]:
+        span = self._span
+        if span.tail + more > len(self.columns.rows):
+            if span.head * 20 > span.tail:
                 self._drop_expired()
-            needed = int(state["tail"]) + more
+            needed = int(span.tail) + more
             size = needed + min(needed // 16, 1 << 17) + min(needed, 1024)
             if not size <= len(self.columns.rows) <= size * 2:
                 for array in self.columns.arrays():
                     array.resize((size, *array.shape[1:]), refcheck=False)
-        if state["tail"] + more - state["index_first"] > slots.MAX_LOAD * len(self._index):
+        if span.tail + more - span.index_first > slots.MAX_LOAD * len(self._index):
             self._reindex(more)
 
     def _drop_expired(self) -> None:
-        gone, tail = int(self.state["head"]), int(self.state["tail"])
+        gone, tail = int(self._span.head), int(self._span.tail)
         for array in self.columns.arrays():
             flat, size = array.reshape(-1).view(np.uint8), array[:1].nbytes
             flat[: (tail - gone) * size] = flat[gone * size : tail * size]
         for name in ("head", "tail", "index_first"):
-            self.state[name] -= gone
-        for name in _PLACES_IN_PROGRESS:
-            self.head.progress[name] -= gone
+            self._spans[name] -= gone
+        for part, name in _ROWS_IN_PROGRESS:
+            self.head.progress[part][name] -= gone
         self.head.first_serial += gone
 
     def _reindex(self, more: int) -> None:
         size = int((len(self) + more) * slots.SLOTS_PER_ROW) + 64
         self._index = np.zeros(0, np.uint32)  # frees the old one first
         self._index = np.zeros(size, np.uint32)
-        self.state["index_first"], self.state["index_bits"] = self.state["head"], size.bit_length()
-        slots.fill(self._index, self.columns.rows, self.head.state)
+        self._span.index_first, self._span.index_bits = self._span.head, size.bit_length()
+        slots.fill(self._index, self.columns.rows, self._spans)
 
     def _widen(self, dimensions: int, *, weighted: bool) -> None:
         columns = self.columns
@@ -220,7 +288,7 @@ class Ledger:
     def save(self) -> dict[int, Block | None]:
         """The blocks to write, and as None those to drop. The last is written again while it is small."""
         head = self.head
-        first, end = (head.first_serial + int(self.state[name]) for name in ("head", "tail"))
+        first, end = head.first_serial + int(self._span.head), head.first_serial + int(self._span.tail)
         fresh = np.arange(max(self._unsaved_from, first), end)
         changes: dict[int, Block | None] = {}
         if len(fresh) or any(map(len, self._changed)):
@@ -236,7 +304,7 @@ class Ledger:
         head.blocks, self._unsaved_from, self._changed = head.blocks[~expired], end, []
         return changes
 
-    def _write(self, serials: Ints) -> dict[int, Any]:
+    def _write(self, serials: Ints) -> dict[int, Block]:
         head, row_bytes = self.head, sum(array[:1].nbytes for array in self.columns.arrays()) or 1
         step, blocks, self._open_block = BLOCK_BYTES // row_bytes, {}, serials[:0]
         for start in range(0, len(serials), step):

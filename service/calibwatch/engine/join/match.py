@@ -1,153 +1,166 @@
 """The join: one pass over a model's events that decides the fate of each.
 
-It reports what changed for the windows and what has settled, each with the event at which it happened,
-so nothing depends on where a batch begins or ends.
+It reports what was paired, what the windows are to show and what has settled, each with the event at which it
+happened, so nothing depends on where a batch begins or ends.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from calib_core.arrays import Floats, Records
+from calib_core.arrays import Floats, Ints
 from calib_core.compiled import compiled, compiled_step
+from calibwatch.engine.clock import Arrival, age_of, uptime
 from calibwatch.engine.join import index as slots
+from calibwatch.engine.join.book import Book, Memory, Outputs, Scratch
 from calibwatch.engine.join.layout import (
-    BY_MISSING_LABEL,
+    CAME_JOINED,
     CORRECTED,
     GONE,
     NO_MODEL_VERSION,
     NO_ROOM,
     NOT_PLACED,
     OUTCOMES_WEIGHT,
+    PREDICTION_DATED,
+    Row,
 )
-from calibwatch.engine.labels import arrivals, settle
-from calibwatch.intake.batch import HAS_ID, NEVER_LABELLED, NO_OUTCOME, REJECTED, TIME_STATED
+from calibwatch.engine.labels import corrections, feed, settle, speed, withhold
+from calibwatch.engine.tables import Table
+from calibwatch.intake.batch import HAS_ID, NEVER_LABELLED, NO_OUTCOME, REJECTED, TIME_STATED, EventRecord
 
 
-class _Book(NamedTuple):
-    """What one call works on, and its outputs."""
+class Inputs(NamedTuple):
+    """``arrivals`` has one entry for each event, or one alone for a tick."""
 
-    state: Any
-    call: Any
-    progresses: Records
-    rows: Records
-    weights: Floats
-    counted: Records
-    settled: Records
-    touched: Records
+    events: Table[EventRecord]
+    model_versions: Ints
+    arrivals: Table[Arrival]
 
 
 @compiled
-def join(
-    states: Records,
-    calls: Records,
-    progresses: Records,
-    rows: Records,
-    weights: Floats,
-    index: Records,
-    events: Records,
-    event_versions: Records,
-    clocks: Records,
-    placed: Records,
-    counted: Records,
-    settled: Records,
-    touched: Records,
-) -> None:
-    """``clocks`` has one entry for each event, or one alone for a tick. ``rows`` has room for them all.
+def join(memory: Memory, scratch: Table[Scratch], inputs: Inputs, outputs: Outputs) -> int:
+    """Returns how many arrivals it took. ``memory.rows`` has room for them all.
 
-    A prediction that need not be remembered is put in that room from the far end, for this call only.
+    It stops early where the caller has to act between two events: at a withdrawal, and around a switch of the
+    windows. A prediction that need not be remembered is put in that room from the far end, for this call.
     """
-    book = _Book(states[0], calls[0], progresses, rows, weights, counted, settled, touched)
-    _take_all(book, index, events, event_versions, clocks, placed, np.empty(max(states[0].width, 2)))
+    book = Book(
+        state=memory.states[0],
+        rules=scratch[0].rules,
+        call=scratch[0].call,
+        progress=memory.progress,
+        rows=memory.rows,
+        weights=memory.weights,
+        counted=outputs.counted,
+        shown=outputs.shown,
+        settled=outputs.settled,
+        touched=outputs.touched,
+    )
+    return _take_all(book, memory.slots, inputs, outputs.placed, np.empty(max(book.state.span.width, 2)))
 
 
 @compiled_step
-def _take_all(
-    book: _Book,
-    index: Records,
-    events: Records,
-    event_versions: Records,
-    clocks: Records,
-    placed: Records,
-    by_class: Floats,
-) -> None:
-    state, call = book.state, book.call
-    call.spare = state.tail + len(events)
+def _take_all(book: Book, index: Ints, inputs: Inputs, placed: Ints, by_class: Floats) -> int:
+    state, call, events = book.state, book.call, inputs.events
+    call.first_row, call.spare_row = state.span.head, state.span.tail + len(events)
+    if withhold.must_wait(book) != state.windows_wait:
+        withhold.switch(book)
+        call.must_resume = True
+        return 0
     for i in range(len(events)):  # these loads overlap, and leave the slots in the cache for what follows
         call.event += index[slots.home_slot(events[i].key_high, len(index))]
-    for i in range(len(clocks)):
-        call.event = i
-        number, end = 0, 0
-        if clocks[i] > state.clock or i == len(events):
-            arrivals.pass_time(state, call, max(state.clock, clocks[i]))
-            _expire(book)
-            end = len(book.progresses)
+    for i in range(len(inputs.arrivals)):
+        arrival, first, end = inputs.arrivals[i], 0, 0
+        call.event, call.event_time, call.new_row = i, arrival.latest, NOT_PLACED
+        if math.floor(arrival.received) > state.clock.now or i == len(events):
+            _pass_time(book, math.floor(arrival.received))
+            end = len(book.progress)
         if i < len(events):
-            event = events[i]
-            placed[i], call.changed_version = NOT_PLACED, NO_MODEL_VERSION
-            state.received += 1
-            if event.flags & REJECTED:
-                state.rejected += 1
-            elif not event.flags & HAS_ID:
-                placed[i] = _take_without_id(book, event, int(event_versions[i]))
-            elif (event.key_high & np.uint64(0xFFFFFFFF)) >= call.sample_rate * 2.0**32:
-                state.sampled_out += 1
-            else:
-                placed[i] = _take_with_id(book, index, event, int(event_versions[i]))
+            call.changed_version = NO_MODEL_VERSION
+            placed[i] = _take(book, index, events[i], int(inputs.model_versions[i]))
             if end == 0 and call.changed_version != NO_MODEL_VERSION:
-                number, end = call.changed_version, call.changed_version + 1
-        while number < end:
-            progress = book.progresses[number]
-            settle.release(state, call, progress, number, book.rows, book.settled)
-            if progress.blocked_by == BY_MISSING_LABEL and (progress.scan_credit >= 0 or i == len(events)):
-                settle.find_cohort(state, call, progress, number, book.rows, book.weights, by_class)
-                if progress.skip_before > progress.cursor:
-                    continue
-            progress.scan_credit = min(progress.scan_credit + 1, 0)
-            number += 1
+                first, end = call.changed_version, call.changed_version + 1
+        for number in range(first, end):
+            settle.advance(book, number, by_class, i == len(events))
+            if state.windows_wait:
+                withhold.advance(book, number)
+        if state.corrections.calls_for_withdrawal or withhold.must_wait(book) != state.windows_wait:
+            call.must_resume = True
+            return i + 1
+    return len(inputs.arrivals)
 
 
 @compiled_step
-def _expire(book: _Book) -> None:
-    """Forget the rows that have reached the horizon, after settling any that the cursors had not passed."""
-    state, call, first = book.state, book.call, book.state.head
-    while state.head < state.tail and arrivals.age_of(state, book.rows[state.head]) >= call.horizon:
-        row = book.rows[state.head]
-        if not row.flags & (GONE | NEVER_LABELLED) and (
-            row.model_version == NO_MODEL_VERSION or row.outcome == NO_OUTCOME
-        ):
-            state.pending -= 1
-            if row.model_version != NO_MODEL_VERSION:
-                book.progresses[row.model_version].waiting -= 1
-            if row.model_version != NO_MODEL_VERSION and call.missing_means_negative:
-                state.counted += 1
-                row.outcome, row.outcome_lag = 0, _lag(row, min(row.time + call.horizon, state.clock))
-                _count(book, state.head)
-                if arrivals.labels_were_cut_off(state, call, row):
-                    row.outcome = NO_OUTCOME
-            else:
-                state.expired += 1
-                if row.model_version != NO_MODEL_VERSION:
-                    book.progresses[row.model_version].lost += 1
-        state.head += 1
-    if state.head > first:
-        for number in range(len(book.progresses)):
-            settle.release(state, call, book.progresses[number], number, book.rows, book.settled)
+def _pass_time(book: Book, now: int) -> None:
+    """What was seen of labels counts for half after each horizon. Rows that reach it are forgotten."""
+    state, span, first = book.state, book.state.span, book.state.span.head
+    state.clock.now = max(state.clock.now, now)
+    if not state.feed.outcomes:
+        state.faded_at = uptime(state.clock)
+    elif uptime(state.clock) - state.faded_at >= book.rules.horizon:
+        state.faded_at = uptime(state.clock)
+        speed.fade(state.speed)
+        corrections.fade(state.corrections)
+    while span.head < span.tail and age_of(state.clock, book.rows[span.head].received) >= book.rules.horizon:
+        _expire(book, span.head)
+        span.head += 1
+    for number in range(len(book.progress) if span.head > first else 0):
+        settle.release(book, number)
 
 
 @compiled_step
-def _take_with_id(book: _Book, index: Records, event: Any, number: int) -> int:
-    """An id has a row for each model version that scored it, and they share one outcome.
+def _expire(book: Book, place: int) -> None:
+    state, row = book.state, book.rows[place]
+    is_alone = row.model_version == NO_MODEL_VERSION
+    if row.flags & (GONE | NEVER_LABELLED) or not (is_alone or row.outcome == NO_OUTCOME):
+        return
+    state.counts.pending -= 1
+    if is_alone:
+        state.counts.expired += 1
+        return
+    pairing = book.progress[row.model_version].pairing
+    pairing.waiting -= 1
+    if book.rules.missing_means_negative:
+        state.counts.counted += 1
+        row.outcome, row.outcome_lag = 0, _lag(row, min(row.time + book.rules.horizon, state.clock.now))
+        _count(book, place, 0)
+        if feed.was_cut_off(state.feed, state.clock, book.rules, state.speed.longest_wait, row.received):
+            row.outcome = NO_OUTCOME
+    else:
+        state.counts.expired += 1
+        pairing.lost += 1
 
-    Returns the place of the event's prediction, if that is new.
-    """
-    state, call = book.state, book.call
+
+@compiled_step
+def _take(book: Book, index: Ints, event: EventRecord, number: int) -> int:
+    """Returns the place of the event's prediction, if that is new."""
+    state = book.state
+    state.counts.received += 1
+    if event.flags & REJECTED:
+        state.counts.rejected += 1
+        return NOT_PLACED
+    if event.flags & HAS_ID and event.key_high & np.uint64(0xFFFFFFFF) >= book.rules.sample_rate * 2.0**32:
+        state.counts.sampled_out += 1
+        return NOT_PLACED
+    if event.width:
+        feed.note_prediction(state.feed, state.clock)
+    if event.outcome != NO_OUTCOME:
+        feed.note_outcome(state.feed, state.clock, book.rules, state.speed.longest_wait)
+    if event.flags & HAS_ID:
+        return _take_with_id(book, index, event, number)
+    return _take_without_id(book, event, number)
+
+
+@compiled_step
+def _take_with_id(book: Book, index: Ints, event: EventRecord, number: int) -> int:
+    """An id has a row for each model version that scored it, and they share one outcome."""
+    span, counts, call = book.state.span, book.state.counts, book.call
     seen = corrected = False
-    labelled, counted_before = -1, call.n_counted
-    tag, slot = slots.tag_of(state, event.key_low), slots.home_slot(event.key_high, len(index))
+    labelled, counted_before = -1, call.counted
+    tag, slot = slots.tag_of(span, event.key_low), slots.home_slot(event.key_high, len(index))
     while index[slot]:
-        place = slots.row_at(state, np.int64(index[slot]), tag)
+        place = slots.row_at(span, index[slot], tag)
         slot = slot + 1 if slot + 1 < len(index) else 0
         if place < 0:
             continue
@@ -157,133 +170,135 @@ def _take_with_id(book: _Book, index: Records, event: Any, number: int) -> int:
         seen = seen or event.width == 0 or row.model_version == number
         if event.outcome != NO_OUTCOME and not _is_stale(row, event):
             if row.outcome != NO_OUTCOME and row.outcome != event.outcome and not corrected:
-                dated_delay = _lag(row, event.time) if event.flags & TIME_STATED else 0
-                arrivals.note_correction(
-                    state, call, event.outcome, max(arrivals.age_of(state, row), dated_delay)
-                )
+                _note_correction(book, place, event)
                 corrected = True
             _label(book, place, event)
         if row.outcome != NO_OUTCOME:
             labelled = place
-    arrivals.note_arrival(state, call, event)
     if seen:
-        state.counted += call.n_counted > counted_before
-        state.duplicate += call.n_counted == counted_before
+        counts.counted += call.counted > counted_before
+        counts.duplicate += call.counted == counted_before
         return NOT_PLACED
-    if state.tail - state.head >= call.max_ids:
-        state.rejected += 1
+    if span.tail - span.head >= book.rules.max_ids:
+        counts.rejected += 1
         return NO_ROOM
 
-    place = state.tail
-    state.tail += 1
-    index[slot] = slots.entry_for(state, place, tag)
+    place = span.tail
+    span.tail += 1
+    index[slot] = slots.entry_for(span, place, tag)
     _start_row(book, place, event, number if event.width else NO_MODEL_VERSION)
     if event.width == 0:
-        state.pending += 1
+        counts.pending += 1
         return NOT_PLACED
     if labelled >= 0:
         _adopt_label(book, place, labelled)
     _account(book, place)
-    _queue(book, place)
-    return int(place)
+    return place
 
 
 @compiled_step
-def _take_without_id(book: _Book, event: Any, number: int) -> int:
+def _take_without_id(book: Book, event: EventRecord, number: int) -> int:
     """A pair settles at once unless earlier predictions still wait: it may have come early by its outcome."""
-    state, call, progress = book.state, book.call, book.progresses[number]
-    arrivals.note_arrival(state, call, event)
-    queues = progress.unsettled > 0 and event.outcome != NO_OUTCOME and not call.labels_are_unbiased
-    if queues and state.tail - state.head < call.max_ids:
-        place = state.tail
-        state.tail += 1
+    span, call, is_pair = book.state.span, book.call, event.outcome != NO_OUTCOME
+    queues = is_pair and book.progress[number].cursor.unsettled > 0 and not book.rules.labels_are_unbiased
+    if queues and span.tail - span.head < book.rules.max_ids:
+        place = span.tail
+        span.tail += 1
     else:
-        call.spare -= 1
-        place = call.spare
+        call.spare_row -= 1
+        place = call.spare_row
     _start_row(book, place, event, number)
     _account(book, place)
-    if place < state.tail:
-        _queue(book, place)
-    elif event.outcome != NO_OUTCOME and not queues:
-        settle.emit(call, progress, place, book.rows[place], book.settled)
-    return int(place)
+    if is_pair and not queues:
+        settle.emit(book, place, False)
+    return place
 
 
 @compiled_step
-def _start_row(book: _Book, place: int, event: Any, number: int) -> None:
-    row = book.rows[place]
+def _start_row(book: Book, place: int, event: EventRecord, number: int) -> None:
+    row, book.call.new_row = book.rows[place], place
     row.key_high, row.key_low, row.time = event.key_high, event.key_low, event.time
-    row.received, row.version = arrivals.uptime(book.state) & 0xFFFFFFFF, event.calibrator_version
-    row.pair_lag, row.outcome_lag, row.position = 0, 0, 0
+    row.received, row.version = uptime(book.state.clock) & 0xFFFFFFFF, event.calibrator_version
+    row.pair_lag, row.outcome_lag, row.position = 0, event.outcome_lag, 0
     row.outcome, row.model_version = event.outcome, number
     row.flags = event.flags | OUTCOMES_WEIGHT * (event.width == 0 and event.weight != 1)
+    row.marks = CAME_JOINED * (event.outcome != NO_OUTCOME) | PREDICTION_DATED * (
+        event.flags & TIME_STATED > 0
+    )
     if len(book.weights):
         book.weights[place] = event.weight
 
 
 @compiled_step
-def _account(book: _Book, place: int) -> None:
-    row = book.rows[place]
+def _account(book: Book, place: int) -> None:
+    """Count a new prediction, and if it is remembered, put it in the way of its model version's cursor."""
+    row, counts = book.rows[place], book.state.counts
+    progress = book.progress[row.model_version]
     if row.outcome != NO_OUTCOME:
-        book.state.counted += 1
-        _count(book, place)
+        counts.counted += 1
+        _count(book, place, 0)
     elif row.flags & NEVER_LABELLED:
-        book.state.unlabelled += 1
+        counts.unlabelled += 1
     else:
-        book.state.pending += 1
-        book.progresses[row.model_version].waiting += 1
+        counts.pending += 1
+        progress.pairing.waiting += 1
+    if place < book.state.span.tail and not row.flags & NEVER_LABELLED:
+        book.call.changed_version = row.model_version
+        settle.enqueue(progress.cursor, place)
 
 
 @compiled_step
-def _queue(book: _Book, place: int) -> None:
-    """Put a new prediction in the way of its model version's cursor."""
-    row = book.rows[place]
-    if not row.flags & NEVER_LABELLED:
-        progress, book.call.changed_version = book.progresses[row.model_version], row.model_version
-        if progress.unsettled == 0:
-            progress.cursor = place
-        progress.unsettled += 1
+def _note_correction(book: Book, place: int, event: EventRecord) -> None:
+    state, row = book.state, book.rows[place]
+    age = age_of(state.clock, row.received)
+    delay = max(age, _outcome_lag(row, event) if event.flags & TIME_STATED else 0)
+    state.counts.corrections += 1
+    speed.note_correction(state.speed)
+    corrections.note_correction(state.corrections, book.rules, row.outcome, event.outcome, delay)
+    if row.model_version != NO_MODEL_VERSION and settle.has_settled(
+        book.progress[row.model_version].cursor, place
+    ):
+        corrections.note_too_late(state.corrections, row.outcome, event.outcome, state.clock.now - age)
 
 
 @compiled_step
-def _label(book: _Book, place: int, event: Any) -> None:
+def _label(book: Book, place: int, event: EventRecord) -> None:
     """Give a remembered row its first outcome, the same one again, or a correction."""
-    state, call, row = book.state, book.call, book.rows[place]
+    counts, row = book.state.counts, book.rows[place]
     is_first, is_counted = row.outcome == NO_OUTCOME, row.model_version != NO_MODEL_VERSION
     is_correction = not is_first and row.outcome != event.outcome
     if is_correction and is_counted:
-        _report(book, place, -1)
-    row.outcome, row.outcome_lag = event.outcome, _lag(row, event.time)
+        _report_correction(book, place, -1)
+    row.outcome, row.outcome_lag = event.outcome, _outcome_lag(row, event)
     row.flags = (row.flags & ~TIME_STATED) | (event.flags & TIME_STATED) | (CORRECTED * is_correction)
     _touch(book, place)
     if is_correction and is_counted:
-        _report(book, place, 1)
+        _report_correction(book, place, 1)
     elif is_first:
         if event.width == 0 and event.weight != 1:
             book.weights[place] = event.weight
             row.flags |= OUTCOMES_WEIGHT
-        _count(book, place)
-        state.longest_delay = max(state.longest_delay, arrivals.age_of(state, row))
+        _count(book, place, age_of(book.state.clock, row.received))
         if not row.flags & NEVER_LABELLED:
-            progress, call.changed_version = book.progresses[row.model_version], row.model_version
-            state.pending -= 1
-            state.counted += 1
-            progress.waiting -= 1
-            if call.labels_are_unbiased and place < progress.cursor:
-                settle.emit(call, progress, place, row, book.settled)
+            progress, book.call.changed_version = book.progress[row.model_version], row.model_version
+            counts.pending -= 1
+            counts.counted += 1
+            progress.pairing.waiting -= 1
+            if book.rules.labels_are_unbiased and place < progress.cursor.row:
+                settle.emit(book, place, False)
 
 
 @compiled_step
-def _adopt_label(book: _Book, place: int, labelled: int) -> None:
+def _adopt_label(book: Book, place: int, labelled: int) -> None:
     """A new prediction takes the outcome that came before it, alone or for another model version."""
-    state, row, other = book.state, book.rows[place], book.rows[labelled]
-    fits = other.outcome < max(state.width, 2)
+    counts, row, other = book.state.counts, book.rows[place], book.rows[labelled]
+    fits = other.outcome < max(book.state.span.width, 2)
     if other.model_version == NO_MODEL_VERSION:
         other.flags |= GONE
         _touch(book, labelled)
-        state.pending -= 1
-        state.counted += fits
-        state.rejected += not fits
+        counts.pending -= 1
+        counts.counted += fits
+        counts.rejected += not fits
     if fits:
         row.outcome, row.outcome_lag = other.outcome, _lag(row, math.floor(other.time) + other.outcome_lag)
         row.flags = (row.flags & ~TIME_STATED) | (other.flags & (TIME_STATED | CORRECTED))
@@ -293,34 +308,45 @@ def _adopt_label(book: _Book, place: int, labelled: int) -> None:
 
 
 @compiled_step
-def _count(book: _Book, place: int) -> None:
-    """A row has its first label: it enters the windows at the later of its two timestamps."""
+def _count(book: Book, place: int, waited: int) -> None:
+    """A row has its first label. Windows have it at the later of its two timestamps, unless they wait."""
     state, row = book.state, book.rows[place]
-    progress = book.progresses[row.model_version]
-    row.pair_lag, row.position = max(row.outcome_lag, 0), progress.pairs & 0xFFFFFFFF
-    progress.pairs += 1
-    progress.labels_held += 1
-    if place < state.tail:
-        progress.last_labelled = max(progress.last_labelled, place)
-    arrivals.note_label(state, row.outcome)
-    _report(book, place, 1)
+    progress, is_remembered = book.progress[row.model_version], place < state.span.tail
+    row.pair_lag = max(row.outcome_lag, 0)
+    progress.pairing.pairs += 1
+    if is_remembered:
+        progress.pairing.last_labelled = max(progress.pairing.last_labelled, place)
+    before = book.rows[place - 1 if is_remembered and place > state.span.head else place]
+    is_out_of_turn = before.outcome == NO_OUTCOME and not before.flags & (GONE | NEVER_LABELLED)
+    dated_delay = row.outcome_lag if row.flags & TIME_STATED else 0
+    speed.note_label(state.speed, row.outcome, waited, dated_delay, is_out_of_turn)
+    corrections.note_label(state.corrections, row.outcome)
+    settle.note_label(progress.cursor)
+    _report(book, place, 1, True)
+    withhold.note_pair(book, place)
 
 
 @compiled_step
-def _report(book: _Book, place: int, sign: int) -> None:
-    settle.describe(book.counted[book.call.n_counted], book.call, place, book.rows[place], sign)
-    book.call.n_counted += 1
+def _report_correction(book: Book, place: int, sign: int) -> None:
+    _report(book, place, sign, False)
+    withhold.note_correction(book, place, sign)
 
 
 @compiled_step
-def _touch(book: _Book, place: int) -> None:
-    book.touched[book.call.n_touched] = place
-    book.call.n_touched += 1
+def _report(book: Book, place: int, sign: int, is_new: bool) -> None:
+    withhold.describe(book.counted[book.call.counted], book, place, sign, is_new)
+    book.call.counted += 1
 
 
 @compiled_step
-def _is_stale(row: Any, event: Any) -> bool:
-    """An outcome dated before the one in hand is a resend that has been overtaken.
+def _touch(book: Book, place: int) -> None:
+    book.touched[book.call.touched] = place
+    book.call.touched += 1
+
+
+@compiled_step
+def _is_stale(row: Row, event: EventRecord) -> bool:
+    """An outcome dated before the one in hand is a resend of what has since been corrected.
 
     An undated first outcome has only its time of receipt, which says nothing against a dated correction.
     Nor does a whole pair that comes again undated.
@@ -330,9 +356,14 @@ def _is_stale(row: Any, event: Any) -> bool:
     comparable = (
         row.outcome != NO_OUTCOME and row.flags & (TIME_STATED | CORRECTED) and event.flags & TIME_STATED
     )
-    return bool(comparable) and _lag(row, event.time) < row.outcome_lag
+    return bool(comparable) and _outcome_lag(row, event) < row.outcome_lag
 
 
 @compiled_step
-def _lag(row: Any, time: float) -> int:
+def _outcome_lag(row: Row, event: EventRecord) -> int:
+    return _lag(row, event.time + event.outcome_lag)
+
+
+@compiled_step
+def _lag(row: Row, time: float) -> int:
     return max(-(2**31), min(2**31 - 1, math.floor(time) - math.floor(row.time)))

@@ -1,23 +1,23 @@
 """Ids that 0.1.0 stored as they were written keep that key for as long as they are remembered."""
 
-import numpy as np
-
-from calib_core.arrays import Records
+from calib_core.arrays import Ints, Records
 from calib_core.compiled import compiled
 from calibwatch.engine.join import index as slots
-from calibwatch.engine.join.layout import GONE
+from calibwatch.engine.join.layout import GONE, Row, Span
+from calibwatch.engine.tables import Table
+from calibwatch.intake.batch import EventRecord
 
 
 @compiled
 def keep_stored_keys(
-    index: Records, rows: Records, states: Records, events: Records, as_written: Records
+    index: Ints, rows: Table[Row], spans: Table[Span], events: Table[EventRecord], as_written: Records
 ) -> None:
-    state = states[0]
+    span = spans[0]
     for number in range(len(events)):
         high, low = as_written[number].key_high, as_written[number].key_low
         slot = slots.home_slot(high, len(index))
         while high and index[slot]:
-            place = slots.row_at(state, np.int64(index[slot]), slots.tag_of(state, low))
+            place = slots.row_at(span, index[slot], slots.tag_of(span, low))
             slot = slot + 1 if slot + 1 < len(index) else 0
             if (
                 place >= 0

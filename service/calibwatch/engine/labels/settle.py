@@ -1,137 +1,152 @@
 """Decides when a label can be trusted for drift tests and refits.
 
 How fast a label comes often depends on the outcome, so the labels in hand are a biased sample. Each model
-version therefore has a cursor that releases rows strictly in the order of their predictions, and stops at one
-whose label is missing or may yet be corrected. It gets past a missing label in three ways:
+version therefore has a cursor that releases rows strictly in the order in which their predictions came, and
+stops at one whose label is missing or may yet be corrected. It gets past a missing label in three ways:
 
 * the rows just ahead form a cohort whose missing labels are too few to matter, and it is left out;
 * it is long overdue, and is released as missing, which the watch treats as the worst case;
 * it reaches the horizon, and is released as missing, or as 0 where missing means negative.
 """
 
-import math
-from typing import Any
-
-from calib_core.arrays import Floats, Records
+from calib_core.arrays import Floats
 from calib_core.compiled import compiled_step
-from calib_core.watch import LATE, ON_TIME, OVERTAKEN
-from calibwatch.engine.join import layout
-from calibwatch.engine.join.layout import GONE
-from calibwatch.engine.labels import arrivals
-from calibwatch.engine.labels.arrivals import NEGLIGIBLE, age_of, patience
+from calib_core.watch import ON_TIME, OVERTAKEN
+from calibwatch.engine.clock import age_of, uptime
+from calibwatch.engine.join.book import Book, Progress
+from calibwatch.engine.join.layout import CAME_JOINED, GONE, LEFT_OUT, Row
+from calibwatch.engine.labels import corrections
+from calibwatch.engine.labels.cursors import BY_MATURITY, BY_MISSING_LABEL, BY_NOTHING, BY_ONE_CLASS, Cursor
+from calibwatch.engine.labels.missing import NEGLIGIBLE
+from calibwatch.engine.labels.speed import patience
 from calibwatch.intake.batch import NEVER_LABELLED, NO_OUTCOME
 
-LONGEST_COHORT = 1 << 19
-FIRST_ERA_ROWS, ERA_ROWS = 16, 256
-BACKFILL_SECONDS = 86400
-# One old row in this many is a straggler, and so are the first 16 of a run.
-ROWS_A_STRAGGLER = 32
-LATE_DEBT, FULL_DEBT = 16 * ROWS_A_STRAGGLER, 32 * ROWS_A_STRAGGLER
+# A longer search gets past a lost label where positives are rarer; searching less often costs less a row.
+LONGEST_COHORT, ROWS_BETWEEN_SEARCHES = 1 << 19, 64
 
 
 @compiled_step
-def describe(change: Any, call: Any, place: int, row: Any, sign: int) -> None:
-    change.row, change.event, change.outcome = place, call.event, row.outcome
-    change.sign, change.model_version = sign, row.model_version
+def awaits_label(row: Row, number: int) -> bool:
+    """Whether it is one of this model version's predictions that can have a label."""
+    return row.model_version == number and not row.flags & (GONE | NEVER_LABELLED)
 
 
 @compiled_step
-def emit(call: Any, progress: Any, place: int, row: Any, settled: Records) -> None:
-    """Pass a row on to be judged, with its timing.
-
-    A row is late if it is from before the model version's present, and is more than a straggler.
-    It is left out only where its outcome cannot be why it is late.
-    """
-    progress.labels_held = 0
-    is_old = row.time < progress.era - BACKFILL_SECONDS
-    progress.old_debt = (
-        min(progress.old_debt + ROWS_A_STRAGGLER, FULL_DEBT) if is_old else max(progress.old_debt - 1, 0)
+def maturity(book: Book) -> int:
+    state = book.state
+    return corrections.maturity(
+        state.corrections, book.rules, uptime(state.clock) - state.feed.labelled_since
     )
-    is_history = row.time < progress.era - max(call.horizon, BACKFILL_SECONDS)
-    is_late = is_history or (is_old and progress.old_debt > LATE_DEBT)
-    progress.backfilled += is_late
-    if is_history or (is_late and call.labels_are_unbiased):
-        return
-    if not is_late:
-        _follow_present(progress, row.time)
-    timing = OVERTAKEN if place < progress.overtaken_before else LATE if is_late else ON_TIME
-    describe(settled[call.n_settled], call, place, row, timing)
-    call.n_settled += 1
 
 
 @compiled_step
-def _follow_present(progress: Any, time: float) -> None:
-    """The present is the earliest timestamp among recent rows, so that no single wild one can move it."""
-    progress.era_next = min(progress.era_next, time) if progress.era_rows else time
-    progress.era_rows += 1
-    if progress.era_rows == (ERA_ROWS if progress.era > -math.inf else FIRST_ERA_ROWS):
-        progress.era, progress.era_rows = max(progress.era, progress.era_next), 0
+def is_overdue(book: Book, progress: Progress, place: int, age: int) -> bool:
+    is_passed_over = progress.pairing.last_labelled > place and age > patience(book.state.speed, book.rules)
+    return is_passed_over and not book.rules.missing_means_negative
 
 
 @compiled_step
-def may_be_placeholders(state: Any, call: Any, progress: Any, age: int) -> bool:
+def has_settled(cursor: Cursor, place: int) -> bool:
+    return place < cursor.row or cursor.unsettled == 0
+
+
+@compiled_step
+def enqueue(cursor: Cursor, place: int) -> None:
+    if cursor.unsettled == 0:
+        cursor.row = place
+    cursor.unsettled += 1
+
+
+@compiled_step
+def note_label(cursor: Cursor) -> None:
+    cursor.labels_held += 1
+
+
+@compiled_step
+def emit(book: Book, place: int, is_left_out: bool) -> None:
+    row, release = book.rows[place], book.settled[book.call.settled]
+    cursor = book.progress[row.model_version].cursor
+    book.call.settled += 1
+    release.row, release.event = place, book.call.event
+    release.outcome, release.model_version = row.outcome, row.model_version
+    release.is_prompt = place == book.call.new_row and row.marks & CAME_JOINED > 0
+    release.outcome_lag = row.outcome_lag if release.is_prompt else 0
+    release.timing = OVERTAKEN if place < cursor.overtaken_before else ON_TIME
+    if is_left_out:
+        release.timing = LEFT_OUT
+    else:
+        cursor.labels_held = 0
+
+
+@compiled_step
+def advance(book: Book, number: int, by_class: Floats, is_tick: bool) -> None:
+    """Release what can be. A search for a cohort is paid for in credit that events earn."""
+    cursor = book.progress[number].cursor
+    while True:
+        release(book, number)
+        if cursor.blocked_by != BY_MISSING_LABEL or (cursor.scan_credit < 0 and not is_tick):
+            break
+        _find_cohort(book, number, by_class)
+        if cursor.skip_before <= cursor.row:
+            break
+    cursor.scan_credit = min(cursor.scan_credit + 1, 0)
+
+
+@compiled_step
+def release(book: Book, number: int) -> None:
+    """Move a model version's cursor as far as it can go."""
+    progress, rules, mature_at = book.progress[number], book.rules, maturity(book)
+    cursor = progress.cursor
+    cursor.blocked_by = BY_NOTHING
+    while cursor.unsettled:
+        row = book.rows[cursor.row]
+        if awaits_label(row, number):
+            age, is_labelled = age_of(book.state.clock, row.received), row.outcome != NO_OUTCOME
+            is_left_out = not is_labelled and (rules.labels_are_unbiased or cursor.row < cursor.skip_before)
+            if age < rules.horizon:
+                if age < mature_at:
+                    cursor.blocked_by = BY_MATURITY
+                elif is_labelled:
+                    if _may_be_placeholder(book, row, age):
+                        cursor.blocked_by = BY_ONE_CLASS
+                elif not is_left_out and not is_overdue(book, progress, cursor.row, age):
+                    cursor.blocked_by = BY_MISSING_LABEL
+                if cursor.blocked_by:
+                    return
+            if not (is_left_out and rules.labels_are_unbiased):
+                emit(book, cursor.row, is_left_out)
+            cursor.unsettled -= 1
+        cursor.row += 1
+
+
+@compiled_step
+def _may_be_placeholder(book: Book, row: Row, age: int) -> bool:
     """Labels all of one class may be stand-ins that corrections will replace.
 
-    Not so if they are positives among many that stay missing: then only positives are being reported.
+    Not so if they are positives among others that stay missing: then only positives are being reported.
     """
-    if state.varied:
+    if book.state.speed.varied:
         return False
-    return not (
-        state.first_class > 0 and 4 * progress.waiting > progress.pairs and age > patience(state, call)
+    only_positives = row.outcome > 0 and book.state.speed.depends_on_outcome
+    return not (only_positives and age > patience(book.state.speed, book.rules))
+
+
+@compiled_step
+def _find_cohort(book: Book, number: int, by_class: Floats) -> None:
+    """Look for the shortest run of mature rows from the cursor whose missing labels do not matter."""
+    cursor, mature_at = book.progress[number].cursor, maturity(book)
+    end = min(
+        book.state.span.tail, book.progress[number].pairing.last_labelled + 1, cursor.row + LONGEST_COHORT
     )
-
-
-@compiled_step
-def release(state: Any, call: Any, progress: Any, number: int, rows: Records, settled: Records) -> None:
-    """Move a model version's cursor as far as it can go."""
-    maturity = arrivals.maturity(state, call)
-    while progress.unsettled:
-        row = rows[progress.cursor]
-        if row.model_version == number and not row.flags & (GONE | NEVER_LABELLED):
-            age, labelled = age_of(state, row), row.outcome != NO_OUTCOME
-            left_out = not labelled and (call.labels_are_unbiased or progress.cursor < progress.skip_before)
-            if age < call.horizon:
-                progress.blocked_by = layout.BY_NOTHING
-                if age < maturity:
-                    progress.blocked_by = layout.BY_MATURITY
-                elif labelled:
-                    if may_be_placeholders(state, call, progress, age):
-                        progress.blocked_by = layout.BY_ONE_CLASS
-                elif not left_out:
-                    overdue = age > patience(state, call) and progress.last_labelled > progress.cursor
-                    if call.missing_means_negative or not overdue:
-                        progress.blocked_by = layout.BY_MISSING_LABEL
-                if progress.blocked_by:
-                    return
-            if not left_out:
-                emit(call, progress, progress.cursor, row, settled)
-            elif not call.labels_are_unbiased:
-                describe(settled[call.n_settled], call, progress.cursor, row, 0)
-                call.n_settled += 1
-            progress.unsettled -= 1
-        progress.cursor += 1
-    progress.blocked_by = layout.BY_NOTHING
-
-
-@compiled_step
-def find_cohort(
-    state: Any, call: Any, progress: Any, number: int, rows: Records, weights: Floats, by_class: Floats
-) -> None:
-    """Look for the shortest run of mature rows from the cursor whose missing labels do not matter.
-
-    The search is paid for in credit that events earn, so a stuck cursor costs a constant per event.
-    """
-    maturity = arrivals.maturity(state, call)
-    end = min(state.tail, progress.last_labelled + 1, progress.cursor + LONGEST_COHORT)
     for each in range(len(by_class)):
         by_class[each] = 0.0
-    missing, missing_rows, place = 0.0, 0, progress.cursor
-    while place < end and missing_rows <= NEGLIGIBLE * (end - progress.cursor) / len(by_class):
-        row = rows[place]
-        if row.model_version == number and not row.flags & (GONE | NEVER_LABELLED):
-            if age_of(state, row) < maturity:
+    missing, missing_rows, place = 0.0, 0, cursor.row
+    while place < end and missing_rows <= NEGLIGIBLE * (end - cursor.row) / len(by_class):
+        row = book.rows[place]
+        if awaits_label(row, number):
+            if age_of(book.state.clock, row.received) < mature_at:
                 break
-            weight = weights[place] if len(weights) else 1.0
+            weight = book.weights[place] if len(book.weights) else 1.0
             if row.outcome == NO_OUTCOME:
                 missing += weight
                 missing_rows += 1
@@ -141,7 +156,7 @@ def find_cohort(
                 while lacking < len(by_class) and missing <= NEGLIGIBLE * by_class[lacking]:
                     lacking += 1
                 if lacking == len(by_class):
-                    progress.skip_before = place + 1
+                    cursor.skip_before = place + 1
                     return
         place += 1
-    progress.scan_credit = -max(place - progress.cursor, 64)
+    cursor.scan_credit = -max(place - cursor.row, ROWS_BETWEEN_SEARCHES)

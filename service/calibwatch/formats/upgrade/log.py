@@ -10,7 +10,7 @@ from calibwatch.formats.v2 import log as v2
 def upgrade_record(old: v1.Record) -> v2.Record:
     match old:
         case v1.Events():
-            return carried(old, v2.Events, batch=_batch(old.batch), warnings=[])
+            return carried(old, v2.Events, batch=_batch(old.batch), warnings=[], history=None)
         case v1.Tick():
             return carried(old, v2.Tick)
         case v1.Configure():
@@ -21,5 +21,8 @@ def upgrade_record(old: v1.Record) -> v2.Record:
 
 def _batch(old: v1.Batch) -> v2.Batch:
     return carried(
-        old, v2.Batch, events=carried_records(old.events, v2.EVENT), as_written=np.empty(0, v2.KEY)
+        old,
+        v2.Batch,
+        events=carried_records(old.events, v2.EVENT, outcome_lag=0),
+        as_written=np.empty(0, v2.KEY),
     )

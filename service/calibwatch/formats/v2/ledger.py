@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from calib_core.arrays import Floats, Ints, Records
-from calibwatch.engine.join import layout
+from calibwatch.engine.join import book, layout
 from calibwatch.formats.schema import Array, Stored, numbers, require
 
 # In the working order, so that no row is copied.
@@ -22,27 +22,62 @@ ROW = np.dtype(
         ("outcome", "<i2"),
         ("model_version", "u1"),
         ("flags", "u1"),
+        ("marks", "u1"),
     ]
 )
+_DELAYS = [*numbers("<f8", "count log_sum log_squares longest"), ("bins", "<f8", (128,))]
+BY_OUTCOME = [("zeros", _DELAYS), ("others", _DELAYS)]
+RUNS = [
+    ("seen", "<f8"),
+    ("by_class", "<f8", (16,)),
+    *numbers("<i8", "outcome length"),
+    ("chance", "<f8"),
+    *numbers("?", "last_was_unlikely varied"),
+    ("impossible", "<f8"),
+]
+_COUNTS = [
+    *numbers("<i8", "received counted pending expired duplicate rejected unlabelled sampled_out"),
+    *numbers("<i8", "corrections unknown_versions"),
+]
+_FEED = [
+    *numbers("<i8", "last_prediction_at last_outcome_at outcomes labelled_since"),
+    ("is_silent", "?"),
+    *numbers("<i8", "silent_from silent_to outage_from outage_to"),
+    *numbers("<f8", "longest_gap usual_gap"),
+]
+_SPEED = [
+    ("delays", BY_OUTCOME),
+    ("runs", RUNS),
+    *numbers("<i8", "labels longest_wait out_of_turn"),
+    *numbers("?", "varied depends_on_outcome"),
+]
+_CORRECTIONS = [
+    ("delays", _DELAYS),
+    ("learned_maturity", "<i8"),
+    *numbers("<f8", "zeros others net net_too_late"),
+    *numbers("<i8", "too_late_since withdrawn_at"),
+    ("calls_for_withdrawal", "?"),
+]
 STATE = np.dtype(
     [
-        *numbers("<i8", "head tail index_first index_bits clock downtime width"),
-        *numbers("<i8", "received counted pending expired duplicate rejected unlabelled sampled_out"),
-        *numbers("<i8", "corrections unknown_versions"),
-        *numbers("<i8", "last_prediction_at last_outcome_at outcomes longest_delay"),
-        *numbers("<i8", "first_class varied learned_maturity labelled_since faded_at"),
-        *numbers("<i8", "is_silent silent_from silent_to outage_from outage_to"),
-        *numbers("<f8", "longest_gap usual_gap"),
-        *numbers("<f8", "recent_zeros recent_others recent_corrections"),
-        ("correction_delays", "<f8", (128,)),
+        ("span", numbers("<i8", "head tail index_first index_bits width")),
+        ("clock", numbers("<i8", "now downtime") + numbers("<f8", "received latest last_dated known_since")),
+        ("counts", _COUNTS),
+        ("feed", _FEED),
+        ("speed", _SPEED),
+        ("corrections", _CORRECTIONS),
+        ("faded_at", "<i8"),
+        ("windows_wait", "?"),
     ]
 )
 PROGRESS = np.dtype(
     [
-        *numbers("<i8", "cursor skip_before overtaken_before last_labelled scan_credit"),
-        *numbers("<i8", "pairs waiting lost unsettled labels_held blocked_by"),
-        *numbers("<i8", "era_rows old_debt backfilled"),
-        *numbers("<f8", "era era_next"),
+        ("pairing", numbers("<i8", "pairs waiting lost last_labelled")),
+        (
+            "cursor",
+            numbers("<i8", "row unsettled skip_before overtaken_before scan_credit labels_held blocked_by"),
+        ),
+        ("windows", numbers("<i8", "row withheld")),
     ]
 )
 
@@ -66,11 +101,12 @@ class Block(Stored):
 
 
 class LedgerHead(Stored):
-    state: Annotated[Records, Array(STATE, 1, working=layout.STATE)]
-    progress: Annotated[Records, Array(PROGRESS, "model versions", working=layout.PROGRESS)]
+    state: Annotated[Records, Array(STATE, 1, working=book.STATE)]
+    progress: Annotated[Records, Array(PROGRESS, "model versions", working=book.PROGRESS)]
     first_serial: int
     blocks: Annotated[Ints, Array("<i8", "blocks", 2)]
     next_block: int
 
     def verify(self) -> None:
-        require(0 <= self.state["head"][0] <= self.state["tail"][0], "the ledger ends before it begins")
+        span = self.state["span"][0]
+        require(0 <= span["head"] <= span["tail"], "the ledger ends before it begins")

@@ -20,6 +20,7 @@ EVENT = np.dtype(
         ("model_version", "<u4"),
         ("segments", "<u4"),
         ("calibrator_version", "<i4"),
+        ("outcome_lag", "<i4"),
         ("outcome", "<i2"),
         ("width", "<u2"),
         ("flags", "u1"),
@@ -47,6 +48,11 @@ class DeadLetter(Stored):
     event: str
 
 
+class HistoryPart(Stored):
+    name: str
+    ends_at: float | None
+
+
 class Events(Stored, tag=True):
     at: float
     batch: Batch
@@ -56,9 +62,11 @@ class Events(Stored, tag=True):
     origin: str
     positions: Annotated[Ints, Array("<i8", "positions")]
     warnings: list[str]
+    history: HistoryPart | None
 
     def verify(self) -> None:
-        require(not self.origin or len(self.positions) == len(self.batch.events), "positions are missing")
+        is_ordered = self.origin or self.history
+        require(not is_ordered or len(self.positions) == len(self.batch.events), "positions are missing")
 
 
 class Tick(Stored, tag=True):

@@ -1,10 +1,8 @@
 """A model's head: all of it but its ids and its windows' buckets, whose keys it lists."""
 
-from typing import Annotated
-
-from calib_core.arrays import Floats
-from calibwatch.formats.schema import Array, Stored, require
+from calibwatch.formats.schema import Stored, require
 from calibwatch.formats.v2.early_warning import EarlyWarning
+from calibwatch.formats.v2.labels import History, QueueHead
 from calibwatch.formats.v2.ledger import LedgerHead
 from calibwatch.formats.v2.watch import ScoreWatch, Watch
 
@@ -19,7 +17,8 @@ class ModelVersionHead(Stored):
     number: int
     watch: Watch
     scores: ScoreWatch
-    segment_missing: Annotated[Floats, Array("<f8", "segments")]
+    queue: QueueHead
+    shown: int
 
 
 class ModelHead(Stored):
@@ -29,6 +28,7 @@ class ModelHead(Stored):
     buckets: list[str]
     early: EarlyWarning
     warnings: dict[str, float]
+    history: History
 
     def verify(self) -> None:
         for each in self.model_versions.values():

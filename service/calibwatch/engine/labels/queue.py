@@ -1,0 +1,196 @@
+"""One model version's settled rows, from the join to the watch."""
+
+import math
+from collections.abc import Iterator
+from typing import Annotated, NamedTuple
+
+import msgspec
+import numpy as np
+
+from calib_core.arrays import Floats, Ints, Records, dtype_of
+from calib_core.compiled import compiled
+from calib_core.watch import OVERTAKEN, Settled
+from calibwatch.engine.join.layout import LEFT_OUT
+from calibwatch.engine.join.ledger import Joined, Ledger, Remembered
+from calibwatch.engine.labels import deliveries, missing, reorder, watermark
+from calibwatch.engine.labels.deliveries import END, INFLOW, QUEUED, Delivery, End, Flow, Queued
+from calibwatch.engine.labels.missing import RECOVERY, Recovery
+from calibwatch.engine.labels.reorder import BufferHead, HeldRows, ReorderBuffer
+from calibwatch.engine.tables import Table, record_at
+
+
+class Outflow:
+    recovery: Annotated[Recovery, RECOVERY]
+    known_at: float
+    overtaken_before: int  # a row's number
+    is_overtaken: bool
+
+
+class Timed:
+    """What the watch is told of a row, beside its score and outcome."""
+
+    predicted_at: float
+    known_at: float
+    settled_at: float
+    event: int
+    timing: Annotated[int, "i1"]
+    ends_delivery: bool
+    may_be_biased: bool
+
+
+OUTFLOW, TIMED = dtype_of(Outflow), dtype_of(Timed)
+_NO_ROWS, _NO_ENDS, _NO_TIMES = np.empty(0, QUEUED), np.empty(0, END), np.empty(0, TIMED)
+
+
+class QueueHead(msgspec.Struct):
+    inflow: Records
+    outflow: Records
+    buffer: BufferHead
+    segments_lacking: Floats
+
+    @staticmethod
+    def start(at: float) -> "QueueHead":
+        head = QueueHead(np.zeros(1, INFLOW), np.zeros(1, OUTFLOW), BufferHead(), np.zeros(0))
+        watermark.start(record_at(head.inflow["watermark"], 0, watermark.Watermark))
+        delivery = record_at(head.inflow["delivery"], 0, Delivery)
+        delivery.last_row_at, delivery.is_first, head.outflow["known_at"] = at, True, -math.inf
+        return head
+
+
+class Released(NamedTuple):
+    """What one call lets through, in order. The rest of the call's rows are ``staying``."""
+
+    queued: Records
+    timed: Records
+    ends: Records
+    staying: Records
+    withheld: Records
+    from_buffer: list[HeldRows]
+    fresh_rows: Ints
+    order: Ints | None
+
+    def columns(self, ledger: Ledger) -> Remembered:
+        if not self.from_buffer:
+            return ledger.columns.take(self.queued["row"])
+        parts = [*(each.columns for each in self.from_buffer), ledger.columns.take(self.fresh_rows)]
+        return Remembered.joined(parts) if self.order is None else Remembered.joined(parts).take(self.order)
+
+
+NOTHING = Released(_NO_ROWS, _NO_TIMES, _NO_ENDS, _NO_ROWS, _NO_ROWS, [], np.empty(0, np.int32), None)
+
+
+class Queue:
+    def __init__(self, head: QueueHead, blocks: dict[int, HeldRows] | None = None) -> None:
+        self.head, self.buffer = head, ReorderBuffer(head.buffer, blocks or {})
+        self.delivery = record_at(head.inflow["delivery"], 0, Delivery)
+
+    def needs_time(self) -> bool:
+        return self.delivery.is_open or bool(self.buffer.blocks and self.head.inflow["watermark"]["wait"][0])
+
+    def backfilled(self) -> int:
+        return int(self.head.inflow["backfilled"][0])
+
+    def discount(self, start: float, end: float) -> None:
+        """A time when nothing could be received ends no delivery."""
+        seconds = max(end - max(start, self.delivery.last_row_at), 0)
+        self.delivery.opened_at += seconds
+        self.delivery.last_row_at += seconds
+
+    def note_operator_choice(self) -> None:
+        self.head.outflow["overtaken_before"] = self.head.inflow["rows"]
+
+    def release(self, joined: Joined, ledger: Ledger) -> Released:
+        """``joined`` has this model version's rows alone. Pass the result to ``keep`` afterwards."""
+        settled, arrivals = joined.settled, joined.arrivals
+        if not len(settled) and not self.needs_time():
+            return NOTHING
+        flow = Flow(
+            settled=settled,
+            rows=ledger.columns.rows,
+            arrivals=arrivals,
+            known_since=float(ledger.clock.known_since),
+            queued=(queued := np.empty(len(settled), QUEUED)),
+            ends=(ends := np.empty(2 * len(arrivals), END)),
+        )
+        rows, end_count = deliveries.cut(self.head.inflow, joined.rules, flow)
+        queued, ends, staying, withheld = queued[:rows], ends[:end_count], _NO_ROWS, _NO_ROWS
+        if queued["is_withheld"].any():  # not those that the join withholds itself
+            queued["is_withheld"] &= np.isin(_moments(queued), _moments(joined.shown))
+            withheld = queued[queued["is_withheld"]]
+        count, is_in_order = reorder.find_ends(queued, ends)
+        if count < rows:
+            stays = queued["end"] == end_count
+            queued, staying = queued[~stays], queued[stays]
+        fresh_rows, order = queued["row"], None
+        from_buffer = (
+            self.buffer.take_until(ends["complete_to"][-1]) if self.buffer.blocks and end_count else []
+        )
+        if from_buffer:
+            queued = np.concatenate(
+                [each.view(np.uint8) for each in (*(b.queued for b in from_buffer), queued)]
+            )
+            reorder.find_ends(queued := queued.view(QUEUED), ends)
+        if from_buffer or not is_in_order:
+            queued = queued.take(order := reorder.order_of(queued))
+        timed = _time(self.head.outflow, queued, ends)
+        return Released(queued, timed, ends, staying, withheld, from_buffer, fresh_rows, order)
+
+    def keep(self, released: Released, ledger: Ledger, most: int) -> Iterator[HeldRows]:
+        """Copy the rows that stay. Past ``most``, the oldest are given up unjudged, and are yielded."""
+        if len(released.staying):
+            self.buffer.add(HeldRows(released.staying, ledger.columns.take(released.staying["row"])))
+            while len(self.buffer) > most:
+                yield self.buffer.take_oldest()
+
+    def settled(
+        self, queued: Records, timed: Records, rows: Remembered, logits: Floats
+    ) -> tuple[Settled, Ints]:
+        """The rows as the watch takes them, and the event after which each was released."""
+        timing = np.ascontiguousarray(timed["timing"])
+        if rows.segments.shape[1]:
+            lacking = self.head.segments_lacking
+            if (more := int(rows.segments.max()) + 1 - len(lacking)) > 0:
+                lacking = self.head.segments_lacking = np.append(lacking, np.zeros(more))
+            missing.hide_incomplete_segments(
+                lacking, rows.segments, logits.reshape(rows.values.shape), timing
+            )
+        if not timing.all():
+            kept = np.flatnonzero(timing != LEFT_OUT)
+            queued, timed, rows, logits = queued.take(kept), timed.take(kept), rows.take(kept), logits[kept]
+        columns = ("predicted_at", "settled_at", "timing", "known_at", "ends_delivery", "may_be_biased")
+        return Settled(
+            logits=logits,
+            outcomes=np.ascontiguousarray(queued["outcome"]),
+            weights=rows.all_weights(),
+            segments=rows.segments,
+            **{name: np.ascontiguousarray(timed[name]) for name in columns},
+        ), timed["event"]
+
+
+def _moments(changes: Records) -> Ints:
+    moments: Ints = changes["row"].astype(np.int64) << 32 | changes["event"]
+    return moments
+
+
+@compiled
+def _time(outflows: Table[Outflow], queued: Table[Queued], ends: Table[End]) -> Records:
+    """A live row is known when it is released. An old one goes by event time, as it would in a replay."""
+    outflow, result, last = outflows[0], np.zeros(len(queued), TIMED), -1
+    for i in range(len(queued)):
+        row, end = queued[i], ends[queued[i].end]
+        timed: Timed = result[i]
+        known_at = max(row.known_at, row.time + end.wait) if row.is_old else end.at
+        outflow.known_at = max(outflow.known_at, min(known_at, end.at), row.time)
+        timed.known_at, timed.predicted_at = outflow.known_at, outflow.known_at
+        if not row.is_undated_pair:  # a prediction of the same instant was served without this label
+            timed.known_at, timed.predicted_at = np.nextafter(outflow.known_at, math.inf), row.time
+        timed.settled_at, timed.event, timed.timing = math.floor(end.at), end.event, row.timing
+        if row.timing != LEFT_OUT:
+            if row.number < outflow.overtaken_before:
+                timed.timing = OVERTAKEN
+            outflow.is_overtaken = timed.timing == OVERTAKEN
+            timed.may_be_biased = missing.may_be_biased(outflow.recovery, row.outcome)
+            if last >= 0 and queued[last].end == row.end:
+                result[last].ends_delivery = row.is_old and timed.known_at > result[last].known_at
+            timed.ends_delivery, last = True, i
+    return result

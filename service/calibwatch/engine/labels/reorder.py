@@ -1,0 +1,121 @@
+"""A reorder buffer: rows wait here until the watermark passes them, and leave in the order of prediction."""
+
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from calib_core.arrays import Ints, Records
+from calib_core.compiled import compiled
+from calibwatch.engine.join.ledger import BLOCK_BYTES, Remembered
+from calibwatch.engine.labels.deliveries import End, Queued
+from calibwatch.engine.tables import Table
+
+
+class HeldRows(msgspec.Struct, dict=True):
+    """Copies of rows, sorted by time. They never change, so each is saved once."""
+
+    queued: Records
+    columns: Remembered
+
+    def __post_init__(self) -> None:
+        self.saved = False
+
+    def __len__(self) -> int:
+        return len(self.queued)
+
+    def take(self, places: Ints) -> "HeldRows":
+        return HeldRows(self.queued.take(places), self.columns.take(places))
+
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in (self.queued, *self.columns.arrays()))
+
+    @staticmethod
+    def joined(parts: Sequence["HeldRows"]) -> "HeldRows":
+        queued = np.concatenate([part.queued.view(np.uint8) for part in parts]).view(parts[0].queued.dtype)
+        return HeldRows(queued, Remembered.joined([part.columns for part in parts]))
+
+
+class BufferHead(msgspec.Struct):
+    """``left`` has, for each block by its number, how many of its rows have left."""
+
+    left: dict[int, int] = {}
+    next_block: int = 0
+
+
+class ReorderBuffer:
+    def __init__(self, head: BufferHead, blocks: dict[int, HeldRows]) -> None:
+        self.head, self.blocks = head, blocks
+
+    def __len__(self) -> int:
+        return sum(len(self.blocks[number]) - left for number, left in self.head.left.items())
+
+    def withheld(self) -> int:
+        blocks = (self.blocks[number].queued["is_withheld"][left:] for number, left in self.head.left.items())
+        return int(sum(map(np.count_nonzero, blocks)))
+
+    def add(self, rows: HeldRows) -> None:
+        """Small blocks are merged as in a binary counter, so that there are few, and little is copied."""
+        rows.queued["end"] = 0
+        for number in reversed(list(self.blocks)):
+            last = self.blocks[number]
+            if len(last) > 2 * len(rows) or last.nbytes() > BLOCK_BYTES:
+                break
+            rows = HeldRows.joined([self._take(number, len(last)), rows])
+        self.blocks[self.head.next_block] = rows.take(np.argsort(rows.queued["time"], kind="stable"))
+        self.head.left[self.head.next_block] = 0
+        self.head.next_block += 1
+
+    def take_until(self, time: float) -> list[HeldRows]:
+        due = {
+            number: int(block.queued["time"].searchsorted(time, side="right"))
+            for number, block in self.blocks.items()
+            if block.queued["time"][self.head.left[number]] <= time
+        }
+        return [self._take(number, end) for number, end in due.items()]
+
+    def take_oldest(self) -> HeldRows:
+        number = next(iter(self.blocks))
+        return self._take(number, len(self.blocks[number]))
+
+    def _take(self, number: int, end: int) -> HeldRows:
+        rows = self.blocks[number].take(np.arange(self.head.left[number], end))
+        self.head.left[number] = end
+        if end == len(self.blocks[number]):
+            del self.blocks[number], self.head.left[number]
+        return rows
+
+
+@compiled
+def find_ends(queued: Table[Queued], ends: Table[End]) -> tuple[int, bool]:
+    """Sets each row's ``end`` to the one that releases it, or past the last.
+
+    Returns how many are released, and whether they all are and stand in order.
+    """
+    released, is_in_order = 0, True
+    for i in range(len(queued)):
+        low, high = int(queued[i].end), len(ends)
+        if low < high and ends[low].complete_to >= queued[i].time:
+            high = low
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if ends[middle].complete_to < queued[i].time else (low, middle)
+        queued[i].end = low
+        released += low < len(ends)
+        if i and is_in_order:
+            this, last = queued[i], queued[i - 1]
+            is_in_order = (this.end, this.time, this.draw) >= (last.end, last.time, last.draw)
+    return released, is_in_order and released == len(queued)
+
+
+def order_of(queued: Records) -> Ints:
+    """By end, time and draw. Rows that draw 0 keep the order in which they came."""
+    order = np.argsort(queued["time"], kind="stable")
+    is_later = np.diff(queued["time"][order], prepend=-np.inf) > 0
+    if not is_later.all():
+        draws = np.where(
+            queued["draw"] > 0, queued["draw"] >> np.uint64(26), queued["number"].view(np.uint64)
+        )
+        ranks = np.cumsum(is_later, dtype=np.uint64) << np.uint64(38)
+        order = order[np.argsort(ranks | (draws[order] & np.uint64((1 << 38) - 1)))]
+    return order[np.argsort(queued["end"][order], kind="stable")]

@@ -1,0 +1,75 @@
+"""Where a model version's labels stand."""
+
+from typing import Literal, NamedTuple
+
+from calibwatch.engine.join.book import Progress, State
+from calibwatch.engine.join.ledger import Ledger
+from calibwatch.engine.labels import cursors
+from calibwatch.engine.labels.delays import ENOUGH
+from calibwatch.engine.labels.deliveries import Inflow
+from calibwatch.engine.labels.feed import OUTAGE_GAPS
+from calibwatch.engine.labels.queue import Outflow, Queue
+from calibwatch.engine.tables import record_at
+
+# Shorter tells of a dead feed sooner, and of more lulls.
+SHORTEST_STALL_SECONDS = 3600
+
+Block = Literal["missing_label", "maturity", "one_class"]
+_BLOCKS: dict[int, Block] = {
+    cursors.BY_MISSING_LABEL: "missing_label",
+    cursors.BY_MATURITY: "maturity",
+    cursors.BY_ONE_CLASS: "one_class",
+}
+
+
+class LabelStatus(NamedTuple):
+    """``labels_held`` have come since the cursor last moved; ``queued`` have settled and await their turn.
+
+    ``withheld`` pairs are not in the windows yet.
+    """
+
+    pairs: int
+    waiting: int
+    unsettled: int
+    coverage: float | None
+    blocked_by: Block | None
+    labels_held: int
+    queued: int
+    delivery_is_open: bool
+    withheld: int
+    is_one_class: bool
+    is_stalled: bool
+    is_backfilling: bool
+    is_overtaken: bool
+    missing_labels_matter: bool
+
+
+def label_status(ledger: Ledger, queue: Queue, number: int, now: float) -> LabelStatus:
+    state, progress = (
+        record_at(ledger.head.state, 0, State),
+        record_at(ledger.head.progress, number, Progress),
+    )
+    inflow, outflow = record_at(queue.head.inflow, 0, Inflow), record_at(queue.head.outflow, 0, Outflow)
+    feed, pairing, cursor = ledger.feed, progress.pairing, progress.cursor
+    pairs, waiting = int(pairing.pairs), int(pairing.waiting)
+    expected = pairs + waiting + int(pairing.lost)
+    is_silent = waiting and feed.outcomes and feed.is_silent
+    usual = max(SHORTEST_STALL_SECONDS, OUTAGE_GAPS * feed.longest_gap) if is_silent else 0
+    return LabelStatus(
+        pairs=pairs,
+        waiting=waiting,
+        unsettled=int(cursor.unsettled),
+        coverage=pairs / expected if expected else None,
+        blocked_by=_BLOCKS.get(int(cursor.blocked_by)),
+        labels_held=int(cursor.labels_held),
+        queued=len(queue.buffer),
+        delivery_is_open=bool(queue.delivery.is_open),
+        withheld=int(progress.windows.withheld) + queue.buffer.withheld(),
+        is_one_class=not (inflow.runs.varied or inflow.has_missing)
+        if inflow.rows
+        else not state.speed.varied,
+        is_stalled=bool(is_silent and now - feed.last_outcome_at > usual),
+        is_backfilling=bool(inflow.backfilled_in_a_row >= 2 * ENOUGH),
+        is_overtaken=bool(outflow.is_overtaken),
+        missing_labels_matter=bool(outflow.recovery.changes_needed),
+    )
