@@ -16,12 +16,15 @@ def upgrade_block(old: v1.Block) -> v2.Block:
     return carried(old, v2.Block, columns=carried(old.columns, v2.Remembered, rows=rows))
 
 
-def upgrade_ledger_head(old: v1.LedgerHead) -> v2.LedgerHead:
+def upgrade_ledger_head(model: v1.ModelHead) -> v2.LedgerHead:
     """Whether delays depend on the outcome is learned afresh. Every pair is in the windows."""
+    old, state = model.ledger, _state(model.ledger.state)
+    starts = (line.watch.mender.registry.versions[0].at for line in model.lines.values())
+    state["clock"]["known_since"] = min(starts, default=math.inf)
     lines, progress = old.lines, np.zeros(len(old.lines), v2.PROGRESS)
     progress["pairing"] = carried_records(lines, v2.PROGRESS["pairing"])
     progress["cursor"] = carried_records(lines, v2.PROGRESS["cursor"], row=lines["cursor"])
-    return carried(old, v2.LedgerHead, state=_state(old.state), progress=progress)
+    return carried(old, v2.LedgerHead, state=state, progress=progress)
 
 
 def upgrade_queue_head(old: v1.ModelHead, line: v1.LineHead) -> labels.QueueHead:
@@ -48,7 +51,6 @@ def _state(old: Records) -> Records:
     clock, speed, corrections = state["clock"], state["speed"], state["corrections"]
     clock["now"], clock["received"], clock["downtime"] = old["clock"], old["clock"], old["downtime"]
     clock["latest"] = clock["last_dated"] = -math.inf
-    clock["known_since"] = -math.inf if old["received"][0] else math.inf
     speed["longest_wait"], speed["varied"] = old["longest_delay"], old["varied"]
     speed["runs"]["varied"] = old["varied"]
     corrections["zeros"], corrections["others"] = old["recent_zeros"], old["recent_others"]

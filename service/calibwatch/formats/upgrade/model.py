@@ -15,7 +15,7 @@ def upgrade_model_head(old: v1.ModelHead) -> v2.ModelHead:
     return carried(
         old,
         v2.ModelHead,
-        ledger=upgrade_ledger_head(old.ledger),
+        ledger=upgrade_ledger_head(old),
         model_versions={name: _model_version_head(old, line) for name, line in old.lines.items()},
         early=EarlyWarning({}, events=0, positives=0, positives_needed=16, looked_at=0.0, due_at=math.inf),
         warnings={},
