@@ -74,6 +74,7 @@ def test_a_report_draws_itself_and_is_still_a_dict():
     html = report._repr_html_()
     assert html.count('class="mark"') == 10
     assert "&lt;b&gt;x" in html
+    assert "& {\n  color-scheme" in html
     others = [
         report["segments"]["y"],
         calib_core.binned_report([0], scores=[[0.7, 0.2, 0.1]]),

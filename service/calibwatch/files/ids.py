@@ -11,7 +11,11 @@ _LONG_IDS_LOOKED_AT = 1000
 def respelled(ids: pl.Series) -> pl.Series:
     """One text for all the spellings of an id. What is sent stays as written: a store may hold it so."""
     ids = _plain(ids).fill_null(ids)
-    if not (ids.str.len_bytes() >= FEWEST_HEX_CHARACTERS).any():
+    lengths = ids.str.len_bytes()
+    if (
+        not (lengths == 32).any()
+        and not ids.filter(lengths >= FEWEST_HEX_CHARACTERS).str.contains("[A-F]").any()
+    ):
         return ids
     id = pl.first()
     is_hex = id.str.contains(rf"^[0-9a-fA-F-]{{{FEWEST_HEX_CHARACTERS},}}$")

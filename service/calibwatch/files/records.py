@@ -1,5 +1,6 @@
 """JSON and Parquet as blocks of cells."""
 
+import gc
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -52,7 +53,11 @@ def _blocks(
     items_read = 0
     keys: dict[str, None] = {}
     for run in runs:
-        numbers, objects = _objects(enumerate(run, items_read + 1), decode, reject)
+        gc.disable()  # JSON has no cycles, and looking for them doubles the time of nested objects
+        try:
+            numbers, objects = _objects(enumerate(run, items_read + 1), decode, reject)
+        finally:
+            gc.enable()
         items_read += len(run)
         if not objects:
             continue
