@@ -120,6 +120,7 @@ def test_a_stream_made_again_with_the_same_ids_is_a_new_origin(server, reader):
     server.client.xadd(STREAM, {"json": b"old"}, id="5-1")
     source = reader()
     (old,) = source.poll(0)
+    assert old.feed == "calibwatch:events"
     server.client.delete(STREAM)
     server.client.xadd(STREAM, {"json": b"new"}, id="5-1")
     source.acknowledge()
