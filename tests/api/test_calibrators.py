@@ -175,3 +175,10 @@ def test_the_exported_sql_is_apply(live, model):
     with closing(sqlite3.connect(":memory:")) as engine:
         (served,) = engine.execute(f"SELECT {export(model).stdout} FROM (SELECT 0.83 AS score)").fetchone()
     assert served == pytest.approx(live.http.post(f"{path}/apply", json={"score": 0.83}).json()["served"])
+
+
+def test_every_call_refuses_a_parameter_that_it_does_not_take(live, model):
+    for path, methods in live.get("/openapi.json")["paths"].items():
+        for method in methods if path.startswith("/v1") else ():
+            response = live.http.request(method, path.format(model=model), params={"typo": 1})
+            assert "unknown query parameter 'typo'" in response.text, (method, path)

@@ -1,22 +1,12 @@
 """What one request takes must not grow with what it covers."""
 
-import tracemalloc
-
 import numpy as np
 
 from calib_core.calibrators import Identity
 from calibwatch.api import apply
 from calibwatch.api.gauges import Gauges
 from scenarios.engine import Engine
-
-
-def peak_bytes(work):
-    tracemalloc.start()
-    try:
-        work()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+from tests.support.memory import peak_bytes
 
 
 def test_a_scrape_of_models_with_many_classes():

@@ -2,7 +2,6 @@ import doctest
 import json
 import subprocess
 import sys
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +17,7 @@ from sklearn.linear_model import LogisticRegression
 
 from calib_core import ReportBuilder, binned_report, fit, report
 from tests.core.data import binary, flat, many_classes
+from tests.support.memory import peak_bytes
 
 BINNINGS = ["width", "mass", "logit"]
 
@@ -214,15 +214,6 @@ def test_any_input_gives_valid_json_whose_terms_add_up(rows, binning, bins, kind
 def test_bad_input_names_the_cause(arguments, message):
     with pytest.raises(ValueError, match=message):
         report(**{"outcomes": [0, 1], "scores": [0.1, 0.9]} | arguments)
-
-
-def peak_bytes(work):
-    tracemalloc.start()
-    try:
-        work()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def test_a_thousand_classes_in_bounded_memory():

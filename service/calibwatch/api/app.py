@@ -3,7 +3,7 @@
 import time
 from importlib.metadata import version
 
-from fastapi import Depends, FastAPI, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
@@ -14,7 +14,6 @@ from calibwatch.api.bodies import SCHEMAS, BodyRoom, json_response
 from calibwatch.api.events import event_routes
 from calibwatch.api.models import model_routes
 from calibwatch.api.operations import operation_routes
-from calibwatch.api.parameters import only_known_parameters
 from calibwatch.errors import CalibwatchError
 from calibwatch.settings import Settings
 from calibwatch.views.plain import to_json
@@ -32,9 +31,8 @@ _ERROR_HEADERS = {
 
 def create_app(worker: Worker, ingest: Ingest, router: Router, access: Access, settings: Settings) -> ASGIApp:
     app = FastAPI(title="calibwatch", version=version("calibwatch"), redoc_url=None, redirect_slashes=False)
-    strict = [Depends(only_known_parameters())]
-    app.include_router(event_routes(ingest, worker.log, settings), dependencies=strict)
-    app.include_router(model_routes(router, settings), dependencies=strict)
+    app.include_router(event_routes(ingest, worker.log, settings))
+    app.include_router(model_routes(router, settings))
     app.include_router(operation_routes(worker, router, settings))
     app.openapi()["components"]["schemas"].update(SCHEMAS)
 

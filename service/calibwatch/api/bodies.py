@@ -68,11 +68,11 @@ def share_of(request: Request) -> Share:
 
 async def read_body(request: Request, max_bytes: int, media_types: tuple[str, ...] = (JSON,)) -> bytes:
     headers, share = request.headers, share_of(request)
-    _check_size(int(headers.get("content-length", 0)), max_bytes)
+    _check_size(length := int(headers.get("content-length", -1)), max_bytes)
     encoding = headers.get("content-encoding", "identity").lower()
     if encoding not in ("identity", "gzip"):
         raise UnsupportedError("Content-Encoding must be gzip or absent")
-    body = await _receive(request, max_bytes)
+    body = await _receive(request, length, max_bytes)
     if body and headers.get("content-type", "").partition(";")[0].strip().lower() not in media_types:
         raise UnsupportedError(f"Content-Type must be {' or '.join(media_types)}")
     if encoding == "gzip":
@@ -81,7 +81,7 @@ async def read_body(request: Request, max_bytes: int, media_types: tuple[str, ..
     return body
 
 
-async def _receive(request: Request, max_bytes: int) -> bytes:
+async def _receive(request: Request, length: int, max_bytes: int) -> bytes:
     chunks, size, clock = [], 0, asyncio.get_running_loop().time
     started = clock()
     try:
@@ -90,6 +90,8 @@ async def _receive(request: Request, max_bytes: int) -> bytes:
                 _check_size(size := size + len(chunk), max_bytes)
                 share_of(request).grow(len(chunk))
                 chunks.append(chunk)
+                if size == length:
+                    continue
                 deadline.reschedule(min(clock(), started + size / SLOWEST_BYTES_PER_SECOND) + SILENCE_SECONDS)
         return b"".join(chunks)
     except TimeoutError:

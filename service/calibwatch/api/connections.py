@@ -1,6 +1,7 @@
 """Closes connections that wait on their peer for too long. uvicorn times only a silence between requests."""
 
 import asyncio
+import math
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -11,14 +12,15 @@ PEER_SECONDS = 30.0
 
 
 class Connection(HttpToolsProtocol):
-    _deadline: asyncio.TimerHandle | None = None
+    """A request only moves a deadline, which is cheaper than setting a timer."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._wait_for_peer(PEER_SECONDS)
+        self._look_at_deadline()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._wait_for_peer(None)
+        self._timer.cancel()
         super().connection_lost(exc)
 
     def on_message_begin(self) -> None:
@@ -28,7 +30,7 @@ class Connection(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         if not self.flow.write_paused:
-            self._wait_for_peer(None)
+            self._wait_for_peer(math.inf)
         super().on_headers_complete()
 
     def on_response_complete(self) -> None:
@@ -42,13 +44,16 @@ class Connection(HttpToolsProtocol):
 
     def resume_writing(self) -> None:
         if not self._is_between_requests():
-            self._wait_for_peer(None)
+            self._wait_for_peer(math.inf)
         super().resume_writing()
 
     def _is_between_requests(self) -> bool:
         return self.cycle is None or self.cycle.response_complete
 
-    def _wait_for_peer(self, seconds: float | None) -> None:
-        if self._deadline:
-            self._deadline.cancel()
-        self._deadline = None if seconds is None else self.loop.call_later(seconds, self.transport.abort)
+    def _wait_for_peer(self, seconds: float) -> None:
+        self._give_up_at = self.loop.time() + seconds
+
+    def _look_at_deadline(self) -> None:
+        self._timer = self.loop.call_later(PEER_SECONDS / 10, self._look_at_deadline)
+        if self.loop.time() > self._give_up_at:
+            self.transport.abort()

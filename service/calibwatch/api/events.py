@@ -9,6 +9,7 @@ import anyio.to_thread
 from fastapi import APIRouter, Query, Request, Response
 
 from calibwatch.api.bodies import JSON, JSON_LINES, json_response, read_body, takes
+from calibwatch.api.parameters import StrictRoute
 from calibwatch.engine.records import HistoryPart
 from calibwatch.errors import NotFoundError
 from calibwatch.intake.decode import ColumnBatch
@@ -27,7 +28,7 @@ History = tuple[HistoryPart, int]
 
 
 def event_routes(ingest: Ingest, log: Log, settings: Settings) -> APIRouter:
-    routes = APIRouter(prefix="/v1", tags=["events"])
+    routes = APIRouter(prefix="/v1", tags=["events"], route_class=StrictRoute)
     # Small requests wait on the disk, and share a sync. Large ones compete with queries for the CPU.
     small, large = anyio.CapacityLimiter(32), anyio.CapacityLimiter(2)
     feeds = {"": Feed()} | open_feeds(settings.feeds)

@@ -16,6 +16,7 @@ from calib_core.calibrators import from_dict
 from calib_core.cells import Binning
 from calibwatch.api import apply
 from calibwatch.api.bodies import JSON, json_response, parse, read_body, share_of, takes
+from calibwatch.api.parameters import StrictRoute
 from calibwatch.engine.records import Action
 from calibwatch.errors import CalibwatchError
 from calibwatch.intake.names import model_name, version_name
@@ -78,7 +79,7 @@ Covered = Annotated[str | Dates, Depends(_covered)]
 
 
 def model_routes(router: Router, settings: Settings) -> APIRouter:
-    routes = APIRouter(prefix="/v1", tags=["models"])
+    routes = APIRouter(prefix="/v1", tags=["models"], route_class=StrictRoute)
     large = CapacityLimiter(2)
 
     async def ask(query: Question | Order) -> Response:

@@ -3,29 +3,37 @@
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
+from fastapi.routing import APIRoute
 
 from calibwatch.errors import CalibwatchError
 
 
-def only_known_parameters() -> Callable[[Request], Coroutine[Any, Any, None]]:
-    """A dependency that holds a call to what OpenAPI says of it."""
-    known: dict[tuple[str, str], dict[str, bool]] = {}
+class StrictRoute(APIRoute):
+    """Holds a call to what OpenAPI says of it. A dependency could too, at a cost to every request."""
 
-    async def check(request: Request) -> None:
-        if not request.scope["query_string"]:
-            return
-        call = request.scope["route"].path, request.method.lower()
-        if call not in known:
-            known[call] = _may_repeat(request.app, *call)
-        for name in request.query_params:
-            if name not in known[call]:
-                takes = ", ".join(known[call]) or "none"
-                raise CalibwatchError(f"unknown query parameter {name!r}; this call takes {takes}")
-            if not known[call][name] and len(request.query_params.getlist(name)) > 1:
-                raise CalibwatchError(f"the query parameter {name!r} is given more than once")
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+        known: dict[str, bool] | None = None
 
-    return check
+        async def check_and_handle(request: Request) -> Response:
+            nonlocal known
+            if request.scope["query_string"]:
+                known = known or _may_repeat(request.app, self.path, request.method.lower())
+                _check(request, known)
+            return await handle(request)
+
+        return check_and_handle
+
+
+def _check(request: Request, known: dict[str, bool]) -> None:
+    for name in request.query_params:
+        if name not in known:
+            raise CalibwatchError(
+                f"unknown query parameter {name!r}; this call takes {', '.join(known) or 'none'}"
+            )
+        if not known[name] and len(request.query_params.getlist(name)) > 1:
+            raise CalibwatchError(f"the query parameter {name!r} is given more than once")
 
 
 def _may_repeat(app: FastAPI, path: str, method: str) -> dict[str, bool]:
