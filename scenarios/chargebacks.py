@@ -50,6 +50,7 @@ class Payments:
     shift_days: float = np.inf
     slower: float = 1.0
     later_days: float = 0.0
+    longest: float = HORIZON_DAYS - 8  # a slower report is drawn again, within the horizon
     score_shift: float = 0.0
     shape: str = "lognormal"
     risky_are_faster: bool = False
@@ -92,8 +93,7 @@ class Payments:
         if self.risky_are_faster:
             delays = delays * np.exp(-0.3 * (logits - self.mean_logit - 1.4))
         delays = np.where(after, delays * self.slower + self.later_days, delays)
-        # The horizon is the longest that a report takes, so the slowest are drawn again within it.
-        delays = np.where(delays < HORIZON_DAYS - 8, delays, random.uniform(45, HORIZON_DAYS - 8, size))
+        delays = np.where(delays < self.longest, delays, random.uniform(45, HORIZON_DAYS - 8, size))
         reported = np.where(positive, self.delivery(made + delays), np.inf)
         weights = np.where(self.weighted & (logits < self.mean_logit), 10.0, 1.0)
         kept = random.random(size) * weights < 1
