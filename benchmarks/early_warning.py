@@ -4,6 +4,8 @@ Each stream goes through ``replay``, or with ``--live`` to a real service, at a 
 """
 
 import argparse
+import contextlib
+import io
 import statistics
 import tempfile
 import time
@@ -45,6 +47,7 @@ SOUND = {
     "twice as slow, 0 now, 1 later": {"slower": 2, "zero_first": True},
     "twice as slow, clicks": {"slower": 2, "day_seconds": 40, "mean_logit": -4},
     "twice as slow, 6% past the horizon": {"slower": 2, "longest": np.inf},
+    "the same, exponential: 18% past it": {"slower": 2, "longest": np.inf, "shape": "exponential"},
     "10 days later": {"later_days": 10},
     "lower scores, which are slower": {"risky_are_faster": True, "score_shift": -1},
     "one ring of 300": {"one_ring": 300},
@@ -56,7 +59,7 @@ def replayed(payments, seed, folder):
     path = folder / "events.parquet"
     table = pl.DataFrame(payments.events(seed)).fill_nan(None)
     table.with_columns(pl.col("outcome").cast(pl.Int8)).write_parquet(path)
-    with Problems() as problems:
+    with contextlib.redirect_stderr(io.StringIO()), Problems() as problems:
         run = Replay(Settings(**payments.settings), problems, keep_served=False)
         run.run([path], ReadOptions())
     (result,) = run.results()["models"].values()

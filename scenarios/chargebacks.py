@@ -48,6 +48,7 @@ class Payments:
     mean_logit: float = -5.3  # 1% positives
     shift: float = 0.0
     shift_days: float = np.inf
+    wander: float = 0.0  # the true logit also swings by this much, over 50 days
     slower: float = 1.0
     later_days: float = 0.0
     longest: float = HORIZON_DAYS - 8  # a slower report is drawn again, within the horizon
@@ -81,7 +82,8 @@ class Payments:
         made = np.interp(np.sort(random.uniform(traffic[0], traffic[-1], size)), traffic, grid)
         after = made >= self.change_day
         logits = random.normal(self.mean_logit, 1.2, size) + self.score_shift * after
-        chances = expit(logits + self.shift * (after & (made < self.change_day + self.shift_days)))
+        errors = self.shift * (after & (made < self.change_day + self.shift_days))
+        chances = expit(logits + errors + self.wander * np.sin(2 * np.pi * made / 50))
         if self.ring_size:
             day = made.astype(int)
             spread = (self.ring_size - 1) / chances.mean() / self.per_day

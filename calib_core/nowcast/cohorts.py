@@ -9,13 +9,14 @@ import numpy as np
 from calib_core.arrays import Floats, Records, dtype_of
 from calib_core.calibrators import Calibrator
 from calib_core.compiled import compiled, compiled_step
-from calib_core.nowcast.triangle import DelayCurve, Triangle, chain_ladder
+from calib_core.nowcast.triangle import BLOCKS_A_HORIZON, DelayCurve, Triangle, chain_ladder
 from calib_core.scores import to_logits, to_probabilities
 
 MOST_STEPS = 96  # to a horizon. More would warn a little sooner; the memory grows with the square.
 # Each divides a day or is whole days, so that a nightly batch always falls at the same place in its step.
 _ROUND_STEPS = (1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 21600, 43200)
 _DAY = 86400
+PAST_BLOCKS = 64
 LOWEST_LOGIT, SCORE_BINS = -12, 20  # a bin is one logit wide, and keeps its mean score
 BATCH_POSITIVES = 4  # silence after a step that brought this many is a feed's pause, and not chance
 OUTAGE_SHARE = (
@@ -45,6 +46,7 @@ class State:
     delivered_positives: int
     paused_steps: int  # the feed's pause before that step
     usual_pause: int  # its latest pause of any length
+    retired: int  # cohorts that have joined the pool
     resumed: int  # the step in which the latest outage ended
 
 
@@ -67,6 +69,7 @@ class Cohorts(msgspec.Struct):
     weights: Floats  # [cohort, bin]
     scores: Floats  # [cohort, bin]: the sum of weight * score
     squares: Floats  # [cohort]: the sum of weight**2 * score
+    past: Floats  # [block, 3]: a ring of what `Triangle.past` holds
 
     @classmethod
     def start(cls, horizon: float, at: float) -> Self:
@@ -75,7 +78,8 @@ class Cohorts(msgspec.Struct):
         state["first"] = state["now"] = state["delivered"] = at // step
         ages = math.ceil(horizon / step) + 1
         bins = np.zeros((ages + 1, SCORE_BINS))
-        return cls(state, np.zeros((ages + 1, ages), "f4"), bins, bins.copy(), np.zeros(ages + 1))
+        positives, past = np.zeros((ages + 1, ages), "f4"), np.zeros((PAST_BLOCKS, 3))
+        return cls(state, positives, bins, bins.copy(), np.zeros(ages + 1), past)
 
     @property
     def step_seconds(self) -> int:
@@ -106,7 +110,7 @@ class Cohorts(msgspec.Struct):
     def add(self, entries: Records) -> None:
         """``entries`` are in order of their clocks."""
         scores = to_probabilities(np.nan_to_num(entries["logit"]))
-        _add(self.state, self.positives, self.weights, self.scores, self.squares, entries, scores)
+        _add(self.state, self.positives, self.weights, self.scores, self.squares, self.past, entries, scores)
 
     def forget_before(self, cohort: int) -> None:
         older = np.ones(len(self.positives), bool)
@@ -122,7 +126,10 @@ class Cohorts(msgspec.Struct):
         served = np.full(weights.shape, 0.5)
         served[held] = calibrator.apply_logits(to_logits(scores[held] / weights[held]))
         usual_weight = self.squares[rows] / np.maximum(scores.sum(axis=1), 1e-300)
-        return Triangle(self.positives[rows].astype(np.float64), weights, served, usual_weight)
+        latest = (int(self.state["retired"][0]) - 1) // math.ceil((len(rows) - 1) / BLOCKS_A_HORIZON)
+        past = self.past[(latest - np.arange(PAST_BLOCKS)) % PAST_BLOCKS]
+        positives = self.positives[rows].astype(np.float64)
+        return Triangle(positives, weights, served, usual_weight, scores.sum(axis=1), past)
 
     def curve(self) -> DelayCurve:
         positives = self.positives[self._rows()].astype(np.float64)
@@ -142,6 +149,7 @@ def _add(
     weights: Floats,
     scores: Floats,
     squares: Floats,
+    past: Floats,
     entries: Records,
     entry_scores: Floats,
 ) -> None:
@@ -149,8 +157,11 @@ def _add(
     for i in range(len(entries)):
         entry = entries[i]
         now = math.floor(entry.clock / state.step_seconds)
-        for cohort in range(state.now + 1, min(now, state.now + ages) + 1):
-            _retire(cohort % ages, positives, weights, scores, squares)
+        for ahead in range(1, min(now - state.now, ages) + 1):
+            row = (state.now + ahead) % ages
+            if squares[row] > 0:
+                _record(state, past, positives[row], scores[row], weights[row])
+            _retire(row, positives, weights, scores, squares)
         state.now = max(state.now, now)
         is_positive = math.isnan(entry.logit)
         afresh = is_positive and entry.weight > 0 and _delivers_afresh(state, ages)
@@ -192,6 +203,16 @@ def _add_positive(state: Any, positives: Records, row: int, age: int, weight: fl
     steps = min(state.paused_steps, age) + 1 if weight > 0 else 1
     for earlier in range(steps):
         positives[row, age - earlier] += weight / steps
+
+
+@compiled_step
+def _record(state: Any, past: Floats, positives: Records, scores: Floats, weights: Floats) -> None:
+    size = math.ceil(len(positives) / BLOCKS_A_HORIZON)
+    block, kept = past[state.retired // size % PAST_BLOCKS], state.retired % size > 0
+    block[0] = kept * block[0] + positives.sum()
+    block[1] = kept * block[1] + scores.sum()
+    block[2] = kept * block[2] + weights.sum()
+    state.retired += 1
 
 
 @compiled_step

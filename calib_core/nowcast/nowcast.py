@@ -8,7 +8,8 @@ import msgspec
 from calib_core.calibrators import Calibrator
 from calib_core.nowcast.change import BURST_STEPS, Change, Rules, Search
 from calib_core.nowcast.cohorts import Cohorts
-from calib_core.nowcast.timing import Timing, likeliest_timing, timing_of
+from calib_core.nowcast.swing import swing_before
+from calib_core.nowcast.timing import NEGLIGIBLE_SPEED, Timing, likeliest_timing, timing_of
 from calib_core.nowcast.triangle import Triangle, is_complete
 
 WITHDRAW_NATS = 2.0  # well under any threshold, so that a warning does not flap
@@ -21,6 +22,8 @@ SHARE_TO_EXPLAIN = 0.5  # before that, the curve's thin start would decide
 SHARE_TO_REFIT = (
     0.85  # higher is slower; lower rests more on quick positives, which may have their own channel
 )
+STEADY_SWING = 0.1  # on the logit; a model that swings more is refitted only by what settled labels earn
+SWINGS_TO_WARN = 4  # nor is a swing of its usual size news
 SMALLEST_SHIFT = 0.2  # on the logit; a smaller error costs little while its labels settle
 
 
@@ -44,6 +47,10 @@ class Nowcast(msgspec.Struct):
     side: int = 0
     began: int = 0
     confirmed: int = 0
+    speed: float = 1.0
+    """Of reports, against that at the start."""
+    past_horizon: float = 0.0
+    """The share of positives that slower reports have put beyond the horizon, where they pass for zeros."""
 
     def look(self, calibrator: Calibrator, since: float, rules: Rules) -> Finding | None:
         """At the end of a step, judge the cohorts that began at ``since`` or later."""
@@ -60,6 +67,9 @@ class Nowcast(msgspec.Struct):
         timing = likeliest_timing(triangle, change, rules.tolerance)
         if _explains(timing, change, rules):
             first = cohorts.now + 1 - timing.cohorts
+            self.speed *= timing.speed
+            is_slower = math.log(self.speed) < -NEGLIGIBLE_SPEED
+            self.past_horizon = is_slower * max(self.past_horizon, timing.past_horizon)
             cohorts.forget_before(first)  # their curve no longer holds
             return Finding("speed", change, float(first * step), timing.speed, 0.0, timing.speed_evidence)
 
@@ -91,7 +101,12 @@ class Nowcast(msgspec.Struct):
                 for each in changes
                 if each.evidence > least and each.evidence_it_ended < ended and side * each.shift > smallest
             ]
+        found = [each for each in found if each.side == self.side or _is_unusual(triangle, each)]
         return max(found, key=lambda each: each.evidence, default=None)
+
+
+def _is_unusual(triangle: Triangle, change: Change) -> bool:
+    return abs(change.shift) > SWINGS_TO_WARN * (swing_before(triangle, change.cohorts) or 0)
 
 
 def _smallest_shift(rules: Rules) -> float:
@@ -112,6 +127,9 @@ def _refit(triangle: Triangle, warning: Finding, rules: Rules) -> Finding | None
     """Only once no speed could excuse the map, and while the youngest cohorts do not speak against it."""
     change, threshold = warning.change, rules.threshold + REFIT_NATS
     if not (rules.silence_is_negative and is_complete(triangle.positives)):
+        return None
+    swing = swing_before(triangle, change.cohorts)
+    if swing is None or swing > STEADY_SWING:
         return None
     search = Search(triangle, change.side, rules)
     if search.examine(change.cohorts).evidence < threshold or change.evidence_it_ended > DOUBT_NATS:

@@ -17,6 +17,7 @@ SPEEDS = 2 ** (np.arange(-48, 33) / 16)  # from 8 times slower to 4 times faster
 _SAME = int(np.searchsorted(SPEEDS, 1))
 _BIN_POSITIVES, _MOST_BINS = 60, 16  # finer bins would take the older cohorts' noise for the curve's shape
 _STRAYS = 0.005  # a share of positives that may come at any age, so that no single one is impossible
+_SPEED_ERROR = 0.85  # the true speed may be this much lower than a first estimate
 _STARTS = 8
 NEGLIGIBLE_SPEED = 0.1  # on the log; a busy model proves differences that change nothing
 
@@ -33,6 +34,8 @@ class Timing(NamedTuple):
     """That the map is off by more than the tolerance, against the speed that best excuses it."""
     share_in: float
     """By the older cohorts' curve, the share of the oldest young cohort's positives that has come."""
+    past_horizon: float
+    """The share that this speed, or one a little slower, puts beyond the horizon."""
 
 
 def timing_of(triangle: Triangle, change: Change, cohorts: int, tolerance: float) -> Timing:
@@ -66,6 +69,7 @@ def timing_of(triangle: Triangle, change: Change, cohorts: int, tolerance: float
         triangle.shift_to(totals.sum() / max(change.level, TINY), shares[best]),
         float((likelihood[best] - excused.max()) / (noise * dispersion)),
         float(curve[cohorts - 1]),
+        1 - float(np.interp(SPEEDS[best] * _SPEED_ERROR * len(curve), np.arange(len(curve)) + 0.5, curve)),
     )
 
 

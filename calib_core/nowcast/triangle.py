@@ -12,23 +12,30 @@ import numpy as np
 from calib_core.arrays import Floats
 
 ENOUGH_POSITIVES = 50  # to show a curve's tail, or a level to compare with
+BLOCKS_A_HORIZON = 8
 LARGEST_SHIFT = 4.0
 TINY = 1e-12
 
 
 class Triangle(NamedTuple):
-    """``served`` is what the current map makes of each bin of scores, which holds ``weights``."""
+    """``served`` is what the current map makes of each bin of scores, which holds ``weights``.
+
+    ``scores`` sums each cohort's raw scores. ``past`` has the positives, scores and weight of each block of
+    the pooled cohorts, latest first.
+    """
 
     positives: Floats
     weights: Floats
     served: Floats
     usual_weight: Floats
+    scores: Floats
+    past: Floats
 
     def in_positives(self, rows: int) -> "Triangle":
         """Rescaled so that counts in the youngest ``rows`` vary about as Poisson counts do."""
         expected = self.expected()[:rows]
         unit = float(expected @ self.usual_weight[:rows] / max(expected.sum(), 1e-300)) or 1.0
-        return Triangle(self.positives / unit, self.weights / unit, self.served, self.usual_weight / unit)
+        return Triangle(*(each / unit for each in self))._replace(served=self.served)
 
     def expected(self, shift: float = 0.0) -> Floats:
         """Each cohort's positives by the horizon, if the map is right but for ``shift`` on the logit."""

@@ -8,6 +8,7 @@ from scipy.special import logit
 
 from calib_core.calibrators import Platt
 from calibwatch.api.gauges import Gauges
+from calibwatch.engine.early_warning import is_early_refit
 from calibwatch.pages import fleet_page, plots
 from scenarios.chargebacks import Payments, nightly, outage, quiet_weekends
 from scenarios.engine import DAY, START, Engine, traffic
@@ -74,6 +75,7 @@ def test_a_drift_is_warned_of_and_refitted_once_long_before_it_settles(shift, ch
         {"slower": 2, "shape": "exponential", "days": 200},
         {"slower": 2, "zero_first": True},
         {"slower": 0.7, "day_seconds": 40},
+        {"slower": 2, "shape": "exponential", "longest": np.inf, "days": 400, "per_day": 800},
         {"later_days": 10},
     ],
 )
@@ -103,6 +105,11 @@ def test_a_sound_model_is_left_alone(changes):
 def test_a_drift_that_has_ended_is_not_refitted():
     _, engine = run(shift=0.7, shift_days=15)
     assert (len(warnings(engine)), engine.watch().current.version) == (1, 0)
+
+
+def test_a_model_that_wanders_is_not_refitted_early():
+    _, engine = run(shift=0.7, wander=0.4, days=260, change_day=190.4)
+    assert not any(map(is_early_refit, engine.watch().versions))
 
 
 def test_a_young_model_is_warned_but_not_refitted():
@@ -208,5 +215,5 @@ def test_real_defect_reports_give_their_curve_and_no_early_refit(shared_data, on
     events = pl.concat(halves, how="diagonal").sort("timestamp", maintain_order=True)
     engine = Engine(horizon="120d", missing_means_negative=only_positives)
     play(engine, {column.name: column.to_numpy() for column in events}, 2 * DAY)
-    assert not any((each.fitted_on or {}).get("unsettled") for each in engine.watch().versions)
+    assert not any(map(is_early_refit, engine.watch().versions))
     assert 5 < engine.status()["delay_curve"]["median_seconds"] / DAY < 20

@@ -24,6 +24,7 @@ POSITIVES_A_LOOK = 16  # fewer would cost time and tell little more
 MOST_POSITIVES_A_LOOK = 1 << 14  # a model whose labels are prompt is looked at ever more rarely
 LATE_SHARE = 1 / 8  # of the horizon: labels that settle sooner leave too few steps to be early in
 LEAST_NATS = 7.0  # see benchmarks/early_warning.py: each nat more delays a warning by about 4%
+MOST_PAST_HORIZON = 0.3  # allowing for more would hide a real drift
 UNLABELLED_SHARE = 0.05  # with no more than this, a prediction without a positive is known to be a 0 so far
 
 
@@ -50,6 +51,14 @@ class EarlyWarning(msgspec.Struct):
     def nowcast_of(self, model_version: ModelVersion) -> Nowcast | None:
         outlook = self.outlooks.get(model_version.number)
         return outlook.nowcast if outlook else None
+
+    def settings_for(self, model_version: ModelVersion, settings: ModelSettings) -> ModelSettings:
+        """With a tolerance that covers the positives now lost to the horizon, through no fault of the map."""
+        nowcast = self.nowcast_of(model_version)
+        if not (nowcast and nowcast.past_horizon):
+            return settings
+        lost = -math.log1p(-min(nowcast.past_horizon, MOST_PAST_HORIZON))
+        return settings.model_copy(update={"tolerance": settings.tolerance + lost})
 
     def events_before_look(self, outcomes: Ints, clocks: Ints, settings: ModelSettings) -> int:
         """How many of these events to take before the next look. They are counted as taken."""
@@ -119,7 +128,9 @@ class EarlyWarning(msgspec.Struct):
             elif outlook.nowcast.cohorts.is_fresh:
                 silence = _silence_is_negative(ledger, model_version, settings)
                 map_is_new = model_version.watch.current.at > outlook.nowcast.cohorts.first_at
-                rules = Rules(settings.tolerance, threshold, silence, map_is_new)
+                rules = Rules(
+                    self.settings_for(model_version, settings).tolerance, threshold, silence, map_is_new
+                )
                 _look(outlook, outlook.nowcast, model_version, ledger, rules, now, settings)
         rarer = min(2 * self.positives_needed, MOST_POSITIVES_A_LOOK)
         self.positives_needed = POSITIVES_A_LOOK if self._is_late() else rarer
@@ -231,7 +242,7 @@ def _count(finding: Finding) -> str:
 def _warning(finding: Finding, now: float) -> Incident:
     change = finding.change
     word, pace = ("low", "sooner") if change.side > 0 else ("high", "later")
-    reason = f"{_count(finding)}: the served probabilities are too {word}, or reports now come {pace}"
+    reason = f"{_count(finding)}; either the map is too {word}, or reports now come {pace}"
     size = {"logit_error": round(change.shift, 3), "ratio": round(change.seen / change.expected, 3)}
     if finding.verdict == "speed":
         reason = f"{_count(finding)}; withdrawn, since reports now take {1 / finding.speed:.1f} times as long"

@@ -56,6 +56,8 @@ def delay_summary(curve: dict[str, Any]) -> str:
     text = (
         f"half come within {duration(curve['median_seconds'])}, 90% within {duration(curve['p90_seconds'])}"
     )
+    if curve["past_horizon"] >= 0.01:
+        text += f"; since they slowed, up to {curve['past_horizon']:.0%} come too late for the horizon"
     return text if curve["complete"] else f"so far, {text}; slower ones may not have shown yet"
 
 

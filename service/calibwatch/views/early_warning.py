@@ -24,18 +24,20 @@ def delay_curve(model: MonitoredModel, model_version: ModelVersion) -> DelayCurv
 
 def early_view(model: MonitoredModel, model_version: ModelVersion) -> View:
     warning, curve = standing_warning(model_version), delay_curve(model, model_version)
+    nowcast = model.early.nowcast_of(model_version)
     return {
         "early_warning": warning and incident_view(model, warning),
-        "delay_curve": curve and _curve_view(curve),
+        "delay_curve": nowcast and curve and _curve_view(curve, nowcast.past_horizon),
     }
 
 
-def _curve_view(curve: DelayCurve) -> View:
+def _curve_view(curve: DelayCurve, past_horizon: float) -> View:
     ages = dict(zip(SHARES, curve.quantiles(SHARES).round(1).tolist(), strict=True))
     return {
         "median_seconds": ages[0.5],
         "p90_seconds": ages[0.9],
         "positives": round(curve.positives),
         "complete": curve.complete,
+        "past_horizon": round(past_horizon, 3),
         "points": [{"share": share, "seconds": age} for share, age in ages.items()],
     }

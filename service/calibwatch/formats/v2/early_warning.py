@@ -9,7 +9,9 @@ from calib_core.nowcast import cohorts
 from calibwatch.formats.schema import Array, Stored, numbers, require
 
 STATE = np.dtype(
-    numbers("<i8", "step_seconds first now delivered delivered_positives paused_steps usual_pause resumed")
+    numbers(
+        "<i8", "step_seconds first now delivered delivered_positives paused_steps usual_pause retired resumed"
+    )
 )
 
 
@@ -19,6 +21,7 @@ class Cohorts(Stored):
     weights: Annotated[Floats, Array("<f8", "cohorts", 20)]
     scores: Annotated[Floats, Array("<f8", "cohorts", 20)]
     squares: Annotated[Floats, Array("<f8", "cohorts")]
+    past: Annotated[Floats, Array("<f8", 64, 3)]
 
     def verify(self) -> None:
         rows, ages = self.positives.shape
@@ -32,6 +35,8 @@ class Nowcast(Stored):
     side: int
     began: int
     confirmed: int
+    speed: float
+    past_horizon: float
 
 
 class Outlook(Stored):
