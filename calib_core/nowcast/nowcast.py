@@ -8,7 +8,7 @@ import msgspec
 from calib_core.calibrators import Calibrator
 from calib_core.nowcast.change import BURST_STEPS, Change, Rules, Search
 from calib_core.nowcast.cohorts import Cohorts
-from calib_core.nowcast.swing import swing_before
+from calib_core.nowcast.swing import STEADY_SWING, swing_around
 from calib_core.nowcast.timing import NEGLIGIBLE_SPEED, Timing, likeliest_timing, timing_of
 from calib_core.nowcast.triangle import Triangle, is_complete
 
@@ -22,8 +22,7 @@ SHARE_TO_EXPLAIN = 0.5  # before that, the curve's thin start would decide
 SHARE_TO_REFIT = (
     0.85  # higher is slower; lower rests more on quick positives, which may have their own channel
 )
-STEADY_SWING = 0.1  # on the logit; a model that swings more is refitted only by what settled labels earn
-SWINGS_TO_WARN = 4  # nor is a swing of its usual size news
+SWINGS_TO_WARN = 4  # a swing of a wandering model's usual size is no news
 SMALLEST_SHIFT = 0.2  # on the logit; a smaller error costs little while its labels settle
 
 
@@ -106,7 +105,7 @@ class Nowcast(msgspec.Struct):
 
 
 def _is_unusual(triangle: Triangle, change: Change) -> bool:
-    return abs(change.shift) > SWINGS_TO_WARN * (swing_before(triangle, change.cohorts) or 0)
+    return abs(change.shift) > SWINGS_TO_WARN * (swing_around(triangle, change.cohorts) or 0)
 
 
 def _smallest_shift(rules: Rules) -> float:
@@ -128,7 +127,7 @@ def _refit(triangle: Triangle, warning: Finding, rules: Rules) -> Finding | None
     change, threshold = warning.change, rules.threshold + REFIT_NATS
     if not (rules.silence_is_negative and is_complete(triangle.positives)):
         return None
-    swing = swing_before(triangle, change.cohorts)
+    swing = swing_around(triangle, change.cohorts)
     if swing is None or swing > STEADY_SWING:
         return None
     search = Search(triangle, change.side, rules)

@@ -4,28 +4,40 @@ import math
 
 import numpy as np
 
+from calib_core.arrays import Floats
 from calib_core.nowcast.triangle import BLOCKS_A_HORIZON, TINY, Triangle, chain_ladder
 
+STEADY_SWING = 0.1  # on the logit; a model that swings more is refitted only by what settled labels earn
 MOST_SET_ASIDE = 4  # differences: those that one earlier step or one ring makes
 
 
-def swing_before(triangle: Triangle, cohorts: int) -> float | None:
-    """The usual deviation on the logit between nearby blocks of older cohorts, beyond chance.
+def swing_around(triangle: Triangle, cohorts: int) -> float | None:
+    """The usual deviation on the logit between nearby blocks, beyond chance and the change in question.
 
-    None where there are too few to tell.
+    None where there are too few blocks before the change to tell.
     """
     shares = chain_ladder(triangle.positives)
     ages, size = len(shares), math.ceil(len(shares) / BLOCKS_A_HORIZON)
-    columns = triangle.positives.sum(axis=1), triangle.scores, triangle.weights.sum(axis=1)
-    rows = (np.column_stack(columns)[:ages] * np.column_stack([np.ones(ages), shares, shares]))[cohorts:]
-    recent = np.add.reduceat(rows, np.arange(0, len(rows), size)) if len(rows) else rows
-    blocks = np.vstack([recent, triangle.past])
-    seen, expected, weight = blocks[blocks[:, 1] > TINY].T
-    if len(seen) < 3:
+    scores, weights = triangle.scores[:ages] * shares, triangle.weights[:ages].sum(axis=1) * shares
+    rows = np.column_stack([triangle.positives[:ages].sum(axis=1), scores, weights])
+    before = _differences(np.vstack([_blocks(rows[cohorts:], size), triangle.past]))
+    if before.shape[1] < 3:
         return None
+    squares, noise = np.hstack([before, _differences(_blocks(rows[:cohorts], size))])
+    precision = (noise + 2 * STEADY_SWING**2) ** -2
+    excess = precision * (squares - noise)
+    kept = np.argsort(excess)[: len(excess) - min(len(excess) // 4, MOST_SET_ASIDE)]
+    return math.sqrt(max(excess[kept].sum() / precision[kept].sum() / 2, 0))
+
+
+def _blocks(rows: Floats, size: int) -> Floats:
+    return np.add.reduceat(rows, np.arange(0, len(rows), size)) if len(rows) else rows
+
+
+def _differences(blocks: Floats) -> Floats:
+    """Between the errors of blocks one and two apart: their squares, and what chance makes of those."""
+    seen, expected, weight = blocks[blocks[:, 1] > TINY].T
     rate, forecast = ((np.clip(each, 0, weight) + 0.5) / (weight + 1) for each in (seen, expected))
     errors = np.log(rate / (1 - rate) * (1 - forecast) / forecast)
     noise = 1 / ((weight + 1) * rate * (1 - rate))
-    excess = np.concatenate([(errors[n:] - errors[:-n]) ** 2 - noise[n:] - noise[:-n] for n in (1, 2)])
-    kept = np.sort(excess)[: len(excess) - min(len(excess) // 4, MOST_SET_ASIDE)]
-    return math.sqrt(max(float(kept.mean()) / 2, 0))
+    return np.hstack([[(errors[n:] - errors[:-n]) ** 2, noise[n:] + noise[:-n]] for n in (1, 2)])

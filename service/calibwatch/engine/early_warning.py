@@ -55,7 +55,7 @@ class EarlyWarning(msgspec.Struct):
     def settings_for(self, model_version: ModelVersion, settings: ModelSettings) -> ModelSettings:
         """With a tolerance that covers the positives now lost to the horizon, through no fault of the map."""
         nowcast = self.nowcast_of(model_version)
-        if not (nowcast and nowcast.past_horizon):
+        if not (nowcast and nowcast.past_horizon and nowcast.cohorts.suits(settings.horizon)):
             return settings
         lost = -math.log1p(-min(nowcast.past_horizon, MOST_PAST_HORIZON))
         return settings.model_copy(update={"tolerance": settings.tolerance + lost})

@@ -213,7 +213,8 @@ class MonitoredModel:
             joined = ledger.join(*events, arrivals[done:], settings)
             for model_version in self.model_versions.values():
                 own = joined if len(self.model_versions) == 1 else joined.of(model_version.number)
-                follow(model_version, own, ledger, settings, versions[done:])
+                own_settings = self.early.settings_for(model_version, settings)
+                follow(model_version, own, ledger, own_settings, versions[done:])
                 if len(own.settled):
                     self.early.note_settled(
                         model_version.number, ledger.columns.rows["time"][own.settled["row"]]
