@@ -23,6 +23,8 @@ class Rules(NamedTuple):
     silence_is_negative: bool
     map_is_new: bool = False
     """Whether the map has changed since the first cohort, perhaps because the older ones no longer fit it."""
+    paused_steps: int = 0
+    """Between the latest batches of labels. The curve is blurred over as many ages."""
 
 
 class Change(NamedTuple):
@@ -53,7 +55,7 @@ class Search:
     """
 
     def __init__(self, triangle: Triangle, side: int, rules: Rules) -> None:
-        self.triangle, self.side = triangle, side
+        self.triangle, self.side, self.paused_steps = triangle, side, rules.paused_steps
         self.curve = chain_ladder(triangle.positives)
         self.shares = np.append(self.curve, 1)
         self.seen = np.maximum(triangle.positives.sum(axis=1), 0)
@@ -88,7 +90,7 @@ class Search:
         evidence, total = _without_burst(seen, allowed * due, side)
         evidence = min(evidence, _without_burst(step_seen, allowed * step_due, side)[0])
         noise = float(self.level_noise[cohorts - 1]) + self._curve_noise(cohorts)
-        since_youngest = (fitted - due - seen * np.log(fitted / due)).cumsum()
+        since_youngest = (fitted - due - seen * np.log(fitted / due))[self.paused_steps :].cumsum()
         return Change(
             cohorts,
             side,
@@ -96,7 +98,7 @@ class Search:
             float(due.sum()),
             self.triangle.shift_to(total / max(level, TINY), self.shares[:cohorts]),
             evidence / (dispersion * noise) if self.rough[cohorts - 1] else 0.0,
-            float(since_youngest.max()) / dispersion,
+            float(since_youngest.max(initial=0)) / dispersion,
             dispersion,
             level,
         )

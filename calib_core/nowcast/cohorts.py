@@ -94,6 +94,10 @@ class Cohorts(msgspec.Struct):
         return float(self.state["first"][0] * self.step_seconds)
 
     @property
+    def paused_steps(self) -> int:
+        return int(self.state["paused_steps"][0])
+
+    @property
     def is_fresh(self) -> bool:
         """Whether the latest step brought positives. If not, some may be waiting for the next batch."""
         return bool(self.state["delivered"][0] == self.now)

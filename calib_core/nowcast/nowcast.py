@@ -54,6 +54,7 @@ class Nowcast(msgspec.Struct):
     def look(self, calibrator: Calibrator, since: float, rules: Rules) -> Finding | None:
         """At the end of a step, judge the cohorts that began at ``since`` or later."""
         cohorts, step, standing = self.cohorts, self.cohorts.step_seconds, self.side
+        rules = rules._replace(paused_steps=cohorts.paused_steps)
         most, change = cohorts.count_since(since), None
         if most > 0:
             triangle = cohorts.triangle(calibrator).in_positives(most)

@@ -9,6 +9,7 @@ from sklearn.linear_model import PoissonRegressor
 from calib_core.calibrators import Identity, Platt
 from calib_core.nowcast import ENTRY, Cohorts, Rules, step_for
 from calib_core.nowcast.change import Search, log_ratio
+from calib_core.nowcast.swing import swing_around
 from calib_core.nowcast.timing import timing_of
 from calib_core.nowcast.triangle import chain_ladder
 from scenarios.chargebacks import Payments, weekly
@@ -116,3 +117,11 @@ def test_speed_and_rate_are_told_apart(shift, slower):
     timing = timing_of(triangle, change, 50, 0.05)
     assert (1 / timing.speed, timing.shift) == pytest.approx((slower, shift), abs=0.15)
     assert (timing.speed_evidence > 9, timing.rate_evidence > 9) == (slower != 1, shift != 0)
+
+
+@pytest.mark.parametrize("wander", [0, 0.4])
+def test_a_step_is_no_swing_but_wandering_is(wander):
+    payments = Payments(days=300, change_day=260, per_day=400, mean_logit=-2.7, shift=0.7, wander=wander)
+    triangle = counted(entries_of(payments)).triangle(Identity())
+    # A sine's deviation is 0.71 of its amplitude, and blocks of 12 days keep 0.9 of that.
+    assert swing_around(triangle, 40) == pytest.approx(0.64 * wander, abs=0.06)
