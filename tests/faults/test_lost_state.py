@@ -1,6 +1,7 @@
 """The store loses what it held, and production goes on with the right map."""
 
 import re
+import time
 
 import pytest
 
@@ -40,6 +41,7 @@ def test_a_client_keeps_its_map_until_a_person_says_otherwise(service, tmp_path)
             wait_until(lambda: deleted.calibrator_version == 0)
             assert problems(running) == set()
 
+            time.sleep(1)  # a model's lives are told apart by the second in which they began
             server.client.flushall()
             wait_until(lambda: problems(running) == {"state_lost", "maps_lost"})
             wait_until(lambda: "nobody deleted it" in client.stats().last_problem)
