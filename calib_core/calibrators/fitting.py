@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calib_core.arrays import Floats
+from calib_core.arrays import Bools, Floats
 from calib_core.calibrators.base import Calibrator
 from calib_core.calibrators.registry import METHODS, fitter
 from calib_core.calibrators.sample import FOLDS, Sample
+from calib_core.calibrators.strays import stray_misses
 from calib_core.logistic import NoFitError
 from calib_core.rows import Classes, Rows, checked_rows
 from calib_core.tally import log_losses, outcome_probability
@@ -54,11 +55,30 @@ def fit(
     >>> fit("temperature", [1, 0, 0, 0, 1, 1, 1, 0], logits=[-4] * 4 + [4] * 4).apply_logits([4]).round(6)
     array([0.75])
     """
-    fit_sample = (lambda sample: _choose(sample).calibrator) if method == "auto" else fitter(method)
-    rows = checked_rows(outcomes, scores, logits, weights, classes).usable()
+    sample = _sample_for(method, checked_rows(outcomes, scores, logits, weights, classes), smoothing)
+    return _choose(sample).calibrator if method == "auto" else _fit(method, sample, stray_misses(sample))
+
+
+def rows_set_aside(method: str, rows: Rows) -> int:
+    """How many stray misses a fit of that method leaves out."""
+    return int(stray_misses(_sample_for(method, rows, smoothing=True)).sum()) * _bends_to_strays(method)
+
+
+def _sample_for(method: str, rows: Rows, smoothing: bool) -> Sample:
+    if method != "auto":
+        fitter(method)
     if method == "auto" or not any(METHODS[name].needs_columns for name in method.split(":") if name):
-        rows = rows.binary_if_two()
-    return fit_sample(Sample.of_rows(rows, smoothing))
+        return Sample.of_rows(rows.usable().binary_if_two(), smoothing)
+    return Sample.of_rows(rows.usable(), smoothing)
+
+
+def _bends_to_strays(method: str) -> bool:
+    """Isotonic goes by rank, so a miss there weighs as one row."""
+    return not method.endswith(("isotonic", "identity"))
+
+
+def _fit(method: str, sample: Sample, strays: Bools) -> Calibrator:
+    return fitter(method)(sample[~strays] if _bends_to_strays(method) and strays.any() else sample)
 
 
 def choose(
@@ -70,8 +90,8 @@ def choose(
     classes: Classes = None,
 ) -> Choice:
     """The simplest map whose cross-validated log loss ties with the best, of those that keep the ranking."""
-    rows = checked_rows(outcomes, scores, logits, weights, classes).usable().binary_if_two()
-    return _choose(Sample.of_rows(rows, smoothing=True))
+    rows = checked_rows(outcomes, scores, logits, weights, classes)
+    return _choose(_sample_for("auto", rows, smoothing=True))
 
 
 def _candidates(sample: Sample) -> list[str]:
@@ -85,7 +105,8 @@ def _candidates(sample: Sample) -> list[str]:
 
 
 def _choose(sample: Sample) -> Choice:
-    losses, weights, refused = _cross_validate(sample)
+    strays = stray_misses(sample)
+    losses, weights, refused = _cross_validate(sample, strays)
     share = weights / weights.sum()
     means = {method: float(share @ each) for method, each in losses.items()}
 
@@ -99,7 +120,7 @@ def _choose(sample: Sample) -> Choice:
         best = min(left, key=means.__getitem__)
         method = next(method for method in left if ties_with(best, method))
         try:
-            calibrator = fitter(method)(sample)
+            calibrator = _fit(method, sample, strays)
             if calibrator.keeps_ranking:
                 return Choice(calibrator, means, refused)
             refused[method] = _REVERSES
@@ -107,7 +128,7 @@ def _choose(sample: Sample) -> Choice:
             refused[method] = str(error)
 
 
-def _cross_validate(sample: Sample) -> tuple[dict[str, Floats], Floats, dict[str, str]]:
+def _cross_validate(sample: Sample, strays: Bools) -> tuple[dict[str, Floats], Floats, dict[str, str]]:
     """Each method's loss on each held-out row, those rows' weights, and the methods that failed."""
     if len(sample) - np.bincount(sample.outcomes).max() < 2:
         raise NoFitError("choosing a method needs at least two rows outside the commonest class")
@@ -120,7 +141,7 @@ def _cross_validate(sample: Sample) -> tuple[dict[str, Floats], Floats, dict[str
         weights.append(sample.weights[held_out])
         for method in list(losses):
             try:
-                served = fitter(method)(training).apply_logits(logits)
+                served = _fit(method, training, strays[folds != fold]).apply_logits(logits)
                 losses[method].append(log_losses(outcome_probability(Rows(served, False, outcomes, None))))
             except NoFitError as error:
                 refused[method] = str(error)

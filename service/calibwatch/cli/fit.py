@@ -27,6 +27,8 @@ def fit(
 ) -> None:
     """Fit a calibrator, as JSON that the service accepts. Use rows that the model was not trained on."""
     import calib_core
+    from calib_core.calibrators.fitting import rows_set_aside
+    from calib_core.rows import checked_rows
     from calibwatch.files import Problems
     from calibwatch.files.audit.pairs import read_pairs
     from calibwatch.files.problems import names_of
@@ -54,6 +56,14 @@ def fit(
         raise CalibwatchError(
             "the best map would reverse or flatten the ranking: in this file higher scores do not "
             "mean more positives. Check which class the scores are for, or retrain the model"
+        )
+    scores, logits = map(pairs.predictions.get, ("scores", "logits"))
+    fitted_as = calibrator.method if method == "auto" else method
+    if strays := rows_set_aside(fitted_as, checked_rows(pairs.outcomes, scores, logits, pairs.weights, None)):
+        rows -= strays
+        notes.append(
+            f"Left out {strays:,} row(s) that were all but certain and wrong, and would flatten the map for "
+            "all the others. It serves such scores as certain still; isotonic would not."
         )
     reason = f"fitted offline on {rows:,} rows of {names_of(files)}"
     document = json.dumps(calibrator.to_dict() | {"reason": reason} | grounds)
