@@ -29,6 +29,19 @@ with calibwatch.client.Client(sys.argv[1]) as client:
     client.flush(60)
     print(json.dumps([calibwatch.client.__file__, served[0], client.stats().accepted]))
 """
+OLD_CLIENT_WITH_TWO_SCORES = """
+import json, sys, time
+import calibwatch.client
+
+with calibwatch.client.Client(sys.argv[1], refresh_interval_seconds=0.05) as client:
+    model = client.model(sys.argv[2])
+    for number in range(1200):
+        served = model.serve(number, scores=[0.5, 0.5])
+        if served[1] != 0.5:
+            break
+        time.sleep(0.05)
+    print(json.dumps([served.tolist(), client.stats().rejected]))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +59,17 @@ def test_the_old_client_works_with_this_service(release, service):
     report = running.get("/v1/models/fraud/report", view="served", segment="shop:a")
     assert (report["n"], report["base_rate"], report["mean_score"]) == (10, 0.4, pytest.approx(served))
     assert running.get("/v1/models/digits/report")["n"] == 1
+
+
+def test_the_old_client_calibrates_two_scores(release, service):
+    running = service()
+    running.send({"model": "known", "scores": [0.5, 0.5], "outcome": 1})
+    for name in ("known", "new"):
+        fleet.register(running, name, {"method": "platt", "params": {"a": 1, "b": -1}})
+        command = [sys.executable, "-c", OLD_CLIENT_WITH_TWO_SCORES, running.url, name]
+        served, rejected = json.loads(subprocess.check_output(command, env=os.environ | release))
+        assert (served, rejected) == (pytest.approx([0.731059, 0.268941], abs=1e-6), 0)
+        assert "two classes" in running.get(f"/v1/models/{name}")["warnings"][0]
 
 
 def test_an_old_worker_beside_a_new_one_harms_nothing(release, tmp_path):

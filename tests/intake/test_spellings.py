@@ -5,7 +5,7 @@ import uuid
 import numpy as np
 import pytest
 
-from calib_core.calibrators import Vector
+import calib_core
 from calibwatch.intake import keys
 from calibwatch.intake.batch import EVENT
 from scenarios.engine import START, Engine, traffic
@@ -62,17 +62,38 @@ def test_the_status_counts_outcomes_that_found_no_prediction():
 
 
 @pytest.mark.parametrize("kind", ["scores", "logits"])
-def test_two_columns_are_a_binary_model(kind):
+def test_two_scores_make_two_classes_and_either_kind_takes_the_other(kind):
     scores, outcomes = traffic(0, 200)
     columns = np.column_stack([1 - scores, scores])
-    one, two, kept_as_two = Engine(), Engine(), Engine()
-    kept_as_two.command("register", calibrator=Vector([1, 1], [0, 0]).to_dict())
-    one.send_columns(score=scores, outcome=outcomes)
-    for engine in (two, kept_as_two):
-        engine.send_columns(outcome=outcomes, **{kind: columns if kind == "scores" else np.log(columns)})
-    names = ("n", "brier", "ece", "calibration_intercept")
-    assert [two.report()[name] for name in names] == pytest.approx([one.report()[name] for name in names])
-    assert kept_as_two.report()["brier"] == pytest.approx(2 * one.report()["brier"])
+    forms = [{"score": scores}, {kind: columns if kind == "scores" else np.log(columns)}]
+    binary, two = Engine(), Engine()
+    for engine, order in ((binary, forms), (two, forms[::-1])):
+        for form in order:
+            engine.send_columns(outcome=outcomes, **form)
+    brier = np.mean((scores - outcomes) ** 2)
+    assert (binary.report()["n"], binary.report()["brier"]) == (400, pytest.approx(brier))
+    assert (two.report()["n"], two.report()["brier"]) == (400, pytest.approx(2 * brier))
+    for engine in (binary, two):
+        (warning,) = engine.status()["warnings"]
+        assert "positive class's score" in warning
+
+
+@pytest.mark.parametrize("registered_first", [True, False])
+@pytest.mark.parametrize("method", ["platt", "beta", "isotonic", "ensemble:isotonic"])
+def test_a_map_fitted_on_two_columns_serves_a_model_of_two_classes(method, registered_first):
+    scores, outcomes = traffic(0, 300, shift=1)
+    columns, engine = np.column_stack([1 - scores, scores]), Engine()
+    fitted = calib_core.fit(method, outcomes, scores=columns)
+    if not registered_first:
+        engine.send([{"id": 1, "scores": [0.5, 0.5]}])
+    engine.command("register", calibrator=fitted.to_dict())
+    engine.send_columns(scores=columns, outcome=outcomes)
+    engine.restart()
+    current = engine.watch().current
+    assert (current.version, current.calibrator.classes) == (1, 2)
+    assert current.calibrator.apply(columns)[:, 1] == pytest.approx(fitted.apply(scores))
+    served = engine.report(view="served")["brier"]
+    assert served == pytest.approx(2 * np.mean((fitted.apply(scores) - outcomes) ** 2))
 
 
 def test_one_hot_outcomes():

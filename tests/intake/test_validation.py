@@ -60,7 +60,7 @@ WAYS_IN = [as_array, as_lines, as_columns, as_messages]
         ({"score": None, "scores": [1.5, -0.5]}, "each of scores"),
         ({"score": None, "scores": [1]}, "2 to 2000 values"),
         ({"score": None, "logits": [0] * 2001}, "2 to 2000 values"),
-        ({"score": None, "scores": [0.5, 0.5, 0]}, "one score per event, not 3"),
+        ({"score": None, "scores": [0.5, 0.5]}, "one score per event, not 2"),
         ({"outcome": 2}, "not a class of this model"),
         ({"outcome": 0.5}, "not 0, 1"),
         ({"outcome": -1}, "not 0, 1"),
@@ -136,7 +136,7 @@ def test_redis_fields_are_read_from_text():
     assert (sizes, list(rejections), batch.values.tolist()) == (
         [1, 1, 1, 1, 1, 0],
         [2, 3, 4],
-        [0.25, 0.5],
+        [0.25, 0.5, 0.5],
     )
     assert batch.names["segments"] == ["", "a:b"]
 

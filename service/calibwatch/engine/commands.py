@@ -1,6 +1,7 @@
 """Operators' commands on one model."""
 
 from calib_core.calibrators import Calibrator, from_dict
+from calib_core.calibrators.columns import for_width
 from calibwatch.engine.model import MAX_MODEL_VERSIONS, MonitoredModel
 from calibwatch.engine.model_version import ModelVersion, watch_policy
 from calibwatch.engine.records import Command
@@ -61,6 +62,7 @@ def _register(
     command: Command, calibrator: Calibrator, model: MonitoredModel, at: float, settings: ModelSettings
 ) -> str:
     version = choose_version(command.model, list(model.model_versions), command.model_version)
+    keeps_ranking, calibrator = calibrator.keeps_ranking, for_width(calibrator, model.ledger.width)
     if model.ledger.width and calibrator.classes not in (None, model.ledger.width):
         raise CalibwatchError(
             f"the map takes {calibrator.classes} value(s) per event, and the model has {model.ledger.width}"
@@ -73,7 +75,7 @@ def _register(
         raise CalibwatchError(
             f"a model has at most {MAX_CLASSES} classes, and the map has {calibrator.classes}"
         )
-    if not calibrator.keeps_ranking:
+    if not keeps_ranking:
         raise CalibwatchError("the map reverses the ranking of the scores; retrain the model instead")
     if calibrator.classes and not model.ledger.width:
         model.set_width(calibrator.classes)

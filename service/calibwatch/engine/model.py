@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import count, pairwise
 from typing import NamedTuple
 
@@ -26,6 +27,10 @@ from calibwatch.settings import ModelSettings
 
 MAX_MODEL_VERSIONS = 250
 MAX_WARNINGS = 8
+TWO_SCORES_FOR_ONE = (
+    "Events have two scores, and this model is binary, so the second is taken. A 0.1.0 client that passes "
+    "two may serve them uncalibrated: pass the positive class's score, or upgrade it."
+)
 _REPLAYED = np.empty(0, np.int64)
 _NO_EVENTS = Batch(np.empty(0, EVENT), np.empty(0), {})
 
@@ -80,7 +85,7 @@ class MonitoredModel:
         arrivals = arrivals_of(self.ledger.head.state["clock"], batch.events, received, requests)
         taken = Taken(np.full(len(batch), UNKNOWN_VERSION, np.int32), {})
         bounds = {*range(0, len(batch), rows_at_once(len(batch.values) // len(batch))), len(batch)}
-        if not self.ledger.width:
+        if self._has_no_scores():
             bounds.add(int(np.argmax(batch.events["width"] > 0)))
         for low, high, part in self._between_looks(batch, sorted(bounds), _seconds(arrivals), settings):
             rejections = self._take_part(part, arrivals[low:high], settings, taken.versions[low:high])
@@ -135,9 +140,8 @@ class MonitoredModel:
 
     def set_width(self, width: int) -> None:
         """The first score fixes the shape. A map that fits any shape may have been registered before it."""
+        self.model_versions |= {name: each.reshaped(width) for name, each in self.model_versions.items()}
         self.ledger.set_width(width)
-        for name, model_version in self.model_versions.items():
-            self.model_versions[name] = model_version.reshaped(width)
 
     def open_model_version(self, name: str, at: float) -> ModelVersion:
         used = {model_version.number for model_version in self.model_versions.values()}
@@ -164,15 +168,29 @@ class MonitoredModel:
                 yield low, low + size, part
                 low += size
 
+    def _has_no_scores(self) -> bool:
+        return not (
+            self.ledger.feed.last_prediction_at or self.ledger.head.progress["pairing"]["pairs"].any()
+        )
+
+    def _in_own_shape(self, batch: Batch, at: float) -> Batch:
+        """A binary map may have been fitted on two columns, so it leaves a model free to send two."""
+        first = int(batch.events["width"][0])
+        if (first and not self.ledger.width) or (first == 2 > self.ledger.width and self._has_no_scores()):
+            with suppress(ValueError):  # The map is too large to be written for two columns.
+                self.set_width(first)
+        if self.ledger.width == 2:
+            return batch.in_two_columns()
+        if self.ledger.width == 1 and (narrowed := batch.in_one_column()) is not batch:
+            self.warn([TWO_SCORES_FOR_ONE], math.floor(at))
+            return narrowed
+        return batch
+
     def _take_part(
         self, batch: Batch, arrivals: Records, settings: ModelSettings, versions: Ints
     ) -> dict[int, Rejection]:
+        batch = self._in_own_shape(batch, float(arrivals["received"][-1]))
         events, rejections = batch.events, {}
-        if not self.ledger.width and events["width"][0]:
-            self.set_width(int(events["width"][0]))
-        if self.ledger.width == 2:
-            batch = batch.in_two_columns()
-            events = batch.events
         if width := self.ledger.width:
             for place in (misfits(events, width) & (events["flags"] & REJECTED == 0)).nonzero()[0].tolist():
                 rejections[place] = Rejection("shape", misfit_reason(events[place], width))

@@ -7,6 +7,7 @@ import numpy as np
 
 from calib_core.arrays import Floats, Ints, Records
 from calib_core.calibrators import Calibrator
+from calib_core.calibrators.columns import for_width
 from calib_core.scores import checked_logits, checked_scores, to_logits, to_probabilities
 from calib_core.watch import ScoreWatch, Watch, WatchPolicy
 from calibwatch.engine.join.layout import POSITION_UNKNOWN, UNKNOWN_VERSION
@@ -56,7 +57,7 @@ class ModelVersion:
         """One that has seen no score yet, for scores of this width, with the versions it was given."""
         model_version = ModelVersion.start(self.number, width, self.watch.versions[0].at)
         for version in self.watch.versions[1:]:
-            model_version.watch.register(version.calibrator, version.at, version.reason)
+            model_version.watch.register(for_width(version.calibrator, width), version.at, version.reason)
         if self.watch.status().pinned:
             model_version.watch.pin(self.watch.current.at)
         return model_version

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
+from calib_core.scores import as_positive, checked_scores
 from calibwatch.files.ids import respelled
 from calibwatch.files.layout import PREDICTIONS, SEGMENT
 from calibwatch.files.options import ReadOptions
@@ -33,11 +34,23 @@ def one_table(chunks: Iterable[pl.DataFrame], problems: Problems) -> pl.DataFram
 def read_table(paths: Sequence[Path], options: ReadOptions, problems: Problems) -> pl.DataFrame:
     """``file`` is each row's place in ``paths``."""
     chunks = (
-        chunk.with_columns(file=number)
+        _binary_if_two(chunk).with_columns(file=number)
         for number, path in enumerate(paths)
         for chunk in read_events(path, options, problems)
     )
     return one_table(chunks, problems)
+
+
+def _binary_if_two(chunk: pl.DataFrame) -> pl.DataFrame:
+    """A file's two columns are a binary model. Sent as they are, they would make one of two classes."""
+    for name in ("scores", "logits"):
+        if chunk.schema.get(name) == pl.Array(pl.Float64, 2):
+            scored, logits = chunk[name].is_not_null(), name == "logits"
+            columns = chunk[name].drop_nulls().to_numpy()
+            positive = as_positive(columns if logits else checked_scores(columns), logits=logits)
+            column = pl.repeat(None, chunk.height, dtype=pl.Float64, eager=True)
+            return chunk.drop(name).with_columns(column.scatter(scored.arg_true(), positive).alias(name[:-1]))
+    return chunk
 
 
 def as_it_happened(table: pl.DataFrame) -> pl.DataFrame:

@@ -104,13 +104,24 @@ class Batch(msgspec.Struct):
         )
 
     def in_two_columns(self) -> "Batch":
-        """For a binary model that is kept as two classes, as it is if its first map was one for two."""
+        """For a model of two classes: a file of its two columns is sent as one."""
         if not (is_one := self.events["width"] == 1).any():
             return self
         events, places = self.events.copy(), np.cumsum(self.events["width"], dtype=np.int64)[is_one] - 1
         events["width"][is_one] = 2
         firsts = np.where(events["flags"][is_one] & IS_LOGIT, 0, 1 - self.values[places])
         return Batch(events, np.insert(self.values, places, firsts), self.names, self.as_written)
+
+    def in_one_column(self) -> "Batch":
+        """For a binary model, which may have come from a file of two columns. Itself if no event has two."""
+        if not (is_two := self.events["width"] == 2).any():
+            return self
+        events, values = self.events.copy(), self.values.copy()
+        seconds = np.cumsum(events["width"], dtype=np.int64)[is_two] - 1
+        first, second, is_logit = values[seconds - 1], values[seconds], events["flags"][is_two] & IS_LOGIT > 0
+        values[seconds] = np.where(is_logit, second - first, second / np.where(is_logit, 1, first + second))
+        events["width"][is_two] = 1
+        return Batch(events, np.delete(values, seconds - 1), self.names, self.as_written)
 
     def drop_unused_names(self) -> None:
         names = dict(self.names)

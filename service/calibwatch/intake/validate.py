@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from calib_core.arrays import Bools, Floats, Ints
-from calib_core.scores import SUM_TOLERANCE, as_positive, checked_scores
+from calib_core.scores import SUM_TOLERANCE
 from calibwatch.intake import batch as layout
 from calibwatch.intake.batch import EVENT, NO_OUTCOME, Batch, factorize, misfit_reason, misfits
 from calibwatch.intake.decode import excerpt
@@ -199,7 +199,7 @@ class _Check:
             sums[usable] = np.add.reduceat(values, starts)
             bad = np.abs(sums - 1) > SUM_TOLERANCE + 1e-13  # inside the library's own margin
             self.reject(bad, "score", lambda i: f"scores must sum to 1 within 0.01, got {sums[i]:.6g}")
-        return _binary_if_two(widths, values, logits=field == "logits")
+        return widths, values
 
     def read_outcomes(self, declared: list[Classes]) -> None:
         column, models = self.fields.get("outcome"), self.events["model"]
@@ -290,8 +290,13 @@ class _Check:
         """What the engine would refuse later, as far as this worker knows, so that the sender hears of it."""
         models, places, rules = self.names["model"], self.events["model"], self.rules
         self.check_room_for_models()
-        own = self.model_widths().take(places)
-        self.reject(misfits(self.events, own), "shape", lambda i: misfit_reason(self.events[i], own[i]))
+        widths, is_fixed = self.model_widths()
+        own = widths.take(places)
+        if (wrong := misfits(self.events, own)).any():
+            # The engine rewrites one score as two, or two as one, for a model that has the other form.
+            is_other_form = is_fixed.take(places) & (self.events["width"] * own == 2)
+            wrong &= ~is_other_form | (self.events["outcome"] >= 2)
+            self.reject(wrong, "shape", lambda i: misfit_reason(self.events[i], own[i]))
         for name in rules.full.intersection(models):
             waits = (places == models.index(name)) & (self.events["width"] > 0)
             reason = full_reason(rules.policies.of(name).max_ids)
@@ -315,11 +320,11 @@ class _Check:
             for place in excess:
                 models[place] = ""
 
-    def model_widths(self) -> Ints:
-        """Where a model's width is not known, that of most of its events: a stray one must not decide."""
+    def model_widths(self) -> tuple[Ints, Bools]:
+        """And which were known. The others are those of most of their events: a stray must not decide."""
         models, places = self.names["model"], self.events["model"]
         known = np.array([self.rules.widths.get(name, 0) for name in models], np.int64)
-        widths = known.copy()
+        widths, is_fixed = known.copy(), known > 0
         if not known.all():
             accepted = self.accepted()
             scored = (accepted & (self.events["width"] > 0)).nonzero()[0]
@@ -332,25 +337,11 @@ class _Check:
             for place in in_doubt:
                 own = self.events["width"][scored[places[scored] == place]]
                 widths[place] = elsewhere.get(models[place]) or own[np.bincount(own)[own].argmax()]
-        widths[widths == 2] = 1
-        return widths
+                is_fixed[place] = bool(elsewhere.get(models[place]))
+        return widths, is_fixed
 
 
 def _allowed_values(field: str, values: Floats) -> tuple[str, Bools]:
     if field.startswith("logit"):
         return "a finite number", np.abs(values) <= MAX_LOGIT
     return "a probability from 0 to 1", (values >= 0) & (values <= 1)
-
-
-def _binary_if_two(widths: Ints, values: Floats, *, logits: bool) -> tuple[Ints, Floats]:
-    """Two values are a binary model, which its top label would judge badly."""
-    if not (is_two := widths == 2).any():
-        return widths, values
-    firsts = (np.cumsum(widths) - widths)[is_two]
-    pairs = values[firsts[:, None] + np.arange(2)]
-    if logits:
-        values[firsts + 1] = as_positive(pairs, logits=True)
-    else:
-        usable = np.abs(pairs.sum(axis=1) - 1) <= SUM_TOLERANCE + 1e-13
-        values[firsts[usable] + 1] = as_positive(checked_scores(pairs[usable]), logits=False)
-    return widths - is_two, np.delete(values, firsts)
