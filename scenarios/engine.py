@@ -45,6 +45,12 @@ class Engine:
         self.now = float(at)
         self._apply(Tick(self.now))
 
+    def play(self, requests):
+        """Each is a time and columns. A column ``shop`` is a segment."""
+        for at, columns in requests:
+            assert not self.send_columns(at=at, **as_fields(columns))
+        return self.rest()
+
     def rest(self):
         """Let a minute pass, which ends any delivery of labels."""
         self.tick(self.now + 61)
@@ -95,6 +101,11 @@ class Engine:
         return report_view(
             model, model.model_versions[version], self.policies.default, self.now, window, view, segment
         )
+
+
+def as_fields(columns):
+    fields = {name: column for name, column in columns.items() if name != "shop"}
+    return fields | ({"segments": {"shop": columns["shop"]}} if "shop" in columns else {})
 
 
 def traffic(seed, size, shift=0.0, slope=1.0, mean=-1.0):

@@ -34,6 +34,7 @@ CORRECTION_DELAYS = {
     "0 now, 1 after a fixed week": lambda random, size: np.full(size, 7 * DAY),
 }
 PATTERNS = (*DELAYS, *CORRECTION_DELAYS)
+HALF_CORRECTED = "half of positives corrected after 5 to 20 days"
 
 
 def late_events(pattern, seed, size=60_000, days=90, shift=0.0, mean=-1.0):
@@ -44,6 +45,10 @@ def late_events(pattern, seed, size=60_000, days=90, shift=0.0, mean=-1.0):
     parts = [(ids, scores, absent, times)]
     if pattern in DELAYS:
         parts.append((ids, absent, outcomes, times + DELAYS[pattern](random, outcomes, times)))
+    elif pattern == HALF_CORRECTED:
+        is_hidden = (outcomes == 1) & (random.random(size) < 0.5)
+        corrected = np.where(is_hidden, times + random.uniform(5 * DAY, 20 * DAY, size), NEVER)
+        parts += [(ids, absent, outcomes * ~is_hidden, times + 1), (ids, absent, outcomes, corrected)]
     else:
         corrected = np.where(outcomes, times + 1 + CORRECTION_DELAYS[pattern](random, size), NEVER)
         parts += [(ids, absent, 0 * outcomes, times + 1), (ids, absent, outcomes, corrected)]
@@ -55,10 +60,14 @@ def late_events(pattern, seed, size=60_000, days=90, shift=0.0, mean=-1.0):
     )
 
 
+def in_requests(events, times, step_seconds):
+    """(time, columns) for each step. ``times`` is when each event is ready, in order."""
+    steps = (times - START) // step_seconds
+    return [
+        (times[rows[-1]], {name: column[rows] for name, column in events.items()})
+        for rows in np.split(np.arange(len(steps)), np.flatnonzero(np.diff(steps)) + 1)
+    ]
+
+
 def play(engine, events, step_seconds=6 * 3600):
-    steps = (events["timestamp"] - START) // step_seconds
-    for rows in np.split(np.arange(len(steps)), np.flatnonzero(np.diff(steps)) + 1):
-        assert not engine.send_columns(
-            at=events["timestamp"][rows[-1]], **{k: v[rows] for k, v in events.items()}
-        )
-    return engine.rest()
+    return engine.play(in_requests(events, events["timestamp"], step_seconds))
