@@ -39,10 +39,12 @@ Requests = list[tuple[float, dict[str, Any]]]
 class Pattern(NamedTuple):
     requests: Callable[..., Requests]
     settings: dict[str, Any] = {}  # noqa: RUF012
+    logged: Callable[..., Requests] | None = None
+    """For a file, where that differs: it must say what receipts tell a service."""
 
 
 class Result(NamedTuple):
-    """``alarms`` are the times of incidents, early warnings apart. ``moved`` is the last map's shift."""
+    """``alarms`` are the times of incidents, early warnings among them. ``moved`` is the last map's shift."""
 
     alarms: list[float]
     versions: int
@@ -80,18 +82,14 @@ for order in deliveries.ORDERS:
 ALL["nightly pairs by outcome, dated by day"] = Pattern(partial(nightly, "outcome", "day"))
 ALL["nightly pairs by outcome, undated"] = Pattern(partial(nightly, "outcome", None))
 for lag in deliveries.LAGS:
-    ALL[f"joined, {lag}"] = Pattern(partial(stream_join, lag, False))
+    ALL[f"joined, {lag}"] = Pattern(partial(stream_join, lag, False), logged=partial(stream_join, lag, True))
 ALL["joined, 4 hours, with `outcome_timestamp`"] = Pattern(
     partial(stream_join, "negatives 4 hours later", True)
 )
 
 
 def result_of(incidents: list[dict[str, Any]], versions: list[dict[str, Any]]) -> Result:
-    alarms = [
-        datetime.fromisoformat(each["at"]).timestamp()
-        for each in incidents
-        if each["kind"] != "early_warning"
-    ]
+    alarms = [datetime.fromisoformat(each["at"]).timestamp() for each in incidents]
     return Result(alarms, len(versions), shift_of(versions[-1]) if versions else 0.0)
 
 
@@ -154,17 +152,22 @@ def drift_cell(results: list[Result]) -> str:
     return f"{sum(bool(each.alarms) for each in results)} / {mended}"
 
 
+def streams_of(requests: Callable[..., Requests], seeds: range) -> tuple[list[Requests], list[Requests]]:
+    sound = [requests(seed, mean=mean) for seed in seeds for mean in (-1, -4)]
+    return sound, [requests(seed, shift=SHIFT) for seed in seeds]
+
+
 def row(number: int, name: str, seeds: range, service: Service | None, folder: Path) -> list[str]:
     pattern = ALL[name]
-    sound = [pattern.requests(seed, mean=mean) for seed in seeds for mean in (-1, -4)]
-    drifting = [pattern.requests(seed, shift=SHIFT) for seed in seeds]
+    sound, drifting = streams_of(pattern.requests, seeds)
+    sound_files, drifting_files = streams_of(pattern.logged, seeds) if pattern.logged else (sound, drifting)
     quiet, alarmed = ([on_time(pattern, each) for each in streams] for streams in (sound, drifting))
     days = [(at - CHANGE) / DAY for each in alarmed for at in [t for t in each.alarms if t > CHANGE][:1]]
     bias = statistics.mean(each.bias for each in quiet[::2])
     cells = [name, sound_cell(quiet), drift_cell(alarmed), f"{statistics.median(days):.1f}" if days else ""]
     cells.append("" if np.isnan(bias) else f"{bias:+.0%}")
-    cells.append(sound_cell([replayed(pattern, each, folder) for each in sound]))
-    cells.append(drift_cell([replayed(pattern, each, folder) for each in drifting]))
+    cells.append(sound_cell([replayed(pattern, each, folder) for each in sound_files]))
+    cells.append(drift_cell([replayed(pattern, each, folder) for each in drifting_files]))
     if service:
         cells.append(sound_cell([served(service, f"m{number}", pattern, sound[0], folder)]))
         cells.append(drift_cell([served(service, f"m{number}", pattern, drifting[0], folder)]))
@@ -182,9 +185,7 @@ def main() -> None:
         + "".join(f"{key} = {to_json(value).decode()}\n" for key, value in settings.items())
         for number, (_, settings) in enumerate(ALL.values())
     )
-    print(
-        "| Labels | Sound | Drift | Days to alarm | Gauge bias | Replay: sound | Drift | Service: sound | Drift |"
-    )
+    print("| Labels | Sound | Drift | Days | Gauge bias | Replay: sound | Drift | Service: sound | Drift |")
     print("|---" + "|---:" * 8 + "|")
     with tempfile.TemporaryDirectory() as name, contextlib.closing(Service(Path(name), config)) as service:
         running = None if arguments.no_service else service.start()

@@ -35,7 +35,7 @@ def pairs(seed, size=60_000, days=90, shift=0.0, mean=-1.0):
 
 
 def nightly(pairs, order, rows=250, dated="time"):
-    """Each day's pairs at 02:00, in requests a tenth of a second apart. ``dated`` is "time", "day" or None."""
+    """Each day's pairs at 02:00, in a burst of requests. ``dated`` is "time", "day" or None."""
     requests = []
     for _, day in in_requests(pairs, pairs["timestamp"], DAY):
         places, midnight = np.argsort(ORDERS[order](day), kind="stable"), day["timestamp"][0] // DAY * DAY

@@ -35,7 +35,7 @@ class Replay:
 
     def run(self, paths: Sequence[Path], options: ReadOptions) -> None:
         """Rows are taken oldest first, each received at its timestamp."""
-        table = as_it_happened(read_table(paths, options, self._problems))
+        table = as_it_happened(read_table(paths, options, self._problems), self._problems)
         clock = EARLIEST_TIME
         for rows in table.iter_slices(ROWS_AT_ONCE):
             widths = {name: model.ledger.width for name, model in self._models.items()}

@@ -46,7 +46,7 @@ class Sender:
 
     def send_history(self, table: pl.DataFrame) -> str:
         """Each model's last event goes at the very end, so that the last request reaches them all."""
-        table = as_it_happened(table)
+        table = as_it_happened(table, self._problems)
         if table.is_empty():
             raise CalibwatchError("no event was accepted")
         if "timestamp" not in table.columns or table["timestamp"].has_nulls():

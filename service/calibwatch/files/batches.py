@@ -11,6 +11,7 @@ from calibwatch.files.layout import PREDICTIONS, SEGMENT
 from calibwatch.files.options import ReadOptions
 from calibwatch.files.problems import Problems, repeats_note
 from calibwatch.files.reader import read_events
+from calibwatch.files.unfinished import without_unfinished_end
 
 MADE_UP_ID = "\x1f"
 _BATCH_ROWS = 20_000
@@ -53,12 +54,12 @@ def _binary_if_two(chunk: pl.DataFrame) -> pl.DataFrame:
     return chunk
 
 
-def as_it_happened(table: pl.DataFrame) -> pl.DataFrame:
+def as_it_happened(table: pl.DataFrame, problems: Problems) -> pl.DataFrame:
     """The events in the order in which a running service would have received them, each at its timestamp.
 
     That service would have had versions of its own, so those that the files name are dropped.
     """
-    table = table.drop("calibrator_version", strict=False)
+    table = without_unfinished_end(table.drop("calibrator_version", strict=False), problems)
     table = in_time_order(_with_outcomes_dated(_in_halves(table)))
     return table.with_columns(pl.selectors.by_name("timestamp", require_all=False).forward_fill())
 

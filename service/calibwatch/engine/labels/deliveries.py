@@ -50,6 +50,7 @@ class Delivery:
     newest: float
     last_known: float
     rows_known_together: int
+    row_received: int  # an uptime
     # A row's lag inside the delivery is from the newest time as of its class's previous run. That is 0 for
     # exports that follow one another, each sorted by outcome, and the true lag for a stream.
     lags: Annotated[ByOutcome, BY_OUTCOME]
@@ -131,6 +132,8 @@ def cut(inflows: Table[Inflow], all_rules: Table[Rules], flow: Flow) -> tuple[in
             release, entry = flow.settled[taken], flow.queued[queued]
             _describe(entry, inflow, release, flow.rows[release.row], arrival, flow.known_since)
             entry.end = ends
+            if not release.is_prompt:
+                _note_receipt(inflow, flow.rows[release.row].received)
             queued += _admit(inflow, rules, entry, release.outcome_lag, arrival.received)
             taken += 1
         if delivery.is_open and arrival.ends_request:
@@ -149,7 +152,7 @@ def _end_before(inflow: Inflow, arrival: Arrival) -> float:
     if not delivery.is_open:
         is_held = mark.wait > 0 and mark.complete_to < mark.newest and _is_varied(inflow)
         return arrival.received if is_held and idle > 2 * (mark.wait + delivery.silence) else -math.inf
-    if arrival.starts_moment and not _is_a_job(inflow):
+    if arrival.starts_moment and not _is_a_job(inflow) and not _may_lag(delivery, mark):
         return delivery.last_row_at
     if idle < QUIET:
         return -math.inf
@@ -175,6 +178,14 @@ def _may_go_on(delivery: Delivery, mark: Watermark) -> bool:
         return True
     is_scattered = delays.wait_for_slowest(delivery.lags) > max(mark.wait, delays.MARGIN * PROMPT_SECONDS)
     return is_scattered and not _shows_a_lag(delivery, mark)
+
+
+@compiled_step
+def _may_lag(delivery: Delivery, mark: Watermark) -> bool:
+    """Whether it is scattered in a way that may yet turn out to be a lag by outcome."""
+    if not (delivery.lags.zeros.longest or delivery.lags.others.longest):
+        return False
+    return delays.depends_on_outcome(delivery.lags, True) and _may_go_on(delivery, mark)
 
 
 @compiled_step
@@ -226,6 +237,15 @@ def _describe(
     is_biased = watermark.withholds(inflow.watermark)
     entry.is_withheld = release.is_prompt and (is_biased or runs.is_sorted_feed(inflow.runs))
     entry.pair_lag = int(inflow.watermark.wait) if is_biased else 0
+
+
+@compiled_step
+def _note_receipt(inflow: Inflow, received: int) -> None:
+    """Rows that waited in the join are released together, but their lags are those with which they came."""
+    delivery = inflow.delivery
+    if (received - delivery.row_received) & 0xFFFFFFFF >= PROMPT_SECONDS:
+        delivery.row_received = received
+        watermark.note_newest(inflow.watermark, delivery.newest)
 
 
 @compiled_step
@@ -293,7 +313,7 @@ def _end(inflow: Inflow, rules: Rules, end: End, event: int, at: float, is_cut_s
             runs.fade(inflow.runs)
         complete_to, delivery.is_open, delivery.is_first = mark.newest_label - mark.wait, False, False
         if is_cut_short and runs.looks_sorted(inflow.runs):  # the export under way is at most a day's
-            complete_to = min(complete_to, delivery.newest - _export_seconds(delivery))
+            complete_to = min(complete_to, mark.newest - _export_seconds(delivery))
             _open(delivery, at, 0.0)
     if _is_varied(inflow):
         watermark.advance(mark, complete_to)

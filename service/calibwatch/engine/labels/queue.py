@@ -53,6 +53,7 @@ class QueueHead(msgspec.Struct):
         head = QueueHead(np.zeros(1, INFLOW), np.zeros(1, OUTFLOW), BufferHead(), np.zeros(0))
         watermark.start(record_at(head.inflow["watermark"], 0, watermark.Watermark))
         delivery = record_at(head.inflow["delivery"], 0, Delivery)
+        delivery.newest = -math.inf
         delivery.last_row_at, delivery.is_first, head.outflow["known_at"] = at, True, -math.inf
         return head
 

@@ -10,6 +10,9 @@ CLASSES = 16  # further classes share these counts, which only makes their runs 
 MEMORY_ROWS = 1 << 14
 # Rarer lets more of a sorted delivery through before it is noticed; that must stay short of an alarm.
 UNLIKELY = 1e-5
+# Labels look sorted for this many runs after an unlikely one. With fewer, the first of a slow class to come
+# would end the doubt before its lag shows; more holds back a clustered stream.
+RUNS_IN_DOUBT = 4
 # The first run has no shares to go by. Shorter makes rare positives wait more often.
 LONG_FIRST_RUN = 64
 # After this many runs that no cluster explains, windows wait for each delivery. Fewer make that sooner,
@@ -23,7 +26,7 @@ class Runs:
     outcome: int
     length: int
     chance: float
-    last_was_unlikely: bool
+    runs_in_doubt: int
     varied: bool
     impossible: float  # how many lately were
 
@@ -35,7 +38,8 @@ RUNS = dtype_of(Runs)
 def note(runs: Runs, outcome: int) -> None:
     if outcome != runs.outcome or runs.length == 0:
         if runs.length:
-            runs.varied, runs.last_was_unlikely = True, runs.chance < UNLIKELY
+            runs.varied = True
+            runs.runs_in_doubt = RUNS_IN_DOUBT if runs.chance < UNLIKELY else max(runs.runs_in_doubt - 1, 0)
             runs.impossible += runs.chance <= IMPOSSIBLE
         runs.outcome, runs.length, runs.chance = outcome, 0, 1.0
     runs.length += 1
@@ -58,7 +62,7 @@ def is_unlikely(runs: Runs) -> bool:
 
 @compiled_step
 def looks_sorted(runs: Runs) -> bool:
-    return is_unlikely(runs) or runs.last_was_unlikely
+    return is_unlikely(runs) or runs.runs_in_doubt > 0
 
 
 @compiled_step
@@ -74,5 +78,5 @@ def fade(runs: Runs) -> None:
 @compiled_step
 def interrupt(runs: Runs) -> None:
     """A missing label may have been of any class."""
-    runs.length, runs.last_was_unlikely = min(runs.length, 1), False
+    runs.length, runs.runs_in_doubt = min(runs.length, 1), 0
     runs.chance = 1.0

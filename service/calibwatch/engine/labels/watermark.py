@@ -75,6 +75,11 @@ def note_row(mark: Watermark, time: float, outcome_lag: int) -> None:
 
 
 @compiled_step
+def note_newest(mark: Watermark, time: float) -> None:
+    mark.newest = max(mark.newest, time)
+
+
+@compiled_step
 def learn(mark: Watermark, lags: ByOutcome) -> None:
     delays.add_all(mark.lags.zeros, lags.zeros)
     delays.add_all(mark.lags.others, lags.others)
@@ -93,7 +98,7 @@ def end_delivery(mark: Watermark, earliest: float, newest: float, horizon: int) 
     did_depend = withholds(mark)
     mark.depends_on_outcome = delays.depends_on_outcome(mark.lags, mark.depends_on_outcome)
     mark.wait = min(wait_for(mark.lags, mark.depends_on_outcome), horizon)
-    mark.newest = max(mark.newest, newest)
+    note_newest(mark, newest)
     if mark.began == -math.inf:
         mark.began = earliest
     if mark.present_rows >= PRESENT_ROWS:

@@ -11,6 +11,7 @@ from calibwatch.engine.clock import age_of
 from calibwatch.engine.join.book import Book
 from calibwatch.engine.join.layout import PREDICTION_DATED, WITHHELD, Change, Row
 from calibwatch.engine.labels import corrections, runs, settle
+from calibwatch.engine.labels.delays import MARGIN
 from calibwatch.intake.batch import NO_OUTCOME
 
 
@@ -61,7 +62,6 @@ def note_correction(book: Book, place: int, sign: int) -> None:
 
 @compiled_step
 def advance(book: Book, number: int) -> None:
-    """Unlike the drift test, windows give up on a missing label only after both classes have been seen."""
     state, progress = book.state, book.progress[number]
     windows, mature_at = progress.windows, settle.maturity(book)
     windows.row = max(windows.row, book.call.first_row)
@@ -72,7 +72,7 @@ def advance(book: Book, number: int) -> None:
             if age < book.rules.horizon:
                 is_awaited = row.outcome == NO_OUTCOME and not book.rules.labels_are_unbiased
                 if is_awaited and windows.row >= progress.cursor.skip_before:
-                    if not (state.speed.varied and settle.is_overdue(book, progress, windows.row, age)):
+                    if not (_is_past_hope(book, age) and settle.is_overdue(book, progress, windows.row, age)):
                         return
                 elif age < mature_at:
                     return
@@ -89,6 +89,13 @@ def describe(change: Change, book: Book, place: int, sign: int, is_new: bool) ->
     row = book.rows[place]
     change.row, change.event, change.outcome = place, book.call.event, max(row.outcome, 0)
     change.sign, change.model_version, change.is_new = sign, row.model_version, is_new
+
+
+@compiled_step
+def _is_past_hope(book: Book, age: int) -> bool:
+    """Windows cannot treat a label as missing, so they ask more than the drift test before they give up."""
+    both = book.state.speed.delays
+    return book.state.speed.varied and age > MARGIN * max(both.zeros.longest, both.others.longest)
 
 
 @compiled_step

@@ -37,6 +37,7 @@ def upgrade_queue_head(old: v1.ModelHead, line: v1.LineHead) -> labels.QueueHead
     mark["present"] = mark["complete_to"] = progress["era"]
     mark["next_present"], mark["class_before_it_began"] = math.inf, -1
     inflow["delivery"]["last_row_at"] = max(state["clock"], line.watch.mender.registry.versions[0].at)
+    inflow["delivery"]["newest"] = -math.inf
     inflow["backfilled"], inflow["runs"]["varied"] = progress["backfilled"], state["varied"]
     outflow["known_at"], outflow["is_overtaken"] = -math.inf, step["is_overtaken"]
     outflow["recovery"]["changes_needed"] = np.where(step["labels_are_fair"], 0, 200)

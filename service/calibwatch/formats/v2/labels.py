@@ -12,7 +12,7 @@ from calibwatch.formats.v2.ledger import BY_OUTCOME, RUNS, Remembered
 _DELIVERY = [
     *numbers("?", "is_open is_first is_old is_mixed"),
     *numbers("<f8", "opened_at last_row_at silence earliest newest last_known"),
-    ("rows_known_together", "<i8"),
+    *numbers("<i8", "rows_known_together row_received"),
     ("lags", BY_OUTCOME),
     *numbers("<f8", "newest_at_zero newest_at_other lags_from"),
 ]

@@ -32,7 +32,8 @@ RUNS = [
     ("by_class", "<f8", (16,)),
     *numbers("<i8", "outcome length"),
     ("chance", "<f8"),
-    *numbers("?", "last_was_unlikely varied"),
+    ("runs_in_doubt", "<i8"),
+    ("varied", "?"),
     ("impossible", "<f8"),
 ]
 _COUNTS = [
