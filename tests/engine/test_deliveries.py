@@ -72,6 +72,15 @@ def test_a_status_says_that_a_delivery_is_coming_in():
     assert (engine.rest().status()["state"], engine.status()["judged"]) == ("valid", 6000)
 
 
+def test_a_refit_that_is_asked_for_rests_on_what_was_just_sent():
+    engine, (scores, outcomes) = Engine(refit="off"), traffic(0, 6000, shift=0.8)
+    engine.send_columns(score=scores[:10], outcome=outcomes[:10])
+    engine.send_columns(at=START + HOUR, score=scores, outcome=outcomes)
+    assert engine.status()["waiting_for"] == "delivery"
+    engine.command("refit")
+    assert engine.watch().current.version == 1
+
+
 def test_a_steady_stream_is_judged_at_each_request(shown):
     engine, (scores, outcomes) = Engine(), traffic(0, 5000)
     for number, rows in enumerate(np.split(np.arange(5000), 50)):
@@ -103,7 +112,8 @@ def test_old_events_are_known_by_their_timestamps_whatever_the_request_size(show
 def test_pairs_that_their_outcome_delays_are_waited_for(lag, pace):
     pairs = deliveries.pairs(3, size=24_000, days=24)
     engine = Engine().play(pace(deliveries.stream_join(pairs, lag, seed=3, step_seconds=5 * HOUR)))
-    assert is_untouched(engine)
+    engine.tick(engine.now + 20 * DAY)  # the stream stops, with the slow outcomes of its end still to come
+    assert is_untouched(engine.rest())
     assert engine.status()["judged"] > 15_000
 
 

@@ -18,6 +18,7 @@ from calibwatch.errors import CalibwatchError, OverloadedError, UnavailableError
 from calibwatch.files import Problems
 from calibwatch.files.batches import as_it_happened, batches, in_time_order
 from calibwatch.files.progress import progress_bar
+from calibwatch.files.reader import IS_SCORED
 from calibwatch.intake.schema import DEFAULT_MODEL
 from calibwatch.settings import Settings
 
@@ -37,7 +38,8 @@ class Sender:
         summary = self._post_all(
             "/v1/batches", parts, table.height, "events that have an id can be sent again safely"
         )
-        if "timestamp" in table.columns and (table["timestamp"] < time.time() - OLD_SECONDS).any():
+        is_old = IS_SCORED & (pl.col("timestamp") < time.time() - OLD_SECONDS)
+        if "timestamp" in table.columns and table.select(is_old.any()).item():
             self._problems.notes.append(
                 "Old events were sent as if they had just happened, so their labels wait from now. "
                 "To load a model's past on its own clock, send it first, with --history."

@@ -30,7 +30,7 @@ class Arrival:
     latest: float
     starts_moment: bool  # time has moved on: nothing from here on belongs with the events before
     ends_request: bool
-    is_last: bool  # of a replay
+    is_last: bool  # no more is to come of an open delivery
 
 
 CLOCK, ARRIVAL = dtype_of(Clock), dtype_of(Arrival)

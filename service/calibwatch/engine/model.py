@@ -93,7 +93,7 @@ class MonitoredModel:
         return taken
 
     def tick(self, now: float, settings: ModelSettings, *, is_last: bool = False) -> None:
-        """Let time pass. With ``is_last``, a replay has come to its end."""
+        """Let time pass. With ``is_last``, no more is to come of any open delivery."""
         clock, arrivals = self.ledger.clock, np.zeros(1, ARRIVAL)
         clock.received = max(clock.received, now)
         clock.known_since = min(clock.known_since, clock.received)
@@ -104,6 +104,12 @@ class MonitoredModel:
         )
         nothing = _Numbered(_NO_EVENTS, np.empty(0, np.uint8), np.empty((0, 0), np.uint16))
         self._join(nothing, arrivals, settings, np.empty(0, np.int32))
+
+    def end_deliveries(self, now: float, settings: ModelSettings) -> None:
+        """Whoever asks for a refit has sent what it is to rest on. Half of a sorted export is no such thing."""
+        queues = [each.queue for each in self.model_versions.values() if each.queue.delivery.is_open]
+        if queues and not self.history.is_loading and not any(queue.looks_sorted() for queue in queues):
+            self.tick(now, settings, is_last=True)
 
     def needs_time(self, now: float, settings: ModelSettings) -> bool:
         """Whether a tick could change anything. Time stands where history ends, until live events come."""

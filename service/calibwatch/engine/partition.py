@@ -187,6 +187,8 @@ class Partition:
                 self.results[command.key] = ""
             else:
                 model = self.models.get(name) or MonitoredModel()
+                if command.action == "refit":
+                    model.end_deliveries(command.at, self.policies.of(name))
                 self.results[command.key] = commands.run(command, model, self.policies.of(name))
                 self.models[name] = model
         except CalibwatchError as error:

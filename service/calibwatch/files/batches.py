@@ -7,17 +7,16 @@ import polars as pl
 
 from calib_core.scores import as_positive, checked_scores
 from calibwatch.files.ids import respelled
-from calibwatch.files.layout import PREDICTIONS, SEGMENT
+from calibwatch.files.layout import SEGMENT
 from calibwatch.files.options import ReadOptions
 from calibwatch.files.problems import Problems, repeats_note
-from calibwatch.files.reader import read_events
+from calibwatch.files.reader import IS_SCORED, read_events
 from calibwatch.files.unfinished import without_unfinished_end
 
 MADE_UP_ID = "\x1f"
 _BATCH_ROWS = 20_000
 _BATCH_BYTES = 2_000_000
 _SHARED_FIELDS = ("model", "model_version")
-_IS_SCORED = pl.any_horizontal(False, pl.selectors.by_name(PREDICTIONS, require_all=False).is_not_null())
 
 
 def one_table(chunks: Iterable[pl.DataFrame], problems: Problems) -> pl.DataFrame:
@@ -26,7 +25,7 @@ def one_table(chunks: Iterable[pl.DataFrame], problems: Problems) -> pl.DataFram
     table = pl.concat([pl.DataFrame(), *(chunk.with_columns(lists) for chunk in chunks)], how="diagonal")
     if "id" in table.columns:
         names = pl.selectors.by_name("id", *_SHARED_FIELDS, require_all=False)
-        predictions = table.lazy().filter(_IS_SCORED, pl.col("id").is_not_null()).select(names).collect()
+        predictions = table.lazy().filter(IS_SCORED, pl.col("id").is_not_null()).select(names).collect()
         if repeated := predictions.height - predictions.n_unique():
             problems.notes.append(repeats_note(repeated))
     return table
@@ -74,11 +73,11 @@ def _in_halves(table: pl.DataFrame) -> pl.DataFrame:
     absent = {"id": pl.String, "timestamp": pl.Float64}
     table = table.with_columns(pl.lit(None, kind).alias(n) for n, kind in absent.items() if n not in table)
     known, labelled = pl.col("outcome_timestamp"), pl.col("outcome").is_not_null()
-    splits = (_IS_SCORED & labelled & (known > pl.col("timestamp"))).fill_null(False)
+    splits = (IS_SCORED & labelled & (known > pl.col("timestamp"))).fill_null(False)
     made_up = pl.format(MADE_UP_ID + "{} {}", pl.int_range(pl.len()), "timestamp")
     table = table.with_columns(
         id=pl.coalesce("id", pl.when(splits).then(made_up)),
-        timestamp=pl.when(_IS_SCORED)
+        timestamp=pl.when(IS_SCORED)
         .then(pl.coalesce("timestamp", known))
         .otherwise(pl.coalesce(known, "timestamp")),
     )
@@ -95,8 +94,8 @@ def _with_outcomes_dated(table: pl.DataFrame) -> pl.DataFrame:
     if not {"id", "timestamp"} <= {*table.columns} or not table["timestamp"].has_nulls():
         return table
     key = [respelled(table["id"]), *({"model"} & {*table.columns})]
-    predicted = pl.when(_IS_SCORED).then("timestamp").min().over(key)
-    return table.with_columns(pl.col("timestamp").fill_null(pl.when(~_IS_SCORED).then(predicted)))
+    predicted = pl.when(IS_SCORED).then("timestamp").min().over(key)
+    return table.with_columns(pl.col("timestamp").fill_null(pl.when(~IS_SCORED).then(predicted)))
 
 
 def in_time_order(table: pl.DataFrame) -> pl.DataFrame:

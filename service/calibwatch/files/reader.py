@@ -18,7 +18,7 @@ import polars as pl
 from calibwatch.errors import CalibwatchError
 from calibwatch.files import workbooks
 from calibwatch.files.blocks import Block, Reject
-from calibwatch.files.layout import OTHER_FIELDS, fold
+from calibwatch.files.layout import OTHER_FIELDS, PREDICTIONS, fold
 from calibwatch.files.meaning import Interpreter
 from calibwatch.files.options import ReadOptions
 from calibwatch.files.problems import Problems, name_of
@@ -26,6 +26,7 @@ from calibwatch.files.progress import progress_bar
 from calibwatch.files.records import array_blocks, json_blocks, parquet_blocks
 from calibwatch.files.tables import HEAD_LINES, table_blocks
 
+IS_SCORED = pl.any_horizontal(False, pl.selectors.by_name(PREDICTIONS, require_all=False).is_not_null())
 _PROGRESS_FROM_BYTES = 4_000_000
 _PARQUET = b"PAR1"
 

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from calibwatch.files.layout import PREDICTIONS
 from calibwatch.files.problems import Problems
+from calibwatch.files.reader import IS_SCORED
 
 SLOWEST_SHARE = 0.95
 # A class must fall short at the end by this share and this many standard errors. Lower drops labels from
@@ -16,12 +16,11 @@ def without_unfinished_end(table: pl.DataFrame, problems: Problems) -> pl.DataFr
     if not {"timestamp", "outcome_timestamp", "outcome"} <= {*table.columns}:
         return table
     model = pl.col("model") if "model" in table.columns else pl.lit(0).alias("model")
-    is_scored = pl.any_horizontal(False, pl.selectors.by_name(PREDICTIONS, require_all=False).is_not_null())
-    lag = pl.when(is_scored & pl.col("outcome").is_not_null()).then(
+    lag = pl.when(IS_SCORED & pl.col("outcome").is_not_null()).then(
         pl.col("outcome_timestamp") - pl.col("timestamp")
     )
     rows = table.select(
-        model, "timestamp", "outcome", lag=lag, is_alone=is_scored & pl.col("outcome").is_null()
+        model, "timestamp", "outcome", lag=lag, is_alone=IS_SCORED & pl.col("outcome").is_null()
     )
     rows = rows.with_columns(slow=pl.col("lag").quantile(SLOWEST_SHARE).over("model", "outcome"))
     is_pair, last = pl.col("lag").is_not_null(), (pl.col("timestamp") + pl.col("lag")).max()

@@ -150,7 +150,12 @@ def _end_before(inflow: Inflow, arrival: Arrival) -> float:
     delivery, mark = inflow.delivery, inflow.watermark
     idle = arrival.received - delivery.last_row_at
     if not delivery.is_open:
-        is_held = mark.wait > 0 and mark.complete_to < mark.newest and _is_varied(inflow)
+        is_held = (
+            mark.wait > 0
+            and not mark.depends_on_outcome
+            and mark.complete_to < mark.newest
+            and _is_varied(inflow)
+        )
         return arrival.received if is_held and idle > 2 * (mark.wait + delivery.silence) else -math.inf
     if arrival.starts_moment and not _is_a_job(inflow) and not _may_lag(delivery, mark):
         return delivery.last_row_at
@@ -301,7 +306,7 @@ def _open(delivery: Delivery, received: float, silence: float) -> None:
 
 @compiled_step
 def _end(inflow: Inflow, rules: Rules, end: End, event: int, at: float, is_cut_short: bool) -> None:
-    """With no delivery open, the stream has stopped for so long that nothing more can come of it."""
+    """With no delivery open, the stream has stopped, and no lag by outcome was ever shown."""
     delivery, mark = inflow.delivery, inflow.watermark
     complete_to, end.was_too_soon = mark.newest, False
     if delivery.is_open:

@@ -13,9 +13,10 @@ from calib_core.watch import OVERTAKEN, Settled
 from calibwatch.engine.join.layout import LEFT_OUT
 from calibwatch.engine.join.ledger import Joined, Ledger, Remembered
 from calibwatch.engine.labels import deliveries, missing, reorder, watermark
-from calibwatch.engine.labels.deliveries import END, INFLOW, QUEUED, Delivery, End, Flow, Queued
+from calibwatch.engine.labels.deliveries import END, INFLOW, QUEUED, Delivery, End, Flow, Inflow, Queued
 from calibwatch.engine.labels.missing import RECOVERY, Recovery
 from calibwatch.engine.labels.reorder import BufferHead, HeldRows, ReorderBuffer
+from calibwatch.engine.labels.runs import UNLIKELY
 from calibwatch.engine.tables import Table, record_at
 
 
@@ -86,7 +87,17 @@ class Queue:
         self.delivery = record_at(head.inflow["delivery"], 0, Delivery)
 
     def needs_time(self) -> bool:
-        return self.delivery.is_open or bool(self.buffer.blocks and self.head.inflow["watermark"]["wait"][0])
+        if self.delivery.is_open or not self.buffer.blocks:
+            return bool(self.delivery.is_open)
+        mark = self._inflow().watermark
+        return bool(mark.wait and not mark.depends_on_outcome)
+
+    def looks_sorted(self) -> bool:
+        runs = self._inflow().runs
+        return bool(runs.runs_in_doubt or (runs.length and runs.chance < UNLIKELY))
+
+    def _inflow(self) -> Inflow:
+        return record_at(self.head.inflow, 0, Inflow)
 
     def backfilled(self) -> int:
         return int(self.head.inflow["backfilled"][0])
