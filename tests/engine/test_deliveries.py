@@ -136,7 +136,7 @@ def test_a_lag_that_begins_later_is_learned_and_leaves_no_refit():
     )
     order = np.argsort(known, kind="stable")[:38_000]
     engine = Engine().play(in_requests({k: v[order] for k, v in pairs.items()}, known[order], HOUR))
-    assert engine.watch().current.calibrator.method == "identity"
+    assert engine.watch().current.calibrator.apply([0.3])[0] == pytest.approx(0.3, abs=0.02)
     assert engine.status()["state"] == "valid"
 
 

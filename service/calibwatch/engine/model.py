@@ -106,7 +106,7 @@ class MonitoredModel:
         self._join(nothing, arrivals, settings, np.empty(0, np.int32))
 
     def end_deliveries(self, now: float, settings: ModelSettings) -> None:
-        """Whoever asks for a refit has sent what it is to rest on. Half of a sorted export is no such thing."""
+        """Whoever asks for a refit has sent what it is to rest on, unless that is half of a sorted export."""
         queues = [each.queue for each in self.model_versions.values() if each.queue.delivery.is_open]
         if queues and not self.history.is_loading and not any(queue.looks_sorted() for queue in queues):
             self.tick(now, settings, is_last=True)
