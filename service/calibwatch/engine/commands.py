@@ -2,6 +2,7 @@
 
 from calib_core.calibrators import Calibrator, from_dict
 from calib_core.calibrators.columns import for_width
+from calibwatch.engine.early_warning import is_early_refit
 from calibwatch.engine.model import MAX_MODEL_VERSIONS, MonitoredModel
 from calibwatch.engine.model_version import ModelVersion, watch_policy
 from calibwatch.engine.records import Command
@@ -53,7 +54,8 @@ def run(command: Command, model: MonitoredModel, settings: ModelSettings) -> str
                 model.close_model_version(version)
     except ValueError as error:
         raise ConflictError(str(error)) from None
-    if model_version.watch.current is not before and model_version.watch.current.source == "rollback":
+    current = model_version.watch.current
+    if current is not before and (current.source == "rollback" or is_early_refit(current)):
         _note_operator_choice(model, model_version, settings)
     return version
 

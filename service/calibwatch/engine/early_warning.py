@@ -221,15 +221,15 @@ def _end_warning(outlook: Outlook, model_version: ModelVersion, now: float) -> N
 
 
 def _follow_versions(outlook: Outlook, model_version: ModelVersion, settings: ModelSettings) -> None:
-    """An early refit answers for the cohorts it rests on. Whoever chose a map may know of a later change."""
+    """An early refit answers for the cohorts it rests on; any other large move, only for those after it.
+
+    An operator may know of a later change, and the drift test is quicker to take back its own mistakes.
+    """
     watch = model_version.watch
     for old, new in pairwise(watch.versions[-1 - (watch.current.version - outlook.version) :]):
         if new.fitted_on and is_early_refit(new):
             outlook.since = float(new.fitted_on["from"])
-        elif (
-            new.source != "refit"
-            and model_version.scores.logit_gap(old.calibrator, new.calibrator) > 2 * settings.tolerance
-        ):
+        elif model_version.scores.logit_gap(old.calibrator, new.calibrator) > 2 * settings.tolerance:
             outlook.since = float(new.at)
     outlook.version = watch.current.version
 
