@@ -183,7 +183,7 @@ def main() -> None:
     config = "".join(
         f"[models.m{number}]\n"
         + "".join(f"{key} = {to_json(value).decode()}\n" for key, value in settings.items())
-        for number, (_, settings) in enumerate(ALL.values())
+        for number, (_, settings, _) in enumerate(ALL.values())
     )
     print("| Labels | Sound | Drift | Days | Gauge bias | Replay: sound | Drift | Service: sound | Drift |")
     print("|---" + "|---:" * 8 + "|")
