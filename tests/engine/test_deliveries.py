@@ -65,11 +65,12 @@ def test_sorted_exports_sent_back_to_back_leave_a_sound_model_alone(dated, rows)
 def test_a_status_says_that_a_delivery_is_coming_in():
     engine, (scores, outcomes) = Engine(), traffic(0, 6000)
     order = np.argsort(outcomes)
-    for rows in np.array_split(order, 6):
-        engine.send_columns(score=scores[rows], outcome=outcomes[rows])
+    for number, rows in enumerate(np.array_split(order, 6)):
+        engine.send_columns(at=START + number / 10, score=scores[rows], outcome=outcomes[rows])
     engine.restart()
     assert (engine.status()["waiting_for"], engine.report()["n"]) == ("delivery", 6000)
     assert (engine.rest().status()["state"], engine.status()["judged"]) == ("valid", 6000)
+    assert is_untouched(engine)
 
 
 def test_a_refit_that_is_asked_for_rests_on_what_was_just_sent():
@@ -127,6 +128,14 @@ def test_a_stream_joins_windows_hold_every_pair_of_their_time_once():
     assert n + engine.status()["withheld"] == engine.counts()["pairs"] > n
     assert engine.report()["base_rate"] == pytest.approx(pairs["outcome"][:n].mean())
     assert last["base_rate"] == pytest.approx(pairs["outcome"][n - last["n"] : n].mean())
+
+
+def test_a_backfill_from_before_the_traffic_began_holds_nothing_up():
+    engine = Engine()
+    for seed, shift, days in ((0, 0, 0), (1, 1.5, -10), (2, 0, 0.1)):
+        (scores, outcomes), times = traffic(seed, 3000, shift), np.full(3000, START + days * DAY)
+        engine.send_columns(START + max(days, 0) * DAY, score=scores, outcome=outcomes, timestamp=times)
+    assert (engine.rest().status()["judged"], engine.report()["n"]) == (6000, 9000)
 
 
 def test_a_lag_that_begins_later_is_learned_and_leaves_no_refit():

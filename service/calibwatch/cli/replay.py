@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from calibwatch.cli.backup import ConfigFile
-from calibwatch.cli.file_options import reads_files, write_output
+from calibwatch.cli.file_options import Files, reads_files, write_output
 
 if TYPE_CHECKING:
     from calibwatch.files import ReadOptions
@@ -18,9 +18,7 @@ FATES_SHOWN = ("pending", "expired", "duplicate", "unlabelled", "sampled_out")
 
 @reads_files
 def replay(
-    files: Annotated[
-        list[Path], typer.Argument(help="Pairs, or predictions and outcomes; - is standard input.")
-    ],
+    files: Files,
     options: "ReadOptions",
     as_json: Annotated[
         bool, typer.Option("--json", help="Print reports, alarms and versions as JSON.")

@@ -1,11 +1,10 @@
 """``calibwatch send``: files into a running service."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from calibwatch.cli.file_options import reads_files
+from calibwatch.cli.file_options import Files, reads_files
 from calibwatch.cli.remote import DEFAULT_URL, Remote, Token, Url
 
 if TYPE_CHECKING:
@@ -14,9 +13,7 @@ if TYPE_CHECKING:
 
 @reads_files
 def send(
-    files: Annotated[
-        list[Path], typer.Argument(help="Pairs, or predictions and outcomes; - is standard input.")
-    ],
+    files: Files,
     options: "ReadOptions",
     history: Annotated[
         bool, typer.Option("--history", help="Load a model's past on its own clock, as replay would.")
