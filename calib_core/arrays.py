@@ -1,6 +1,7 @@
 """Names for the array types used throughout."""
 
-from typing import Any, get_type_hints
+from functools import cache
+from typing import Any, TypeVar, cast, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 Records = NDArray[Any]
+Kind = TypeVar("Kind")
 
 
 def lengthened(array: Records, rows: int) -> Records:
@@ -18,6 +20,7 @@ def lengthened(array: Records, rows: int) -> Records:
     return longer
 
 
+@cache
 def dtype_of(record: type) -> np.dtype[Any]:
     """The layout of a class whose annotated fields compiled code reads and writes by name.
 
@@ -27,3 +30,17 @@ def dtype_of(record: type) -> np.dtype[Any]:
     plain = {float: ("<f8",), int: ("<i8",), bool: ("?",)}
     hints = get_type_hints(record, include_extras=True)
     return np.dtype([(name, *(plain.get(hint) or hint.__metadata__)) for name, hint in hints.items()])
+
+
+def record_at(records: Records, place: int, kind: type[Kind]) -> Kind:
+    """One record, whose fields Python can then read and write by name as compiled code does."""
+    return cast(Kind, records.view(_named(cast(type, kind)))[place])
+
+
+def first(records: Records, kind: type[Kind]) -> Kind:
+    return record_at(records, 0, kind)
+
+
+@cache
+def _named(kind: type) -> np.dtype[Any]:
+    return np.dtype((np.record, dtype_of(kind)))

@@ -25,3 +25,9 @@ def compiled_step(function: F) -> F:
     """
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False, "forceinline": True}
     return cast(F, numba.njit(error_model="numpy", **options)(function))
+
+
+def compiled_stage(function: F) -> F:
+    """A step that runs about once a block. Inlining it would only slow its callers' compiling."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(F, numba.njit(error_model="numpy", **options)(function))

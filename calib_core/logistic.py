@@ -17,6 +17,10 @@ class NoFitError(ValueError):
     """The data is well formed, but has no best map of the kind asked for."""
 
 
+class ReversedFitError(NoFitError):
+    """The best fit would turn the order of the scores round."""
+
+
 def warm_up_stride(rows: int) -> int:
     """Fit first on every so-many-th row; odd, so that alternating rows are both seen."""
     return (rows // _WARM_UP_ROWS) | 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
@@ -29,16 +29,34 @@ class Stream:
     def width(self):
         return 1 if self.logits.ndim == 1 else self.logits.shape[1]
 
-    def settled(self, start=0, end=None):
+    @cached_property
+    def may_be_biased(self):
+        """As the engine marks them: a missing label, and the next 100 of information."""
+        if self.outcomes.min(initial=0) >= 0:
+            return np.zeros(len(self.outcomes), bool)
+        top = expit(self.logits) if self.width == 1 else softmax(self.logits, axis=1).max(axis=1)
+        information = np.cumsum(top * (1 - top))
+        return information < np.maximum.accumulate(np.where(self.outcomes < 0, information + 100, 0))
+
+    def settled(self, start=0, end=None, delay_rows=0):
         part = slice(start, end)
         rows = len(self.outcomes[part])
         at = (start + np.arange(rows)) * self.seconds_a_row
+        known = at + delay_rows * self.seconds_a_row
         weights = np.ones(rows) if self.weights is None else self.weights[part]
         segments = np.zeros((rows, 0)) if self.segments is None else self.segments[part, None]
         timing = np.full(rows, ON_TIME)
-        flags = np.ones(rows, bool), np.zeros(rows, bool)
+        flags = np.ones(rows, bool), self.may_be_biased[part]
         return Settled(
-            self.logits[part], self.outcomes[part], weights, at, at, segments.astype("u2"), timing, at, *flags
+            self.logits[part],
+            self.outcomes[part],
+            weights,
+            at,
+            known,
+            segments.astype("u2"),
+            timing,
+            known,
+            *flags,
         )
 
     def row_at(self, at):
@@ -63,7 +81,7 @@ def served_by_watch(stream, delay_rows=0):
     served = watch.current.calibrator.apply_logits(stream.logits)
     changes = []
     for start in range(0, rows, 2000):
-        for row, number in watch.observe(stream.settled(start, start + 2000), WatchPolicy()):
+        for row, number in watch.observe(stream.settled(start, start + 2000, delay_rows), WatchPolicy()):
             changes.append((start + row + 1 + delay_rows, watch.version(number).calibrator))
     for (start, calibrator), (end, _) in zip(changes, [*changes[1:], (rows, None)], strict=False):
         served[start:end] = calibrator.apply_logits(stream.logits[start:end])

@@ -9,7 +9,7 @@ from calib_core.arrays import Floats
 from calib_core.calibrators.base import Calibrator, clip_one, serve_one
 from calib_core.calibrators.parameters import PARAMETER_LIMIT, number
 from calib_core.calibrators.sample import Sample
-from calib_core.logistic import Evaluation, NoFitError, fit_logistic, minimise
+from calib_core.logistic import Evaluation, NoFitError, ReversedFitError, fit_logistic, minimise
 from calib_core.scores import chunks, to_probabilities
 
 
@@ -27,7 +27,7 @@ class Temperature(Calibrator):
     def fit(cls, sample: Sample) -> Self:
         slope = _binary_slope(sample) if sample.width == 1 else softmax_slope(sample)
         if slope < 1 / PARAMETER_LIMIT:
-            raise NoFitError("no temperature fits: the best map would reverse or flatten the ranking")
+            raise ReversedFitError("no temperature fits: the best map would reverse or flatten the ranking")
         return cls(1 / slope)
 
     def transform(self, logits: Floats) -> Floats:

@@ -3,36 +3,39 @@
 Nothing here reads a clock or does I/O. Results depend only on the sequence of rows, never on how
 it is cut into calls or on a save and load between them.
 
-`watch` cuts rows into blocks for the compiled loop in `scan`, which names every step of the test.
-When that has news, `incidents` records it and `mender` decides what becomes of the map.
+`monitor` cuts rows into blocks for the compiled loop in `scan`, which takes each through `detect` and
+`refit`. When that has news, `alarms` moves between the `phases` and keeps the incidents, and `refit.refitter`
+makes the versions. `watch` adds the status and the operators' commands.
 """
 
+from calib_core.watch.detect.score_watch import ScoreWatch
+from calib_core.watch.detect.words import shifted_percents
 from calib_core.watch.records import (
-    LATE,
     MISSING,
     ON_TIME,
     OVERTAKEN,
     Decision,
     Incident,
+    MapError,
     Settled,
     Version,
     WatchPolicy,
     WatchStatus,
 )
-from calib_core.watch.score_watch import ScoreWatch
 from calib_core.watch.watch import Watch
 
 __all__ = [
-    "LATE",
     "MISSING",
     "ON_TIME",
     "OVERTAKEN",
     "Decision",
     "Incident",
+    "MapError",
     "ScoreWatch",
     "Settled",
     "Version",
     "Watch",
     "WatchPolicy",
     "WatchStatus",
+    "shifted_percents",
 ]

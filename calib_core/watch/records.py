@@ -1,17 +1,17 @@
 """What goes into a watch and what comes out of it. Times are epoch seconds."""
 
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 import numpy as np
 
 from calib_core.arrays import Bools, Floats, Ints
 from calib_core.calibrators import Calibrator
+from calib_core.refit_methods import BinaryMethod, ClassMethod, RefitMethod
+from calib_core.watch.phases import ALARMED, Phase
 
-BINARY_METHODS = ("temperature", "platt", "beta", "isotonic")
-CLASS_METHODS = ("temperature", "vector", "one_vs_rest", "matrix")
 MISSING = -1
-ON_TIME, LATE, OVERTAKEN = 1, 2, 3
+ON_TIME, OVERTAKEN = 1, 3
 
 Evidence = dict[str, Any]
 Source = Literal["initial", "refit", "registered", "rollback"]
@@ -29,16 +29,17 @@ class WatchPolicy(msgspec.Struct, frozen=True):
     seconds_per_false_alarm: float = 30 * 86400
     refit: Literal["auto", "approve", "off"] = "auto"
     methods: tuple[str, ...] = ()
+    seconds_between_versions: float = 0.0
 
     def __post_init__(self) -> None:
-        known = dict.fromkeys(BINARY_METHODS + CLASS_METHODS)
+        known = get_args(RefitMethod)
         for method in self.methods:
             if method not in known:
                 raise ValueError(f"a refit method must be one of {', '.join(known)}, not {method!r}")
 
     def methods_for(self, width: int) -> tuple[str, ...]:
         """The allowed methods that fit this shape, simplest first."""
-        fitting = BINARY_METHODS if width == 1 else CLASS_METHODS
+        fitting = get_args(BinaryMethod if width == 1 else ClassMethod)
         return tuple(each for each in fitting if each in self.methods) if self.methods else fitting[:2]
 
 
@@ -48,8 +49,7 @@ class Settled(msgspec.Struct, frozen=True):
     An outcome of ``MISSING`` says that labels are absent in numbers that cannot be ignored.
     ``segments`` has one column for each dimension, holding numbers from 1, or 0 for none.
 
-    ``timing`` is ``LATE`` for a row that came well after its contemporaries, perhaps because of its outcome,
-    and ``OVERTAKEN`` for one that was predicted before an operator chose the current map.
+    ``timing`` is ``OVERTAKEN`` for a row that was predicted before an operator chose the current map.
 
     ``settled_at`` is on the service's clock, and dates decisions. ``known_at`` is on the clock of
     ``predicted_at``: no prediction made before it could have gained from this row's label. The map changes
@@ -110,12 +110,11 @@ class Version(msgspec.Struct, frozen=True):
 
 
 class Candidate(msgspec.Struct, frozen=True):
-    """A map that has passed the gate."""
+    """A map that has earned a version."""
 
     calibrator: Calibrator
     fitted_on: Evidence
     evidence: Evidence
-    from_kept_rows: bool = False
 
     def to_dict(self) -> Evidence:
         return self.calibrator.to_dict() | {"fitted_on": self.fitted_on, "evidence": self.evidence}
@@ -140,20 +139,56 @@ class Decision(msgspec.Struct, frozen=True):
     evidence: Evidence | None = None
 
 
+class MapError(msgspec.Struct, frozen=True):
+    """How wrong the current map is on recent rows. A positive ``logit`` means that it serves too low.
+
+    The right slope is 1. One is off if its whole interval lies outside the tolerance. The map
+    ``is_far_off`` if that is so by a margin, on enough rows to raise an alarm.
+    """
+
+    logit: float
+    low: float
+    high: float
+    slope: float | None
+    slope_low: float | None
+    slope_high: float | None
+    mean_served: float
+    observed: float
+    pairs: int
+    earliest: float
+    latest: float
+    level_is_off: bool
+    slope_is_off: bool
+    is_far_off: bool
+
+    @property
+    def is_off(self) -> bool:
+        return self.level_is_off or self.slope_is_off
+
+
 class WatchStatus(msgspec.Struct, frozen=True):
-    alarm: bool
+    phase: Phase
     retrain: bool
     drifting_segments: list[int]
     evidence: float
+    error: MapError | None
     judged: int
-    missing_labels_matter: bool
-    after_backfill: bool
     overtaken: bool
     one_class: bool
     pinned: bool
     awaiting_approval: Evidence | None
     refit_not_helping: bool
+    lost_to_base: bool
     alarms: int
     promotions: int
     rejections: int
     rollbacks: int
+    fallbacks: int
+
+    @property
+    def alarm(self) -> bool:
+        return self.phase in ALARMED
+
+    @property
+    def is_invalid(self) -> bool:
+        return self.alarm or self.retrain or bool(self.error and self.error.is_off)

@@ -1,122 +1,174 @@
 """The compiled loop: one block of rows after another, until there is something to decide."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 
-from calib_core.arrays import Floats, Ints, Records
-from calib_core.compiled import compiled
-from calib_core.watch.budget import OVERALL_SHARE, update_budget
-from calib_core.watch.detector import add_terms, settle_bets
-from calib_core.watch.directions import TERMS, UP, UP_SQUARE, VARIANCE, binary_terms, class_terms
-from calib_core.watch.dispersion import fit_dispersion, update_dispersion
-from calib_core.watch.labels import note_certain_misses, note_labels, note_overtaken
-from calib_core.watch.probation import ends_probation
-from calib_core.watch.ranking import update_ranking
-from calib_core.watch.segments import FEW_FLAGGED, has_segments, judge_segments, set_aside, shared_error
-from calib_core.watch.step import BLOCK_ROWS
-from calib_core.watch.tracker import passes_gate, track
-from calib_core.watch.weights import effective_weights
+from calib_core.arrays import Floats, Records, dtype_of
+from calib_core.compiled import compiled, compiled_stage
+from calib_core.watch.blocks import BLOCK_ROWS, Clock, Rows
+from calib_core.watch.detect import recent
+from calib_core.watch.detect.budget import LEAD_SHARE, Budget, update_budget
+from calib_core.watch.detect.detector import Group
+from calib_core.watch.detect.directions import TERMS, UP, binary_terms, class_terms
+from calib_core.watch.detect.dispersion import Clusters
+from calib_core.watch.detect.drift import REST, DriftTest, judge_block
+from calib_core.watch.detect.ranking import WANDERING_DISPERSION, Ranking, update_ranking
+from calib_core.watch.detect.recent import Recent
+from calib_core.watch.detect.segments import set_aside
+from calib_core.watch.outcomes import CertainMisses, Runs, note_certain_misses, note_runs
+from calib_core.watch.records import OVERTAKEN
+from calib_core.watch.refit.candidates import MIXTURE, Scratch
+from calib_core.watch.refit.gate import Permission
+from calib_core.watch.refit.shadow import Conditions, Shadow, change_is_due, follow_block, note_deliveries
+from calib_core.watch.weights import TypicalWeight, Weights, effective_weights
 
-# The overall test's group 0 leaves out drifting segments. This one has all rows, and must agree to an alarm:
-# on a model that is right overall, the rest of the traffic makes up for a segment that is wrong.
-WHOLE = 1
+
+class Sample:
+    """Whether the latest block was learned from, and what can keep one from it."""
+
+    was_learned: bool
+    may_be_biased: bool
+    predates_choice: bool
+
+
+class Scanner(NamedTuple):
+    """The loop's state. A single record is an array of length one, so that it can change in place."""
+
+    clock: Records
+    sample: Records
+    runs: Records
+    misses: Records
+    typical_weights: Records
+    ranking: Records
+    test: DriftTest
+    recent: Recent
+    shadow: Shadow
+
+    @classmethod
+    def start(cls, width: int) -> Self:
+        clock, sample, runs, misses = (
+            np.zeros(1, dtype_of(each)) for each in (Clock, Sample, Runs, CertainMisses)
+        )
+        typical, ranking = np.zeros(max(width, 2), dtype_of(TypicalWeight)), np.zeros(1, dtype_of(Ranking))
+        parts = DriftTest.start(width), Recent.start(), Shadow.start(width)
+        return cls(clock, sample, runs, misses, typical, ranking, *parts)
+
+
+class _Work(NamedTuple):
+    """Room for one block, so that the steps allocate nothing."""
+
+    weights: Weights
+    rest: Floats
+    terms: Floats
+    room: Floats
+    scratch: Scratch
 
 
 @compiled
-def scan(
-    first: int,
-    logits: Floats,
-    served: Floats,
-    judged: Floats,
-    gains: Floats,
-    outcomes: Ints,
-    given_weights: Floats,
-    predicted_at: Floats,
-    segments: Ints,
-    timing: Ints,
-    weights: Floats,
-    steps: Records,
-    typical_weights: Records,
-    spreads: Records,
-    stretches: Records,
-    rankings: Records,
-    trackers: Records,
-    guesses: Records,
-    prior: Floats,
-    groups: Records,
-    sums: Floats,
-    bets: Records,
-    segment_prior: Floats,
-    segment_groups: Records,
-    segment_sums: Floats,
-    segment_bets: Records,
-) -> tuple[int, bool]:
-    """Judge whole blocks from row ``first``. Returns the next row, and whether there is news.
+def change_after(state: Scanner, delivered_at: Floats) -> int:
+    """If a change of map is due, the first of these rows after which it may be made. Otherwise -1."""
+    sample: Sample = state.sample[0]
+    permission: Permission = state.shadow.gate.permission[0]
+    if sample.was_learned and change_is_due(state.shadow):
+        for row in range(len(delivered_at)):
+            if delivered_at[row] > -np.inf and delivered_at[row] >= permission.not_before:
+                return row
+    return -1
 
-    ``judged`` is what the drift test looks at: ``served``, except after an early refit.
-    ``gains`` is each row's log-likelihood ratio of the current map to the one before it, while it is
-    on probation. ``weights`` receives the weight with which each row may be learned from.
+
+@compiled
+def scan(state: Scanner, rows: Rows, first: int, until: int, learned: Floats) -> tuple[int, bool]:
+    """Judge whole blocks from ``first`` on. Returns the next row, and whether there is something to decide.
+
+    There is at the stream's row ``until``. ``learned`` receives each row's weight for a batch fit.
     """
-    step, overall, whole, spread, tracker = steps[0], groups[0], groups[WHOLE], spreads[0], trackers[0]
-    binary = logits.shape[1] == 1
-    terms = np.empty((BLOCK_ROWS, TERMS, len(prior)))
-    dispersion, neutral = np.empty((2, len(prior))), np.empty(BLOCK_ROWS)
-    for start in range(first, len(outcomes), BLOCK_ROWS):
-        end = start + BLOCK_ROWS
-        z, p, y, w = logits[start:end], judged[start:end], outcomes[start:end], weights[start:end]
-        update_budget(step, predicted_at[start])
-        note_labels(step, y, timing[start:end])
-        effective_weights(typical_weights, p, y, given_weights[start:end], w, neutral)
-        note_overtaken(step, timing[start:end], overall.alarmed > 0, w, neutral)
-        if binary:
-            note_certain_misses(step, z, y)
-            binary_terms(spread, z, p, y, w, neutral, step.certainty_fails > 0, terms)
-        else:
-            class_terms(spread, p, y, w, neutral, terms)
+    width, block = rows.logits.shape[1], np.empty((7, BLOCK_ROWS))
+    weights = Weights(block[0], block[1], block[2])
+    fit, apart = np.empty((3, 1 + width)), np.empty((MIXTURE, 1 + width))
+    scratch = Scratch(fit, apart, np.empty(MIXTURE), block[3], block[4], block[5])
+    terms = np.empty((BLOCK_ROWS, TERMS, len(state.test.overall.prior)))
+    work = _Work(weights, block[6], terms, np.empty((3, max(BLOCK_ROWS, width))), scratch)
+    return _scan(state, rows, first, until, learned, work)
 
-        segmented = has_segments(step, segments[start:end])
-        if segmented:
-            set_aside(step, segment_groups, segments[start:end], w)
+
+@compiled_stage
+def _scan(
+    state: Scanner, rows: Rows, first: int, until: int, learned: Floats, work: _Work
+) -> tuple[int, bool]:
+    weights, rest, terms, room, scratch = work
+    clock: Clock = state.clock[0]
+    sample: Sample = state.sample[0]
+    runs: Runs = state.runs[0]
+    misses: CertainMisses = state.misses[0]
+    budget: Budget = state.test.budget[0]
+    clusters: Clusters = state.test.clusters[0]
+    overall: Group = state.test.overall.groups[REST]
+    permission: Permission = state.shadow.gate.permission[0]
+    test = state.test
+    for start in range(first, len(rows.outcomes), BLOCK_ROWS):
+        end, at = start + BLOCK_ROWS, rows.predicted_at[start]
+        logits, outcomes, segments = (
+            rows.logits[start:end],
+            rows.outcomes[start:end],
+            rows.segments[start:end],
+        )
+        served, tested = rows.served[start:end], rows.tested[start:end]
+        update_budget(budget, test.limits[0], clock, at)
+        clock.at, clock.latest_at = at, max(clock.latest_at, at) if clock.row else at
+        effective_weights(state.typical_weights, tested, outcomes, rows.weights[start:end], weights)
+        note_runs(runs, served, outcomes, weights.neutral)
+        sample.may_be_biased = sample.predates_choice = False
         for i in range(BLOCK_ROWS):
-            if w[i] > 0:
-                add_terms(sums[0], terms[i])
-            elif segmented:
-                add_terms(sums[WHOLE], terms[i])
-        information = (sums[0, VARIANCE, 0] * 2 + sums[0, UP_SQUARE, 0]) / 3
-        step.information += information
-        blocks = step.row // BLOCK_ROWS + 1
-        step.dispersion, with_swings = update_dispersion(stretches, blocks, sums[0], dispersion)
-        overall.waiting_rows = whole.waiting_rows = BLOCK_ROWS
-        budget_a_row = step.budget_a_row * OVERALL_SHARE
-        if segmented:
-            add_terms(sums[WHOLE], sums[0])
-            settle_bets(whole, sums[WHOLE], bets[WHOLE], prior, dispersion, step, budget_a_row, 0.0, True)
-        may_raise = step.flagged_share < FEW_FLAGGED or whole.alarmed > 0
-        news = settle_bets(overall, sums[0], bets[0], prior, dispersion, step, budget_a_row, 0.0, may_raise)
-        if segmented:
-            news |= judge_segments(
-                step,
-                segment_groups,
-                segment_sums,
-                segment_bets,
-                segment_prior,
-                dispersion,
-                segments[start:end],
-                terms,
-                shared_error(bets[0]) if overall.alarmed else 0.0,
-            )
+            sample.may_be_biased |= rows.may_be_biased[start + i] or outcomes[i] < 0
+            sample.predates_choice |= rows.timing[start + i] == OVERTAKEN
+            # An operator may know of a change that older rows cannot show: they can end an alarm, not raise
+            # one. And a feed that has shown one outcome only is leaving the others out.
+            if (rows.timing[start + i] == OVERTAKEN and not overall.is_alarmed) or not runs.has_varied:
+                weights.effective[i] = weights.neutral[i] = 0.0
 
-        if step.labels_are_fair and step.varied_row > 0 and not step.is_overtaken:
-            drifted = overall.alarmed > 0 or step.refitted_row > 0
-            news |= update_ranking(rankings[0], step, z, y, dispersion[UP, 1], drifted)
-            if step.probation_information > 0:
-                news |= ends_probation(step, gains[start:end], w, information)
-            if binary:
-                step.fit_dispersion = fit_dispersion(step.dispersion, with_swings)
-                track(tracker, guesses, spread, step, z, served[start:end], y, w)
-                news |= passes_gate(tracker, guesses, step, overall.alarmed > 0)
+        recurred = misses.recur
+        if logits.shape[1] == 1:
+            note_certain_misses(misses, logits, outcomes)
+            binary_terms(test.spread[0], logits, tested, outcomes, weights, misses.recur, terms, room)
         else:
-            w.fill(0.0)
-        step.row += BLOCK_ROWS
-        if news or step.row >= step.review_row:
+            class_terms(test.spread[0], tested, outcomes, weights, terms, room)
+        set_aside(test.traffic[0], test.segments.groups, segments, weights.effective, rest)
+        news, information = judge_block(test, clock, terms, rest, segments, not sample.may_be_biased)
+        news |= misses.recur and not recurred
+        clock.information += information
+
+        is_delivered = note_deliveries(state.shadow, rows, start)
+        is_fair = information > 0 and not (sample.may_be_biased or sample.predates_choice)
+        if is_fair:
+            predicted_at = rows.predicted_at[start:end]
+            recent.add_block(
+                state.recent, clock, served, outcomes, weights, rest, predicted_at, test.dispersion[UP, 0]
+            )
+        sample.was_learned = is_fair and not runs.is_stuck
+        if sample.was_learned:
+            may_raise = overall.is_alarmed or permission.has_drifted
+            dispersion = max(test.dispersion[UP, 1], WANDERING_DISPERSION * permission.wanders)
+            news |= update_ranking(state.ranking[0], clock, logits, outcomes, dispersion, may_raise)
+            for_lead = budget.a_row * LEAD_SHARE * BLOCK_ROWS
+            given = Conditions(
+                weights.effective,
+                weights.neutral,
+                rest,
+                clusters.dispersion,
+                test.dispersion[UP, 0],
+                for_lead,
+                misses.recur,
+                is_delivered,
+            )
+            news |= follow_block(state.shadow, clock, rows, start, given, scratch)
+        for i in range(BLOCK_ROWS):
+            learned[start + i] = weights.effective[i] if sample.was_learned else 0.0
+        clock.row += BLOCK_ROWS
+        if (
+            news
+            or clock.row >= until
+            or change_after(state, rows.delivered_at[end - 1 : end + BLOCK_ROWS - 1]) >= 0
+        ):
             return end, True
-    return len(outcomes), False
+    return len(rows.outcomes), False

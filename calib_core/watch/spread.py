@@ -1,29 +1,33 @@
 """A running centre and spread that a wild value hardly moves, so logits may have any scale."""
 
 import math
-from typing import Any
 
 from calib_core.arrays import Floats
-from calib_core.compiled import compiled_step
-from calib_core.watch.step import record
+from calib_core.compiled import compiled_stage, compiled_step
 
+# A longer memory is steadier, and slower to follow scores that move.
 MEMORY_BLOCKS = 32
+# In widths. Less would bend the tails of usual scores, and more lets a wild one pull.
 REACH = 5.0
 # Values that span this little of the usual width are on a new scale.
 SHRUNKEN = 1e-3
 
-SPREAD = record("weight centre width")
+
+class Spread:
+    weight: float
+    centre: float
+    width: float
 
 
 @compiled_step
-def within_reach(spread: Any, value: float) -> float:
+def within_reach(spread: Spread, value: float) -> float:
     reach = REACH * spread.width
     clipped: float = min(max(value, spread.centre - reach), spread.centre + reach)
     return clipped
 
 
-@compiled_step
-def update_spread(spread: Any, values: Floats, weights: Floats) -> None:
+@compiled_stage
+def update_spread(spread: Spread, values: Floats, weights: Floats) -> None:
     extent = 0.0
     for value in values:
         extent = max(extent, abs(value - values[0]))

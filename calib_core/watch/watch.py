@@ -1,192 +1,188 @@
-"""One line of one model: rows go in; incidents and versions come out."""
+"""One model version: rows go in; incidents and versions come out; operators steer."""
 
 from typing import Self
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from calib_core.calibrators import Calibrator, Platt
-from calib_core.scores import LOGIT_LIMIT
-from calib_core.watch.history import History
-from calib_core.watch.incidents import Incidents
-from calib_core.watch.judge import Chunk, Judge
-from calib_core.watch.mender import Mender
+from calib_core.arrays import first
+from calib_core.calibrators import Calibrator
+from calib_core.calibrators.columns import for_width
+from calib_core.watch.alarms import Alarms
+from calib_core.watch.detect.ranking import Ranking
+from calib_core.watch.monitor import Monitor
+from calib_core.watch.outcomes import Runs
+from calib_core.watch.phases import ALARMED, Course
 from calib_core.watch.records import (
-    LATE,
-    MISSING,
     Candidate,
     Decision,
     Evidence,
     Incident,
+    MapError,
     Settled,
     Version,
     WatchPolicy,
     WatchStatus,
 )
-from calib_core.watch.refit import RefusedError, row_gains
-from calib_core.watch.registry import Registry
-from calib_core.watch.step import BLOCK_ROWS
+from calib_core.watch.refit import shapes
+from calib_core.watch.refit.batch import RefusedError
+from calib_core.watch.refit.gate import Permission
+from calib_core.watch.refit.history import History
+from calib_core.watch.refit.refitter import Refitter
+from calib_core.watch.scan import Sample, Scanner
 
-# Scores calibrated in one go. A change of map wastes the rest of them.
-CHUNK_ROWS, CHUNK_SCORES = 4096, 32_768
 
-
-class Watch(msgspec.Struct):
-    """Rows are judged in blocks of a fixed size, so it cannot matter how they arrive."""
-
-    width: int
-    mender: Mender
-    log: Incidents
-    waiting: Settled
-    judged: int = 0
-
+class Watch(Monitor):
     @classmethod
     def start(cls, width: int, at: float) -> Self:
         """``width`` is 1 for a binary model, else the number of classes."""
-        mender = Mender(width, Judge.start(width), History.start(width), Registry.start(at))
-        return cls(width, mender, Incidents(width), Settled.empty(width))
+        parts = Scanner.start(width), Alarms(width), Refitter.start(width, at), History.start(width)
+        return cls(width, *parts, Settled.empty(width))
+
+    def reshaped(self, width: int) -> "Watch":
+        """For a watch that has seen no row: the same versions, for scores of this width."""
+        watch = Watch.start(width, self.versions[0].at)
+        versions = [replace(each, calibrator=for_width(each.calibrator, width)) for each in self.versions]
+        watch.refitter.registry = replace(self.refitter.registry, versions=versions)
+        if len(versions) > 1:
+            watch._chosen(watch.current)
+        return watch
 
     @property
     def current(self) -> Version:
-        return self.mender.registry.versions[-1]
+        return self.refitter.registry.versions[-1]
 
     @property
     def versions(self) -> list[Version]:
-        return self.mender.registry.versions
+        return self.refitter.registry.versions
 
     @property
     def decisions(self) -> list[Decision]:
-        return self.mender.registry.decisions
+        return self.refitter.registry.decisions
 
     @property
     def incidents(self) -> list[Incident]:
-        return self.log.all
+        return self.alarms.incidents.all
 
     def version(self, number: int) -> Version | None:
-        return self.mender.registry.find(number)
-
-    def observe(self, rows: Settled, policy: WatchPolicy) -> list[tuple[int, int]]:
-        """Returns, for each change of the map, the row after which it happened and the new version."""
-        earlier = len(self.waiting.outcomes)
-        joined = self.waiting.followed_by(rows)
-        whole = len(joined.outcomes) // BLOCK_ROWS * BLOCK_ROWS
-        changes = self._judge(joined, whole, policy) if whole else []
-        self.waiting = joined.copy_from(whole) if whole else joined
-        self.judged += int(np.count_nonzero(rows.outcomes >= 0))
-        return [(row - earlier, version) for row, version in changes]
+        return self.refitter.registry.find(number)
 
     def status(self) -> WatchStatus:
-        mender, judge = self.mender, self.mender.judge
-        awaiting = mender.registry.awaiting
+        state, registry, phase = self.state, self.refitter.registry, self.alarms.course.phase
+        may_refit = first(state.shadow.gate.permission, Permission).may_change and not registry.pinned
         return WatchStatus(
-            alarm=judge.alarmed,
-            retrain=bool(judge.ranking["lost"]),
-            drifting_segments=judge.segments.groups["alarmed"].nonzero()[0].tolist(),
-            evidence=judge.evidence,
+            phase=phase,
+            retrain=bool(first(state.ranking, Ranking).is_lost),
+            drifting_segments=state.test.segments.groups["is_alarmed"].nonzero()[0].tolist(),
+            evidence=1.0 if phase in ALARMED else 0.0 if phase == "wandering" else float(state.test.evidence),
+            error=self.alarms.error(state),
             judged=self.judged,
-            missing_labels_matter=not judge.step["labels_are_fair"],
-            after_backfill=bool(judge.step["missing_was_late"] and not judge.step["labels_are_fair"]),
-            overtaken=bool(judge.step["is_overtaken"]),
-            one_class=bool(judge.step["row"] and not judge.step["varied_row"]),
-            pinned=mender.registry.pinned,
-            awaiting_approval=awaiting.to_dict() if awaiting else None,
-            refit_not_helping=mender.not_helping,
-            alarms=self.log.opened,
-            promotions=mender.promotions,
-            rejections=mender.rejections,
-            rollbacks=mender.rollbacks,
+            overtaken=bool(first(state.sample, Sample).predates_choice),
+            one_class=self.history.rows > 0 and not first(state.runs, Runs).has_varied,
+            pinned=registry.pinned,
+            awaiting_approval=registry.awaiting.to_dict() if registry.awaiting else None,
+            refit_not_helping=bool(may_refit and not registry.awaiting and self.alarms.is_unmended(state)),
+            lost_to_base=self.refitter.lost_to_base,
+            alarms=self.alarms.incidents.opened,
+            promotions=registry.promotions,
+            rejections=registry.rejections,
+            rollbacks=registry.rollbacks,
+            fallbacks=self.refitter.fallbacks,
         )
 
+    def in_words(self, error: MapError | None) -> str:
+        """How the current map stands on recent rows, in probabilities."""
+        return self.alarms.present_words(self.state, error)
+
     def register(self, calibrator: Calibrator, at: float, reason: str) -> Version:
-        """Serve a map fitted elsewhere. It is put on probation like any other."""
+        """Serve a map fitted elsewhere. It becomes the base, on probation against the map before it."""
         self._refuse_if_pinned()
         if calibrator.classes not in (None, self.width):
-            shapes = [
+            takes, has = (
                 "one score" if each == 1 else f"{each} classes" for each in (calibrator.classes, self.width)
-            ]
-            raise ValueError(
-                f"this {calibrator.method} map is for {shapes[0]}, but the model has {shapes[1]}"
             )
+            raise ValueError(f"this {calibrator.method} map is for {takes}, but the model has {has}")
         if not calibrator.keeps_ranking:
             raise ValueError(
                 f"this {calibrator.method} map would reverse or flatten the ranking of the scores"
             )
-        version = self.mender.registry.add(calibrator, at, "registered", reason)
-        self.mender.wait_for_alarm()
-        self.mender.on_new_map(on_probation=True)
-        return version
+        return self._chosen(self.refitter.registry.add(calibrator, at, "registered", reason))
 
     def adopt(self, version: Version) -> None:
         """Serve, under its own number, a later version that was decided elsewhere. A pin does not stop it."""
-        self.mender.registry.append(version)
-        self.mender.promotions += version.source == "refit"
-        self.mender.rollbacks += version.source == "rollback"
-        self.mender.wait_for_alarm()
-        self.mender.on_new_map(on_probation=False)
+        self._chosen(self.refitter.registry.append(version))
 
     def rollback(self, at: float, to: int | None = None) -> Version:
         """Serve an earlier map again, as a new version. A pin moves with it."""
-        registry = self.mender.registry
+        registry = self.refitter.registry
         target = registry.predecessor() if to is None else registry.require(to)
         if target is self.current:
             raise ValueError(f"version {to} is the current one")
-        self.mender.wait_for_alarm()
-        return self.mender.restore(target, at, f"an operator went back to version {target.version}")
+        return self._chosen(
+            registry.restore(target, at, f"an operator went back to version {target.version}")
+        )
 
     def pin(self, at: float, version: int | None = None) -> Version:
         """Keep this map until unpinned. Alarms go on as before."""
         if version not in (None, self.current.version):
             self.rollback(at, version)
-        registry = self.mender.registry
-        registry.pinned, registry.awaiting = True, None
+        registry = self.refitter.registry
+        registry.pinned, self._obeyed = True, None
+        self.refitter.drop_proposal(self.state.shadow)
         registry.log(at, "pinned", f"an operator pinned version {self.current.version}")
         return self.current
 
     def unpin(self, at: float) -> Version:
-        registry = self.mender.registry
+        registry = self.refitter.registry
         if registry.pinned:
-            registry.pinned = False
+            registry.pinned, self._obeyed = False, None
+            self.alarms.course.alarmed_at = float(self._moment(at).clock.information)
             registry.log(at, "unpinned", f"an operator unpinned version {self.current.version}")
         return self.current
 
     def approve(self, at: float) -> Version:
-        candidate = self.mender.registry.awaiting
-        if candidate is None:
-            raise ValueError("no map is waiting for approval")
-        return self.mender.promote(candidate, at, "approved by an operator")
+        self.refitter.approve(self.state.shadow, self._moment(at))
+        return self._on_trial()
 
     def refit(self, at: float, policy: WatchPolicy) -> Version:
         """Refit now, whether or not there is an alarm. The result must still win on held-out rows."""
         self._refuse_if_pinned()
         try:
-            candidate = self.mender.refit_now(policy)
+            self._require_fair_sample()
+            candidate = self._best_fit(self._methods(policy))
         except RefusedError as refusal:
-            self.mender.registry.log(at, "rejected", str(refusal), refusal.evidence)
+            self.refitter.registry.log(at, "rejected", str(refusal), refusal.evidence)
             raise
-        return self.mender.promote(candidate, at, "asked for by an operator")
+        self.refitter.promote(
+            candidate, None, self.state.shadow, self._moment(at), "asked for by an operator"
+        )
+        return self._on_trial()
 
     def withdraw(self, since: float, at: float, reason: str, policy: WatchPolicy) -> None:
         """Labels that settled from ``since`` on were wrong: take back the alarms and refits made since."""
-        mender, place = self.mender, len(self.versions) - 1
-        while self.versions[place].source == "refit" and self.versions[place].at >= since:
+        place = len(self.versions) - 1
+        while self.versions[place].at >= since and _is_learned(self.versions[place]):
             place -= 1
-        mender.judge, mender.history = Judge.start(self.width), History.start(self.width)
-        mender.changed_row, mender.reference, mender.registry.awaiting = 0, None, None
-        for incident in self.log.all:
+        self.state, self.history, self.fit_row = Scanner.start(self.width), History.start(self.width), 0
+        incidents = self.alarms.incidents
+        for incident in incidents.all:
             if incident.cleared_at is None and incident.kind != "early_warning":
-                incident.cleared_at, self.log.cleared_rows[incident.segment or 0] = at, -(2**40)
-        if self.versions[place] is not self.current and mender.may_act(policy):
-            mender.restore(self.versions[place], at, reason)
+                incident.cleared_at = at
+        incidents.rows, self.alarms = {}, Alarms(self.width, Course(), incidents)
+        self.refitter.registry.awaiting = None
+        if self.versions[place].calibrator != self.current.calibrator and self.refitter.may_act(policy):
+            self.refitter.registry.restore(self.versions[place], at, reason)
+        self._chosen(self.current)
 
     def warn(self, warning: Incident) -> None:
         """Open an early warning, or bring the open one's words and size up to date."""
-        for standing in self.log.open("early_warning"):
+        for standing in self.alarms.incidents.standing("early_warning"):
             standing.reason, standing.size = warning.reason, warning.size
             return
-        self.log.all.append(warning)
+        self.alarms.incidents.add(warning)
 
     def end_warning(self, at: float) -> None:
-        for standing in self.log.open("early_warning"):
+        for standing in self.alarms.incidents.standing("early_warning"):
             standing.cleared_at = at
 
     def shift_level(
@@ -199,73 +195,35 @@ class Watch(msgspec.Struct):
         policy: WatchPolicy,
     ) -> None:
         """A refit from labels that have not settled: add ``shift`` to the logit of a binary model's map."""
-        current = self.current.calibrator.params
-        slope = current.get("a", 1 / current.get("temperature", 1))
-        candidate = Candidate(Platt(slope, current.get("b", 0) + shift), fitted_on, evidence)
-        if self.mender.may_act(policy):
-            self.mender.registry.add(candidate.calibrator, at, "refit", reason, fitted_on, evidence)
-            self.mender.on_new_map(on_probation=False)
+        current = self.current.calibrator
+        if not (self.refitter.may_act(policy) and shapes.can_correct(current)):
+            return
+        candidate = Candidate(
+            shapes.corrected(current, np.array([1, shift]), as_temperature=False), fitted_on, evidence
+        )
+        if policy.methods and candidate.calibrator.method not in policy.methods:
+            return
+        if (
+            self.refitter.offer(candidate, None, self.state.shadow, self._moment(at), policy, reason)
+            == "refit"
+        ):
+            self.alarms.note_mended(shift, fitted_on.get("from", at), at, reason)
+            self._on_trial()
+
+    def _chosen(self, version: Version) -> Version:
+        self.refitter.follow(version, None, self.state.shadow, self._moment(version.at))
+        return self._on_trial()
+
+    def _on_trial(self) -> Version:
+        self.alarms.note_choice(self.state)
+        self._obeyed, self.change_is_due = None, False
+        return self.current
 
     def _refuse_if_pinned(self) -> None:
-        if self.mender.registry.pinned:
+        if self.refitter.registry.pinned:
             raise ValueError(f"version {self.current.version} is pinned; unpin it first")
 
-    def _judge(self, rows: Settled, count: int, policy: WatchPolicy) -> list[tuple[int, int]]:
-        mender, judge = self.mender, self.mender.judge
-        judge.obey(policy, self.width, may_act=mender.may_act(policy))
-        if rows.segments.size:
-            judge.segments.make_room(int(rows.segments[:count].max()) + 1)
-        chunk_rows = max(min(CHUNK_ROWS, CHUNK_SCORES // self.width) // BLOCK_ROWS, 1) * BLOCK_ROWS
-        changes, start = [], 0
-        while start < count:
-            chunk = self._chunk(rows, slice(start, min(start + chunk_rows, count)))
-            done, version, reference = 0, self.current, mender.reference
-            while done < len(chunk.outcomes) and self.current is version and mender.reference is reference:
-                first, (done, news) = done, judge.run(done, chunk)
-                seen = slice(first, done)
-                mender.history.append(
-                    chunk.logits[seen], chunk.outcomes[seen], chunk.weights[seen], chunk.predicted_at[seen]
-                )
-                if news:
-                    self._decide(float(rows.settled_at[start + done - 1]), policy)
-            start += done
-            if self.current is not version:
-                changes.append((start - 1, self.current.version))
-        return changes
 
-    def _chunk(self, rows: Settled, part: slice) -> Chunk:
-        logits, outcomes = rows.logits[part].clip(-LOGIT_LIMIT, LOGIT_LIMIT), rows.outcomes[part]
-        # Late rows from before this map may be of a past regime, or be the slow outcomes of this one.
-        is_doubtful = (rows.timing[part] == LATE) & (rows.predicted_at[part] < self.current.at)
-        outcomes = np.where(is_doubtful, MISSING, outcomes)
-        served = self.current.calibrator.apply_logits(logits)
-        reference = self.mender.reference
-        judged = served if reference is None else reference.calibrator.apply_logits(logits)
-        gains = weights = np.empty(len(outcomes))
-        if self.mender.judge.step["probation_information"] > 0:
-            gains = row_gains(served, self.versions[-2].calibrator.apply_logits(logits), outcomes)
-        return Chunk(
-            logits.reshape(-1, self.width),
-            served.reshape(-1, self.width),
-            judged.reshape(-1, self.width),
-            gains,
-            outcomes,
-            rows.weights[part],
-            rows.predicted_at[part],
-            rows.segments[part],
-            rows.timing[part],
-            weights,
-        )
-
-    def _decide(self, at: float, policy: WatchPolicy) -> None:
-        mender, judge = self.mender, self.mender.judge
-        if self.log.follow_drift(judge, at):
-            if judge.alarmed:
-                judge.segments.forget()
-                mender.on_change(judge.overall.finding(0).row, policy)
-            else:
-                mender.on_clear()
-        self.log.follow_segments(judge, at)
-        if self.log.follow_ranking(judge, at) and judge.alarmed:
-            mender.on_change(int(judge.ranking["run_row"]), policy)
-        mender.decide(at, policy)
+def _is_learned(version: Version) -> bool:
+    """Whether labels, and no operator alone, led to it."""
+    return version.source == "refit" or "lead_nats" in (version.evidence or {})

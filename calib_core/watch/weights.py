@@ -10,20 +10,43 @@ more from one of them would look like drift.
 """
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 from calib_core.arrays import Floats, Ints, Records
-from calib_core.compiled import compiled_step
-from calib_core.watch.step import record
+from calib_core.compiled import compiled_stage, compiled_step
 
+# A longer memory is steadier, and slower to follow a change of sampling.
 MEMORY_ROWS = 1000
-LARGEST_MULTIPLE = 100.0
-LARGEST_RESIDUAL = 30.0
+# Higher caps keep heavy rows unbiased, and let one of them decide more.
+LARGEST_MULTIPLE, LARGEST_RESIDUAL = 100.0, 30.0
+# So many rows running, all this far from the level, are a change of unit and no chance.
 FAR_MULTIPLE, FAR_ROWS = 10.0, 64
+# Heavy weights rarer than this are taken for a burst, which should not slow the test for good.
 STALE_ROWS = 10_000
 
-# One for each outcome. The level is the weights' geometric mean, and a factor is a weight over the level.
-TYPICAL_WEIGHT = record("rows level mean size_biased rows_since_heavy far_run")
+
+class TypicalWeight:
+    """One for each outcome. The level is the weights' geometric mean, and a factor is a weight over it."""
+
+    rows: float
+    level: float
+    mean: float
+    size_biased: float
+    rows_since_heavy: float
+    far_run: float
+
+
+class Weights(NamedTuple):
+    """A block's weights. ``effective`` is exactly 1 where all are equal.
+
+    ``neutral`` has the same mean and does not depend on the outcome. Variances need it: weighed by
+    ``effective``, they would shrink just when lightly weighted outcomes happen to come in a run.
+    ``capped`` is in the caller's unit, for figures that speak of the whole population.
+    """
+
+    effective: Floats
+    neutral: Floats
+    capped: Floats
 
 
 @compiled_step
@@ -40,7 +63,7 @@ def _begin(typical: Records, weights: Floats) -> None:
 
 
 @compiled_step
-def _learn(own: Any, weight: float, factor: float) -> None:
+def _learn(own: TypicalWeight, weight: float, factor: float) -> None:
     own.rows += 1
     if factor != 1 or own.size_biased != 1:
         step = 1 / (min(own.rows, MEMORY_ROWS) + 1)
@@ -68,21 +91,17 @@ def _spread(typical: Records) -> float:
     return widest
 
 
-@compiled_step
+@compiled_stage
 def effective_weights(
-    typical: Records, served: Floats, outcomes: Ints, weights: Floats, out: Floats, neutral: Floats
+    typical: Records, served: Floats, outcomes: Ints, weights: Floats, found: Weights
 ) -> None:
-    """Write each row's effective weight to ``out``: exactly 1 where all weights are equal.
-
-    ``neutral`` gets a weight with the same mean that does not depend on the outcome. Variances need it:
-    weighed by ``out``, they would shrink just when lightly weighted outcomes happen to come in a run.
-    """
+    out, neutral, capped = found
     if typical[0].level == 0:
         _begin(typical, weights)
     rows, width = served.shape
     for i in range(rows):
         if not weights[i] > 0:
-            out[i] = neutral[i] = 0.0
+            out[i] = neutral[i] = capped[i] = 0.0
             continue
         spread = _spread(typical)
         if width == 1:
@@ -100,9 +119,10 @@ def effective_weights(
         if outcomes[i] < 0:
             out[i] = neutral[i] = min(weights[i] / usual / spread, LARGEST_MULTIPLE)
             continue
-        own = typical[outcomes[i]]
+        own: TypicalWeight = typical[outcomes[i]]
         factor = min(weights[i] / own.level, LARGEST_MULTIPLE * spread)
         surprise = abs(outcomes[i] - served[i, 0]) if width == 1 else 1 - served[i, outcomes[i]]
         out[i] = min(factor / spread * own.level / usual, LARGEST_RESIDUAL / surprise)
         neutral[i] = out[i] / (own.level * sampled)
+        capped[i] = factor * own.level
         _learn(own, weights[i], factor)

@@ -24,6 +24,7 @@ from pydantic_settings import (
     SettingsError,
 )
 
+from calib_core.refit_methods import RefitMethod
 from calibwatch.errors import CalibwatchError
 from calibwatch.intake.mapping import FeedSettings
 
@@ -100,9 +101,8 @@ class ModelSettings(BaseModel):
     events_per_false_alarm: float = Field(1e6, ge=1000)
     time_per_false_alarm: Seconds = 30 * 86400
     refit: Literal["auto", "approve", "off"] = "auto"
-    refit_methods: tuple[
-        Literal["temperature", "platt", "beta", "isotonic", "vector", "matrix", "one_vs_rest"], ...
-    ] = ()
+    refit_methods: tuple[RefitMethod, ...] = ()
+    min_time_between_versions: Seconds = 0
 
     max_ids: int = Field(25_000_000, ge=1, le=1_000_000_000)
     max_segments: int = Field(256, ge=0, le=10_000)

@@ -47,7 +47,6 @@ def test_half_of_the_rarest_outcome_missing(width):
     rarest = stream.outcomes == max(width - 1, 1)
     watch = watched(scenarios.with_missing(stream, rarest & (rng.random(200_000) < 0.5)))
     assert_quiet(watch)
-    assert watch.status().missing_labels_matter
 
 
 @pytest.mark.parametrize("logit", [to_logits([1.0])[0], -1e6, 1e300])

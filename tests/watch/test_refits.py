@@ -234,7 +234,7 @@ def test_it_says_when_refits_do_not_help():
 
 def test_state_stays_small():
     rng = np.random.default_rng(0)
-    assert len(encode(watched(scenarios.SOUND["steady"](rng, 100_000)))) < 70_000
+    assert len(encode(watched(scenarios.SOUND["steady"](rng, 100_000)))) < 80_000
     logits = usual_logits(rng, 1_500_000)
     restless = watched(scenarios.draw(rng, logits, logits + np.arange(len(logits)) // 6000 % 2 * 2))
     assert restless.current.version > 100

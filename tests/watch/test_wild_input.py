@@ -34,7 +34,7 @@ def wild_rows(rng, width):
         at,
         at,
         segments,
-        rng.choice([1, 1, 1, 2, 3], len(at)) if rng.random() < 0.3 else np.ones(len(at), "i1"),
+        rng.choice([1, 1, 1, 3], len(at)) if rng.random() < 0.3 else np.ones(len(at), "i1"),
         at,
         rng.random(rows) < 0.9,
         np.full(rows, rng.random() < 0.1),

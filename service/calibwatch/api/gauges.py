@@ -98,8 +98,15 @@ class Gauges:
             labels_stalled=label_status.is_stalled,
             expected_brier_score=model_version.scores.expected_brier(current.calibrator),
             alarms_total=status.alarms,
+            wandering=status.phase == "wandering",
+            fallbacks_total=status.fallbacks,
             judged_pairs_total=status.judged,
         )
+        if error := status.error:
+            self._put(labels, error_mean_served=error.mean_served, error_observed=error.observed)
+            self._put(f'{labels},bound="estimate"', error_logit=error.logit, error_slope=error.slope)
+            self._put(f'{labels},bound="low"', error_logit=error.low, error_slope=error.slope_low)
+            self._put(f'{labels},bound="high"', error_logit=error.high, error_slope=error.slope_high)
         self._put(f'{labels},result="promoted"', refits_total=status.promotions)
         self._put(f'{labels},result="rejected"', refits_total=status.rejections)
         self._put(f'{labels},result="rolled_back"', refits_total=status.rollbacks)
@@ -172,6 +179,8 @@ class Gauges:
             self._put_defined(family, by_view, measures[measure], measures["n"])
         for family, measure in WINDOW_MEASURES.items():
             self._put_defined(family, by_window, measures[measure][:, 0], measures["n"][:, 0])
+        raw, served = measures["log_loss"].T
+        self._put_defined("log_loss_gain", by_window, raw - served, measures["n"][:, 1])
 
         detailed = [window.is_detailed for window in windows]
         bins = sums[detailed][:, :, 0]

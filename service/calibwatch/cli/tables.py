@@ -11,7 +11,13 @@ from rich.text import Text
 Json = dict[str, Any]
 
 NUMBERS_LISTED = 5
-_STATE_STYLES = {"retrain": "bold red", "drifting": "red", "waiting": "yellow", "valid": "green"}
+_STATE_STYLES = {
+    "retrain": "bold red",
+    "drifting": "red",
+    "suspect": "yellow",
+    "waiting": "yellow",
+    "valid": "green",
+}
 
 
 def models(answer: Json) -> None:

@@ -7,7 +7,6 @@ import numpy as np
 
 from calib_core.arrays import Floats, Ints, Records
 from calib_core.calibrators import Calibrator
-from calib_core.calibrators.columns import for_width
 from calib_core.scores import checked_logits, checked_scores, to_logits, to_probabilities
 from calib_core.watch import ScoreWatch, Watch, WatchPolicy
 from calibwatch.engine.join.layout import POSITION_UNKNOWN, UNKNOWN_VERSION
@@ -55,12 +54,9 @@ class ModelVersion:
 
     def reshaped(self, width: int) -> "ModelVersion":
         """One that has seen no score yet, for scores of this width, with the versions it was given."""
-        model_version = ModelVersion.start(self.number, width, self.watch.versions[0].at)
-        for version in self.watch.versions[1:]:
-            model_version.watch.register(for_width(version.calibrator, width), version.at, version.reason)
-        if self.watch.status().pinned:
-            model_version.watch.pin(self.watch.current.at)
-        return model_version
+        head = ModelVersion.start(self.number, width, self.watch.versions[0].at).head
+        head.watch = self.watch.reshaped(width)
+        return ModelVersion(head, Windows(width))
 
     def note_chosen_map(self, ledger: Ledger) -> None:
         """The current map was chosen on knowledge later than every prediction in hand."""
@@ -134,7 +130,13 @@ def rows_at_once(width: int) -> int:
 
 def watch_policy(settings: ModelSettings) -> WatchPolicy:
     budget = (settings.events_per_false_alarm, settings.time_per_false_alarm)
-    return WatchPolicy(settings.tolerance, *budget, settings.refit, settings.refit_methods)
+    return WatchPolicy(
+        settings.tolerance,
+        *budget,
+        settings.refit,
+        settings.refit_methods,
+        settings.min_time_between_versions,
+    )
 
 
 def logits_of(values: Floats, flags: Ints) -> Floats:

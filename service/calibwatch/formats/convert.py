@@ -76,7 +76,9 @@ def converter(source: Any, target: Any) -> Convert:
 
 
 def structs_of(kind: Any) -> list[type[msgspec.Struct]]:
-    return [each for each in _members(kind) if isinstance(each, type) and issubclass(each, msgspec.Struct)]
+    """Compiled code takes its state as named tuples, which count as structures."""
+    classes: list[Any] = [each for each in _members(kind) if isinstance(each, type)]
+    return [each for each in classes if issubclass(each, msgspec.Struct) or hasattr(each, "_fields")]
 
 
 def _members(kind: Any) -> tuple[Any, ...]:

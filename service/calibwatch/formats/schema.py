@@ -69,9 +69,9 @@ def numbers(dtype: str, names: str) -> list[tuple[str, str]]:
 
 
 @cache
-def field_types(struct: type[msgspec.Struct]) -> dict[str, Any]:
+def field_types(struct: Any) -> dict[str, Any]:
     hints = get_type_hints(struct, include_extras=True)
-    return {name: hints[name] for name in struct.__struct_fields__}
+    return {name: hints[name] for name in getattr(struct, "_fields", None) or struct.__struct_fields__}
 
 
 def annotation(kind: Any, wanted: type[Note]) -> Note | None:

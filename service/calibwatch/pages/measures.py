@@ -8,7 +8,7 @@ from calibwatch.pages.formats import figure
 class Findings(NamedTuple):
     """A report in plain words. ``segments`` says what is wrong in each, or nothing."""
 
-    state: Literal["valid", "drifting", "retrain", "waiting"]
+    state: Literal["valid", "suspect", "drifting", "retrain", "waiting"]
     headline: str
     details: list[str]
     segments: dict[str, str]

@@ -10,7 +10,7 @@ from calibwatch.pages.measures import Findings, measures
 from calibwatch.pages.plots import Json
 
 REFRESH_SECONDS = 10
-_STATES_WORST_FIRST = ("retrain", "drifting", "waiting", "valid")
+_STATES_WORST_FIRST = ("retrain", "drifting", "suspect", "waiting", "valid")
 _FLAGS = ("drifting_segments", "awaiting_approval", "early_warning", "score_shift")
 _CLASSES_SHOWN = 12
 

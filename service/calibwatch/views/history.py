@@ -13,7 +13,7 @@ def version_view(version: Version) -> View:
 
 def calibrator_view(model_version: ModelVersion) -> View:
     status = model_version.watch.status()
-    verdict = "invalid" if status.alarm or status.retrain else "valid"
+    verdict = "invalid" if status.is_invalid else "valid"
     return version_view(model_version.watch.current) | {"status": verdict, "pinned": status.pinned}
 
 

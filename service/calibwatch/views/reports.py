@@ -4,6 +4,7 @@ import numpy as np
 
 from calib_core import report_from_cells
 from calib_core.cells import COARSE_EDGES, EDGES
+from calib_core.sums import COUNT, LOSS, WEIGHT
 from calibwatch.engine.model import MonitoredModel
 from calibwatch.engine.model_version import ModelVersion
 from calibwatch.engine.windows.buckets import Bucket
@@ -26,6 +27,16 @@ def window_of(
     if name != "all" and name not in settings.windows:
         raise NotFoundError(f"no window is called {name!r}; the model has {', '.join(settings.windows)}")
     return model_version.windows.select(name, now, model_version.head.shown)
+
+
+def gain_view(model_version: ModelVersion, settings: ModelSettings) -> View | None:
+    """How much lower the log loss of what was served is than that of the raw scores, over all pairs."""
+    windows = model_version.windows
+    sums = windows.bins(windows.select("all", 0, 0).buckets, settings.bins)[:, 0].sum(axis=1)
+    if not (sums[:, WEIGHT] > 0).all():
+        return None
+    raw, served = (sums[:, LOSS] / sums[:, WEIGHT]).tolist()
+    return {"log_loss": raw - served, "raw": raw, "served": served, "pairs": round(sums[1, COUNT])}
 
 
 def _select(

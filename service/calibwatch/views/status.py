@@ -1,6 +1,6 @@
 """Whether a model's map can be trusted, and what became of its events."""
 
-from calib_core.watch import Incident
+from calib_core.watch import Incident, MapError
 from calibwatch.engine.model import MonitoredModel
 from calibwatch.engine.model_version import ModelVersion
 from calibwatch.settings import ModelSettings
@@ -8,9 +8,9 @@ from calibwatch.views.early_warning import early_view
 from calibwatch.views.history import incident_view
 from calibwatch.views.labels import Waiting, label_view, loaded_history, no_labels, waiting_for
 from calibwatch.views.plain import View, rfc3339, with_dates
+from calibwatch.views.reports import gain_view
+from calibwatch.views.verdict import verdict_of
 from calibwatch.views.warnings import warnings_view
-
-FEW_PAIRS = 500
 
 
 def status_views(name: str, model: MonitoredModel, settings: ModelSettings, now: float) -> list[View]:
@@ -27,26 +27,18 @@ def status_view(name: str, model: MonitoredModel, version: str, settings: ModelS
     if model.model_versions:
         label_status = model.labels(model_version, now)
         labels, waiting = label_view(label_status), waiting_for(model, label_status, status.judged, settings)
-    if incident and (status.retrain or status.alarm):
-        verdict, reason = "retrain" if status.retrain else "drifting", incident.reason
-    elif waiting:
-        verdict, reason = "waiting", waiting.reason
-    else:
-        verdict, reason = (
-            "valid",
-            f"Version {model_version.watch.current.version} shows no drift past the tolerance",
-        )
-        if status.judged < FEW_PAIRS:
-            reason += f", but {status.judged} judged pairs are too few to show much"
     drifting_segments = [model.segments.name(number) for number in status.drifting_segments]
-    if verdict == "valid" and drifting_segments:
-        reason = f"The map holds overall, but not in {', '.join(drifting_segments)}."
+    verdict = verdict_of(model_version.watch, status, waiting, drifting_segments, settings.tolerance)
     return {
         "model": name,
         "model_version": version or None,
         "classes": max(model.ledger.width, 2),
-        "state": verdict,
-        "reason": reason[:1].upper() + reason[1:].removesuffix(".") + ".",
+        "state": verdict.state,
+        "reason": verdict.reason,
+        "phase": status.phase,
+        "error": status.error and error_view(status.error),
+        "gain_over_raw": gain_view(model_version, settings),
+        "lost_to_base": status.lost_to_base,
         "warnings": warnings_view(model, now),
         "setting": waiting and waiting.setting,
         "waiting_for": waiting and waiting.cause,
@@ -69,6 +61,14 @@ def status_view(name: str, model: MonitoredModel, version: str, settings: ModelS
         "last_outcome_at": rfc3339(last_outcome_at),
         "history": loaded_history(model),
         "counts": model.totals(),
+    }
+
+
+def error_view(error: MapError) -> View:
+    names = ("logit", "low", "high", "slope", "slope_low", "slope_high", "mean_served", "observed", "pairs")
+    return {name: getattr(error, name) for name in names} | {
+        "from": rfc3339(error.earliest),
+        "to": rfc3339(error.latest),
     }
 
 

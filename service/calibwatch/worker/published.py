@@ -22,7 +22,7 @@ logger = structlog.get_logger()
 
 
 class Served(msgspec.Struct, frozen=True):
-    """``state`` is (version, alarm, retrain, pinned)."""
+    """``state`` is (version, invalid, retrain, pinned)."""
 
     state: tuple[int, bool, bool, bool]
     width: int
@@ -84,7 +84,7 @@ class Publisher:
             # Not by number: a model that was deleted and made again repeats its numbers.
             if served is None or source is not current or (served.state, served.width) != (state, width):
                 if served:
-                    facts = dict(zip(("version", "alarm", "retrain", "pinned"), state, strict=True))
+                    facts = dict(zip(("version", "invalid", "retrain", "pinned"), state, strict=True))
                     logger.info("calibrator changed", model=name, model_version=version, **facts)
                 served, is_same = Served.of(model_version, width), False
             after[version] = current, served
@@ -110,7 +110,7 @@ def calibrator_of(body: bytes) -> Calibrator:
 
 def _state(model_version: ModelVersion) -> tuple[int, bool, bool, bool]:
     status = model_version.watch.status()
-    return model_version.watch.current.version, status.alarm, status.retrain, status.pinned
+    return model_version.watch.current.version, status.is_invalid, status.retrain, status.pinned
 
 
 _IDENTITY = Served.of(ModelVersion.start(0, 1, 0), 0)

@@ -1,42 +1,83 @@
-"""A model version's drift watch, its versions and its incidents. What has not changed is format 1's."""
+"""A model version's watch, its versions and its incidents. What has not changed is format 1's."""
 
 from typing import Annotated, Literal
 
-from calib_core.arrays import Bools, Floats, Records
-from calib_core.watch import detector, dispersion, ranking, spread, step, tracker, weights
-from calibwatch.formats.schema import Array, Stored
+from calib_core.arrays import Bools, Floats
+from calib_core.calibrators import Calibrator
+from calibwatch.formats.schema import Array, Stored, require
 from calibwatch.formats.v1 import watch as v1
+from calibwatch.formats.v2.scanner import Scanner
 
 ScoreWatch = v1.ScoreWatch
 
 
-class Detector(v1.Detector):
-    groups: Annotated[Records, Array(v1.GROUP, "groups", working=detector.GROUP)]
-    bets: Annotated[Records, Array(v1.BET, "groups", 2, "directions", working=detector.BET)]
+class Candidate(Stored):
+    calibrator: Calibrator
+    fitted_on: v1.Evidence
+    evidence: v1.Evidence
 
 
-class Judge(Stored):
-    steps: Annotated[Records, Array(v1.STEP, 1, working=step.STEP)]
-    typical_weights: Annotated[Records, Array(v1.TYPICAL_WEIGHT, "outcomes", working=weights.TYPICAL_WEIGHT)]
-    spreads: Annotated[Records, Array(v1.SPREAD, 1, working=spread.SPREAD)]
-    stretches: Annotated[Records, Array(v1.STRETCH, 2, "directions", "lengths", working=dispersion.STRETCH)]
-    rankings: Annotated[Records, Array(v1.RANKING, 1, working=ranking.RANKING)]
-    trackers: Annotated[Records, Array(v1.TRACKER, 1, working=tracker.TRACKER)]
-    guesses: Annotated[Records, Array(v1.GUESS, "guesses", working=tracker.GUESS)]
-    overall: Detector
-    segments: Detector
+class Registry(Stored):
+    versions: list[v1.Version]
+    decisions: list[v1.Decision]
+    pinned: bool
+    awaiting: Candidate | None
+    numbers_kept: int
+    promotions: int
+    rejections: int
+    rollbacks: int
+
+    def verify(self) -> None:
+        require(self.versions, "a model version has no calibrator")
 
 
-class Mender(v1.Mender):
-    judge: Judge  # type: ignore[assignment]
+class Rivals(Stored):
+    base: v1.Version
+    base_since: float
+    previous: v1.Version | None
+    challenger: Candidate | None
+    challenger_since: float
+    in_force: list[tuple[float, int]]
+
+
+class Refitter(Stored):
+    registry: Registry
+    rivals: Rivals
+    shape: Calibrator
+    point: Annotated[Floats, Array("<f8", "point")]
+    proposed_point: Annotated[Floats, Array("<f8", "point or none")]
+    changed_at: float
+    trial_until: float
+    lost_to_base: bool
+    fallbacks: int
 
 
 class Incident(v1.Incident):
     kind: Literal["drift", "segment", "retrain", "early_warning"]  # type: ignore[assignment]
 
 
-class Incidents(v1.Incidents):
-    all: list[Incident]  # type: ignore[assignment]
+class Incidents(Stored):
+    all: list[Incident]
+    opened: int
+    rows: dict[int, int]
+
+
+class Course(Stored):
+    phase: Literal["steady", "drifting", "confirming", "on_trial", "following", "wandering"]
+    since: float
+    alarmed_at: float
+    refitted_at: float
+    versions: float
+
+
+class Alarms(Stored):
+    width: int
+    course: Course
+    incidents: Incidents
+    reference: v1.Version | None
+    reference_until: float
+    changed_row: int
+    rows_predated_choice: bool
 
 
 class Settled(v1.Settled):
@@ -47,7 +88,20 @@ class Settled(v1.Settled):
 
 class Watch(Stored):
     width: int
-    mender: Mender
-    log: Incidents
+    state: Scanner
+    alarms: Alarms
+    refitter: Refitter
+    history: v1.History
     waiting: Settled
     judged: int
+    predicted_until: float
+    known_until: float
+    change_is_due: bool
+    fit_row: int
+
+    def verify(self) -> None:
+        """Compiled code checks no index."""
+        own = self.state.shadow.candidates
+        points = self.refitter.point, self.state.shadow.gate.target, own.points, own.tracker.beliefs
+        widths = {each.shape[-1] - 1 for each in (*points, own.snapshots.points)} | {len(own.stack.residuals)}
+        require(widths == {self.width}, f"a watch of width {self.width} holds candidates of widths {widths}")

@@ -12,13 +12,14 @@ direction, which the detector only has to add up:
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
 from calib_core.arrays import Floats, Ints
-from calib_core.compiled import compiled
-from calib_core.watch.spread import update_spread
+from calib_core.compiled import compiled_stage
+from calib_core.watch.blocks import CERTAIN
+from calib_core.watch.spread import Spread, update_spread
+from calib_core.watch.weights import Weights
 
 UP, DOWN, UP_SQUARE, DOWN_SQUARE, VARIANCE, SLACK = range(6)
 TERMS = 6
@@ -26,14 +27,15 @@ TERMS = 6
 # Two classes: level, slope, the two diagonals between them, temperature, then bands of the score.
 # K classes: the top label's confidence, temperature, then each class.
 BROAD_BINARY, BANDS, BROAD_CLASSES = 5, 7, 2
-MOST_CLASSES_A_SEGMENT = 16
+MOST_CLASSES_A_SEGMENT = 16  # a limit on time and memory
 
 # Parts of the budget for the small, middle and large stake. The tolerance does most to quieten the small
 # one, so it can have most. A band holds few rows, so only a large error shows there.
 LEVEL, SLOPE, DIAGONAL, BAND = (330, 140, 40), (60, 25, 3), (8, 4, 1), (0.5, 3, 3)
 
+# In widths. A longer lever sees errors of slope sooner, and lets outlying scores count for more.
 LONGEST_LEVER = 2.5
-CERTAIN, ALL_BUT_CERTAIN = 1e-9, 2e-4
+# Less makes a handful of wild rows harmless, and is slower to see a model that is certain too often.
 CERTAIN_AND_WRONG_SHARE = 0.25
 
 
@@ -47,7 +49,7 @@ def segment_direction_count(width: int) -> int:
 
 
 def prior(width: int, count: int) -> Floats:
-    """How the false-alarm budget is shared among the first ``count`` directions, and their stakes."""
+    """How the false-alarm budget is shared among the first ``used`` directions, and their stakes."""
     if width == 1:
         shares = np.array([LEVEL, SLOPE, DIAGONAL, DIAGONAL, SLOPE] + [BAND] * BANDS)
     else:
@@ -56,41 +58,33 @@ def prior(width: int, count: int) -> Floats:
     return leading
 
 
-def describe(width: int, direction: int, side: int) -> tuple[str, str, int | None]:
-    """A name for the error, the same in words, and the class that carries it."""
-    level = "too low" if side == UP else "too high"
-    confidence = "underconfident" if side == UP else "overconfident"
-    name = level.replace(" ", "_")
+def describe(width: int, direction: int, side: int) -> tuple[str, int | None]:
+    """A name for the error, and the class that carries it."""
+    level = "too_low" if side == UP else "too_high"
     if width > 1 and direction >= BROAD_CLASSES:
-        return name, f"{level} for class {direction - BROAD_CLASSES}", direction - BROAD_CLASSES
+        return level, direction - BROAD_CLASSES
     if width > 1 or direction in (1, 4):
-        return confidence, confidence, None
-    if direction == 0:
-        return name, level, None
-    if direction < BROAD_BINARY:
-        return name, f"{level}, most of all at {'high' if direction == 2 else 'low'} scores", None
-    band = direction - BROAD_BINARY
-    place = "lower" if band < 2 else "middling" if band < 5 else "higher"
-    return name, f"{level} in a band of {place} scores", None
+        return "underconfident" if side == UP else "overconfident", None
+    return level, None
 
 
-@compiled
+@compiled_stage
 def binary_terms(
-    spread: Any,
+    spread: Spread,
     logits: Floats,
     served: Floats,
     outcomes: Ints,
-    weights: Floats,
-    neutral: Floats,
-    certainty_fails: bool,
+    given: Weights,
+    certain_misses_recur: bool,
     terms: Floats,
+    room: Floats,
 ) -> None:
-    """While ``certainty_fails``, rows served as all but certain count in full, and are the outer bands."""
-    rows = len(outcomes)
-    values, information, shape = np.empty(rows), np.empty(rows), np.empty(BROAD_BINARY + BANDS)
+    """While ``certain_misses_recur``, rows served as certain count in full, and are the outer bands."""
+    rows, weights, neutral = len(outcomes), given.effective, given.neutral
+    values, information, shape = room[0, :rows], room[1, :rows], room[2, : BROAD_BINARY + BANDS]
     for i in range(rows):
         values[i] = logits[i, 0]
-        information[i] = neutral[i] * (served[i, 0] * (1 - served[i, 0]) + 1e-4)
+        information[i] = neutral[i] * (served[i, 0] * (1 - served[i, 0]) + CERTAIN)
     update_spread(spread, values, information)
     size = math.sqrt(spread.centre**2 + spread.width**2)
     for i in range(rows):
@@ -105,8 +99,8 @@ def binary_terms(
 
         p, weight = served[i, 0], weights[i]
         variance = neutral[i] * p * (1 - p)
-        if certainty_fails:
-            shape[BROAD_BINARY], shape[-1] = p < ALL_BUT_CERTAIN, p > 1 - ALL_BUT_CERTAIN
+        if certain_misses_recur:
+            shape[BROAD_BINARY], shape[-1] = p < CERTAIN, p > 1 - CERTAIN
         elif outcomes[i] >= 0 and abs(outcomes[i] - p) > 1 - CERTAIN:
             weight *= CERTAIN_AND_WRONG_SHARE
         least = weight * ((outcomes[i] == 1) - p)
@@ -120,12 +114,13 @@ def binary_terms(
             terms[i, SLACK, j] = variance * ((d * d + 1) / 2 if j < BROAD_BINARY else d)
 
 
-@compiled
+@compiled_stage
 def class_terms(
-    spread: Any, served: Floats, outcomes: Ints, weights: Floats, neutral: Floats, terms: Floats
+    spread: Spread, served: Floats, outcomes: Ints, given: Weights, terms: Floats, room: Floats
 ) -> None:
     rows, width = served.shape
-    scales, information, logs = np.empty(rows), np.empty(rows), np.empty(width)
+    weights, neutral = given.effective, given.neutral
+    scales, information, logs = room[0, :rows], room[1, :rows], room[2]
     for i in range(rows):
         top, mean, square, lowest = 0, 0.0, 0.0, 0.0
         for k in range(width):

@@ -1,4 +1,4 @@
-"""The versions of one line's map, and the log of what was decided about them."""
+"""The versions of one model version's map, and the log of what was decided about them."""
 
 from bisect import bisect_right
 from operator import attrgetter
@@ -22,6 +22,9 @@ class Registry(msgspec.Struct):
     pinned: bool = False
     awaiting: Candidate | None = None
     numbers_kept: int = 0
+    promotions: int = 0
+    rejections: int = 0
+    rollbacks: int = 0
 
     @classmethod
     def start(cls, at: float) -> Self:
@@ -51,6 +54,25 @@ class Registry(msgspec.Struct):
             raise ValueError("there is no earlier version to go back to")
         return self.require(version.version - 1)
 
+    def base(self) -> Version:
+        """The registered map that the current one comes from, or else version 0."""
+        version: Version | None = self.current
+        while version and version.source not in ("initial", "registered"):
+            restores = (version.evidence or {}).get("restores")
+            earlier = self.versions[
+                bisect_right(self.versions, version.version, key=attrgetter("version")) - 2
+            ]
+            version = earlier if restores is None else self.find(restores)
+        return version or self.versions[0]
+
+    def restore(self, target: Version, at: float, reason: str, evidence: Evidence | None = None) -> Version:
+        evidence = {"restores": target.version} | (evidence or {})
+        return self.add(target.calibrator, at, "rollback", reason, target.fitted_on, evidence)
+
+    def reject(self, at: float, reason: str, evidence: Evidence | None = None) -> None:
+        self.log(at, "rejected", reason, evidence)
+        self.rejections += 1
+
     def add(
         self,
         calibrator: Calibrator,
@@ -67,6 +89,8 @@ class Registry(msgspec.Struct):
     def append(self, version: Version) -> Version:
         self.versions.append(version)
         self.awaiting = None
+        self.promotions += version.source == "refit"
+        self.rollbacks += version.source == "rollback"
         action = {"refit": "promoted", "rollback": "rolled_back"}.get(version.source, version.source)
         self.log(version.at, action, version.reason, {"version": version.version} | (version.evidence or {}))
         # The oldest go first, except version 0; large maps leave room for fewer.

@@ -4,20 +4,36 @@ The measure is Gini's coefficient, 2 AUC - 1, over pairs of nearby rows with dif
 ignores the base rate, the scale of the logits and any bias in them: all that a refit could change.
 """
 
-from typing import Any
-
 from calib_core.arrays import Floats, Ints
-from calib_core.compiled import compiled_step
-from calib_core.watch.step import record
+from calib_core.compiled import compiled_stage, compiled_step
+from calib_core.watch.blocks import Clock
 
-OFFSETS = (1, 3, 6, 10, 15)
+OFFSETS = (1, 3, 6, 10, 15)  # more pairs say a little more, and take longer
+# A longer memory knows the model's best more surely, and learns it later.
 MEMORY_INFORMATION = 4000.0
+# Shares of the best coefficient. The gap between them keeps the incident from flapping.
 LOST_BELOW_SHARE, REGAINED_ABOVE_SHARE = 0.3, 0.5
 MODEST_GINI = 0.3
-LARGEST_STAKE = 0.15
-THRESHOLD = 8.0
+# A larger stake or a lower threshold answers sooner, and more often by chance.
+LARGEST_STAKE, THRESHOLD = 0.15, 8.0
+# Storms undo a wandering model's ranking for days, and a map that follows them hides their dispersion.
+# A higher floor on it keeps those quiet, and is slower on a real loss.
+WANDERING_DISPERSION = 100.0
 
-RANKING = record("information gini claimed best lost run run_row run_at run_information run_gini")
+
+class Ranking:
+    """The run is a CUSUM toward the other state: lost, or regained."""
+
+    information: float
+    gini: float
+    claimed: float
+    best: float
+    is_lost: bool
+    run: float
+    run_row: int
+    run_at: float
+    run_information: float
+    run_gini: float
 
 
 @compiled_step
@@ -29,9 +45,9 @@ def _is_sorted(logits: Floats) -> bool:
     return rises != falls
 
 
-@compiled_step
+@compiled_stage
 def update_ranking(
-    ranking: Any, step: Any, logits: Floats, outcomes: Ints, dispersion: float, may_raise: bool
+    ranking: Ranking, clock: Clock, logits: Floats, outcomes: Ints, dispersion: float, may_raise: bool
 ) -> bool:
     """Add one block, and say whether the signal went on or off."""
     rows, width = logits.shape
@@ -60,15 +76,15 @@ def update_ranking(
 
     # A model that was never seen to be good is held to what its own scores claim, within reason.
     usual = max(ranking.best, min(1.5 * ranking.claimed, MODEST_GINI))
-    excess = gini - REGAINED_ABOVE_SHARE * usual if ranking.lost else LOST_BELOW_SHARE * usual - gini
+    excess = gini - REGAINED_ABOVE_SHARE * usual if ranking.is_lost else LOST_BELOW_SHARE * usual - gini
     gain = information * min(usual / 2, LARGEST_STAKE) * excess / dispersion**0.5
     if ranking.run <= 0:
-        ranking.run_row, ranking.run_at = step.row, step.at
+        ranking.run_row, ranking.run_at = clock.row, clock.at
         ranking.run = ranking.run_information = ranking.run_gini = 0.0
     ranking.run = min(ranking.run + gain, 2 * THRESHOLD)
     ranking.run_information += information
     ranking.run_gini += information / ranking.run_information * (gini - ranking.run_gini)
-    if ranking.run < THRESHOLD or not (ranking.lost or may_raise):
+    if ranking.run < THRESHOLD or not (ranking.is_lost or may_raise):
         return False
-    ranking.lost, ranking.run = 1 - ranking.lost, 0.0
+    ranking.is_lost, ranking.run = not ranking.is_lost, 0.0
     return True

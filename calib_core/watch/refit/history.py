@@ -6,24 +6,24 @@ import msgspec
 import numpy as np
 
 from calib_core.arrays import Floats, Ints, Records, lengthened
-from calib_core.watch.step import BLOCK_ROWS
+from calib_core.watch.blocks import BLOCK_ROWS
 
 
 def capacity_rows(width: int) -> int:
-    """About 40 KB for two classes, where the tracker does most refits, and at most 3 MB for 1,000."""
+    """About 40 KB for two classes, where corrections do most refits, and at most 3 MB for 1,000."""
     if width == 1:
         return 4096
     return max(min(16_384, 750_000 // width) // BLOCK_ROWS, 4) * BLOCK_ROWS
 
 
-class Window(NamedTuple):
+class KeptRows(NamedTuple):
     logits: Floats
     outcomes: Ints
     weights: Floats
     predicted_at: Floats
 
-    def part(self, rows: slice) -> "Window":
-        return Window(self.logits[rows], self.outcomes[rows], self.weights[rows], self.predicted_at[rows])
+    def part(self, rows: slice) -> "KeptRows":
+        return KeptRows(self.logits[rows], self.outcomes[rows], self.weights[rows], self.predicted_at[rows])
 
 
 class History(msgspec.Struct):
@@ -55,14 +55,14 @@ class History(msgspec.Struct):
             self.block_at[blocks] = predicted_at[source][::BLOCK_ROWS]
             done, self.rows = done + count, self.rows + count
 
-    def since(self, row: int) -> Window:
+    def since(self, row: int) -> KeptRows:
         """The rows from ``row`` on that are still held and may be learned from, oldest first."""
         places = np.arange(max(row, self.rows - len(self.outcomes), 0), self.rows) % max(
             len(self.outcomes), 1
         )
         places = places[self.weights[places] > 0]
         logits = self.logits[places].astype(np.float64)
-        return Window(
+        return KeptRows(
             logits[:, 0] if logits.shape[1] == 1 else logits,
             self.outcomes[places],
             self.weights[places].astype(np.float64),

@@ -5,32 +5,48 @@ by more than their squares allow, while a lasting drift moves both sums alike an
 """
 
 import math
-from typing import Any
 
 from calib_core.arrays import Floats, Records
-from calib_core.compiled import compiled_step
-from calib_core.watch.directions import UP, UP_SQUARE
-from calib_core.watch.step import record
+from calib_core.compiled import compiled_stage, compiled_step
+from calib_core.watch.detect.directions import UP, UP_SQUARE
 
 STRETCH_BLOCKS = (1, 4, 16, 64)  # powers of two
+# Longer memories are steadier, and slower to notice that clusters have come or gone.
 MEMORY_STRETCHES = (512, 256, 128, 64)
 # The start of a real drift also disturbs long stretches. So the short ones say whether there are
 # clusters, and the long ones mostly how large they are.
 EXCESS_IGNORED = (0.0, 0.0, 1.0, math.inf)
 FEWEST_COMPARED = (1, 1, 1, 6)
+# Lower values keep one real step from passing for clusters, and are slower to learn large clusters.
 LARGEST_SURPRISE = 8.0
+# Lower values are quieter on weak clusters, and slow the test on independent rows by chance.
 SIGNIFICANT_ERRORS = 3.0
+# Evidence is discounted while clusters could not yet have shown. That delays a new model's first alarm.
 WARM_UP_BLOCKS = 16
-# Four times the rows show at most four times the dispersion, unless the errors outlast the stretches.
-LASTING_MULTIPLE = 4.0
-NOISE_POWER = 1.35
 
-# One for each side, direction and length of stretch.
-STRETCH = record("score square last_score last_square seen expected ratio error clustered")
+
+class Stretch:
+    """One for each side, direction and length of stretch."""
+
+    score: float
+    square: float
+    last_score: float
+    last_square: float
+    seen: float
+    expected: float
+    ratio: float
+    error: float
+    clustered: bool
+
+
+class Clusters:
+    """With no margin for its error: the first direction's, or the mean of all if larger."""
+
+    dispersion: float
 
 
 @compiled_step
-def _end_stretch(stretch: Any, length: int, blocks: int, shorter_ratio: float) -> None:
+def _end_stretch(stretch: Stretch, length: int, blocks: int, shorter_ratio: float) -> None:
     """Compare the stretch with the one before it."""
     compared = min(blocks // STRETCH_BLOCKS[length] - 1, 2 * MEMORY_STRETCHES[length])
     if compared > 0:
@@ -48,41 +64,33 @@ def _end_stretch(stretch: Any, length: int, blocks: int, shorter_ratio: float) -
     stretch.score = stretch.square = 0.0
 
 
-@compiled_step
-def update_dispersion(
-    stretches: Records, blocks: int, sums: Floats, dispersion: Floats
-) -> tuple[float, float]:
+@compiled_stage
+def update_dispersion(stretches: Records, blocks: int, sums: Floats, dispersion: Floats) -> float:
     """Add one block's sums and write, for each side and direction, what evidence must be divided by.
 
-    Returns the plain estimate for the first direction, with no margin for its error, for use in fits:
-    without the longest stretches, which a real drift disturbs for long, and with them.
+    Returns the plain estimate.
     """
     least = 1 + (WARM_UP_BLOCKS / (blocks + 4)) ** 2
     margin = 1 + 2 * WARM_UP_BLOCKS / blocks
-    plain = longest = 1.0
+    first = mean = 1.0
     for side in range(2):
         first_is_clustered = False
         for j in range(dispersion.shape[1]):
             # Clusters that show in the first direction leak into the others, where they are harder to see.
-            largest, clustered = 1.0, first_is_clustered
+            largest, plain, clustered = 1.0, 1.0, first_is_clustered
             for length in range(len(STRETCH_BLOCKS)):
-                stretch = stretches[side, j, length]
+                stretch: Stretch = stretches[side, j, length]
                 stretch.score += sums[side, j]
                 stretch.square += sums[UP_SQUARE + side, j]
                 if blocks & (STRETCH_BLOCKS[length] - 1) == 0:
                     _end_stretch(stretch, length, blocks, largest)
                 largest = max(largest, stretch.ratio * (1 + stretch.error))
-                clustered |= stretch.clustered > 0
+                plain = max(plain, stretch.ratio)
+                clustered |= stretch.clustered
             dispersion[side, j] = max(1 + margin * (largest - 1) if clustered else 1.0, least)
+            plain = plain if clustered else 1.0
             if j == 0:
                 first_is_clustered = clustered
-        if side == UP and first_is_clustered:
-            for length in range(len(STRETCH_BLOCKS)):
-                plain, longest = longest, max(longest, stretches[UP, 0, length].ratio)
-    return plain, longest
-
-
-@compiled_step
-def fit_dispersion(plain: float, with_swings: float) -> float:
-    """What the tracker goes by: wary of swings that pass too soon to follow, but not of those that last."""
-    return math.pow(with_swings, NOISE_POWER) if with_swings < LASTING_MULTIPLE * plain else plain
+            if side == UP:
+                first, mean = first if j else plain, mean + (plain - 1) / dispersion.shape[1]
+    return max(first, mean)

@@ -1,0 +1,1 @@
+"""Which map should be served: candidates, what they have earned, and the versions."""

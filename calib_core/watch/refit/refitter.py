@@ -1,0 +1,244 @@
+"""Turns what the shadow has earned into versions: refits, proposals, and going back."""
+
+import math
+from typing import Literal, Self
+
+import msgspec
+import numpy as np
+
+from calib_core.arrays import Floats, first, record_at
+from calib_core.calibrators import Calibrator, Isotonic
+from calib_core.watch.blocks import BLOCK_ROWS, Clock
+from calib_core.watch.records import Candidate, Evidence, Version, WatchPolicy
+from calib_core.watch.refit import shapes
+from calib_core.watch.refit.batch import HELD_OUT_LEAD, REVERSES
+from calib_core.watch.refit.candidates import MIXTURE, Candidates
+from calib_core.watch.refit.fit import between
+from calib_core.watch.refit.gate import Permission, Verdict, unchanged
+from calib_core.watch.refit.history import History
+from calib_core.watch.refit.leads import BASE, CHALLENGER, PREVIOUS, Lead, Rival
+from calib_core.watch.refit.registry import Registry
+from calib_core.watch.refit.rivals import Rivals
+from calib_core.watch.refit.shadow import Shadow
+from calib_core.watch.refit.stacking import Periods
+from calib_core.watch.refit.tracker import Guess, Progress
+
+# About 10,000 rows. After that, a registered map that loses to its predecessor is refitted, not rolled back.
+PROBATION_INFORMATION = 1500.0
+
+Change = Literal["refit", "rollback", "proposal"]
+
+
+class Moment(msgspec.Struct, frozen=True):
+    """``at`` is on the service's clock, ``known_at`` on the predictions'."""
+
+    at: float
+    known_at: float
+    clock: Clock
+
+
+class Refitter(msgspec.Struct):
+    """The candidates correct ``shape``, and ``point`` is the correction that gives the current map.
+
+    ``proposed_point`` is that of the map that waits for approval, if it is a correction too.
+    """
+
+    registry: Registry
+    rivals: Rivals
+    shape: Calibrator
+    point: Floats
+    proposed_point: Floats
+    changed_at: float = -math.inf
+    trial_until: float = 0.0
+    lost_to_base: bool = False
+    fallbacks: int = 0
+
+    @classmethod
+    def start(cls, width: int, at: float) -> Self:
+        registry = Registry.start(at)
+        rivals = Rivals(registry.current, in_force=[(-math.inf, 0)])
+        return cls(registry, rivals, registry.current.calibrator, unchanged(width), np.zeros(0))
+
+    def may_act(self, policy: WatchPolicy) -> bool:
+        return policy.refit != "off" and not self.registry.pinned
+
+    def corrections(self, policy: WatchPolicy) -> tuple[bool, bool]:
+        """Whether the policy allows the shape with another temperature, and with shifts too."""
+        methods = policy.methods_for(len(self.point) - 1)
+        if shapes.is_temperature(self.shape):
+            return "temperature" in methods, "platt" in methods or "vector" in methods
+        return False, shapes.can_correct(self.shape) and (self.shape.method in methods or not policy.methods)
+
+    def change(self, shadow: Shadow, now: Moment, policy: WatchPolicy, occasion: str) -> Change | None:
+        """Carry out what is due. Going back comes first: it makes fewer surprises than a new map."""
+        rivals, verdict = self.rivals, first(shadow.gate.verdict, Verdict)
+        base, previous, challenger = (
+            record_at(shadow.rivals, n, Rival) for n in (BASE, PREVIOUS, CHALLENGER)
+        )
+        lead = first(shadow.lead, Lead)
+        does_as_well = previous.over_current >= max(HELD_OUT_LEAD, lead.earned)
+        if rivals.previous and (previous.is_clear or does_as_well):
+            self._go_back(rivals.previous, previous, shadow, now)
+            return "rollback"
+        if base.is_clear and self._has_turned(shadow):
+            shadow.rivals[BASE] = 0
+            verdict.is_forced = True
+            if not first(shadow.gate.permission, Permission).may_follow:
+                return None
+        elif base.is_clear:
+            self._go_back(rivals.base, base, shadow, now)
+            self.lost_to_base, self.fallbacks = True, self.fallbacks + 1
+            first(shadow.candidates.stack.periods, Periods).fallbacks += 1
+            return "refit"
+        if rivals.challenger and challenger.is_clear:
+            evidence = {"held_out_rows": int(challenger.rows), "lead_nats": round(float(challenger.nats), 3)}
+            candidate = msgspec.structs.replace(
+                rivals.challenger, evidence=rivals.challenger.evidence | evidence
+            )
+            self.nominate(None, shadow, now)
+            return self.offer(candidate, None, shadow, now, policy, occasion)
+        target, is_base = shadow.gate.target.copy(), verdict.is_base
+        verdict.regret, verdict.is_due, verdict.is_forced = 0.0, False, False
+        if is_base and self.registry.current.calibrator == rivals.base.calibrator:
+            self.drop_proposal(shadow)
+            return None
+        if is_base and policy.refit == "auto":
+            reason = f"the map of version {rivals.base.version} is right again"
+            self.follow(
+                self.registry.restore(rivals.base, now.at, reason, _evidence(shadow)), target, shadow, now
+            )
+            return "refit"
+        try:
+            calibrator = shapes.corrected(self.shape, target, as_temperature=self.corrections(policy)[0])
+        except ValueError:  # parameters past the limits of a map
+            return None
+        if not calibrator.keeps_ranking or calibrator == self.registry.current.calibrator:
+            return None
+        return self.offer(_candidate(calibrator, shadow, now.clock), target, shadow, now, policy, occasion)
+
+    def offer(
+        self,
+        candidate: Candidate,
+        point: Floats | None,
+        shadow: Shadow,
+        now: Moment,
+        policy: WatchPolicy,
+        occasion: str,
+    ) -> Change:
+        """Promote it, or have it wait for approval. ``point`` is None unless it is a correction."""
+        registry = self.registry
+        if policy.refit == "auto":
+            self.promote(candidate, point, shadow, now, occasion)
+            return "refit"
+        if registry.awaiting is None:
+            reason = f"a {candidate.calibrator.method} map beats the current one and waits for approval"
+            registry.log(now.at, "proposed", reason, candidate.evidence)
+        registry.awaiting, self.proposed_point = candidate, np.zeros(0) if point is None else point
+        shadow.gate.served[:] = shadow.candidates.points[MIXTURE] if point is None else point
+        self.changed_at = now.known_at
+        return "proposal"
+
+    def promote(
+        self, candidate: Candidate, point: Floats | None, shadow: Shadow, now: Moment, occasion: str
+    ) -> Version:
+        method, replaced = candidate.calibrator.method, self.registry.current.version
+        reason = f"{occasion}: a {method} fit takes the place of version {replaced}"
+        version = self.registry.add(
+            candidate.calibrator, now.at, "refit", reason, candidate.fitted_on, candidate.evidence
+        )
+        self.follow(version, point, shadow, now)
+        return version
+
+    def approve(self, shadow: Shadow, now: Moment) -> Version:
+        if self.registry.awaiting is None:
+            raise ValueError("no map is waiting for approval")
+        point = self.proposed_point if len(self.proposed_point) else None
+        return self.promote(self.registry.awaiting, point, shadow, now, "approved by an operator")
+
+    def drop_proposal(self, shadow: Shadow) -> None:
+        self.registry.awaiting, shadow.gate.served[:] = None, self.point
+
+    def follow(self, version: Version, point: Floats | None, shadow: Shadow, now: Moment) -> None:
+        """Take note of a new version. One that is no correction becomes the shape."""
+        rivals = self.rivals
+        if point is None:
+            point = unchanged(len(self.point) - 1)
+            if version.calibrator != self.shape:
+                self.shape = version.calibrator
+                forget(shadow.candidates)
+            if version.source != "refit":
+                rivals.base, rivals.base_since = self.registry.base(), math.inf
+            self.nominate(None, shadow, now)
+            shadow.lead[:] = shadow.gate.verdict[:] = 0
+        rivals.note_version(version, now.known_at)
+        if version.source == "registered":
+            rivals.previous = self.registry.versions[-2]
+        elif version.source == "rollback":
+            rivals.previous = None
+        if version.source != "refit":
+            shadow.rivals[:] = 0
+            self.trial_until = float(now.clock.information) + PROBATION_INFORMATION
+        shadow.rivals["over_current"][BASE] = shadow.rivals["rows"][BASE] = 0
+        lead = first(shadow.lead, Lead)
+        lead.nats, lead.earned, lead.is_clear = 0.0 if lead.is_clear else lead.nats, 0.0, False
+        self.point, shadow.gate.served[:] = point, point
+        self.changed_at, self.lost_to_base = now.known_at, False
+
+    def end_trial(self, shadow: Shadow, information: float) -> None:
+        if information >= self.trial_until:
+            self.rivals.previous, shadow.rivals[PREVIOUS] = None, 0
+
+    def nominate(self, challenger: Candidate | None, shadow: Shadow, now: Moment) -> None:
+        self.rivals.challenger, self.rivals.challenger_since = challenger, now.known_at
+        shadow.rivals[CHALLENGER] = 0
+
+    def bound_certain_scores(
+        self, history: History, missed: Floats, shadow: Shadow, policy: WatchPolicy
+    ) -> None:
+        """No straight line on the logit suits both ordinary scores and certain ones that miss."""
+        if not isinstance(self.shape, Isotonic) and "isotonic" in (policy.methods or ("isotonic",)):
+            self.shape = shapes.bounded(self.shape, history.since(0).logits, missed)
+            self.proposed_point = np.zeros(0)
+            first(shadow.gate.verdict, Verdict).is_forced = True
+
+    def _has_turned(self, shadow: Shadow) -> bool:
+        """Whether the mixture has crossed to the other side of the base from the map that lost."""
+        base = unchanged(len(self.point) - 1)
+        lost, target = self.point - base, shadow.gate.target - base
+        agreement = between(shadow.gate.curvature, lost, target)
+        return self.shape == self.rivals.base.calibrator and agreement < 0
+
+    def _go_back(self, target: Version, rival: Rival, shadow: Shadow, now: Moment) -> None:
+        reason = f"what was served did worse than version {target.version}"
+        evidence = {"lead_nats": round(float(max(rival.nats, rival.over_current)), 3)}
+        self.follow(self.registry.restore(target, now.at, reason, evidence), None, shadow, now)
+
+
+def forget(candidates: Candidates) -> None:
+    """They begin again with the next block."""
+    candidates.snapshots.used[0] = candidates.spread[:] = 0
+    candidates.points[:] = unchanged(candidates.points.shape[1] - 1)
+
+
+def _candidate(calibrator: Calibrator, shadow: Shadow, clock: Clock) -> Candidate:
+    tracker = shadow.candidates.tracker
+    progress = first(tracker.progress, Progress)
+    regime = record_at(tracker.guesses, progress.leader, Guess)
+    fitted_on = {
+        "n": max(int(clock.row - regime.row), BLOCK_ROWS),
+        "from": float(regime.at),
+        "to": float(clock.at),
+    }
+    evidence = _evidence(shadow)
+    if progress.is_reversed:
+        evidence["refused"] = {calibrator.method: REVERSES}
+    return Candidate(calibrator, fitted_on, evidence)
+
+
+def _evidence(shadow: Shadow) -> Evidence:
+    lead = first(shadow.lead, Lead)
+    return {
+        "held_out_rows": int(lead.earned_rows),
+        "lead_nats": round(float(lead.earned), 3),
+        "logit_change": round(float(first(shadow.gate.verdict, Verdict).gap), 3),
+    }
