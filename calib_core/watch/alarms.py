@@ -16,7 +16,7 @@ from calib_core.watch.detect.incidents import Incidents, size_of
 from calib_core.watch.detect.ranking import Ranking
 from calib_core.watch.detect.recent import keep_since
 from calib_core.watch.outcomes import CertainMisses
-from calib_core.watch.phases import ALARMED, WANDERING_VERSIONS, Course, Signs
+from calib_core.watch.phases import ALARMED, INDEPENDENT, WANDERING_VERSIONS, Course, Signs
 from calib_core.watch.records import Incident, MapError, Version
 from calib_core.watch.refit.leads import Lead
 from calib_core.watch.refit.stacking import Periods
@@ -67,9 +67,12 @@ class Alarms(msgspec.Struct, dict=True):
         )
         is_wrong = group.is_alarmed or lead.is_clear or missed is not None or is_far_off
         is_news = (group.wealth >= 1 or lead.is_clear or missed is not None or is_far_off) and not predates
-        by_periods = first(state.shadow.candidates.stack.periods, Periods).usual_dispersion
-        dispersion = max(first(state.test.clusters, Clusters).dispersion, by_periods)
+        periods = first(state.shadow.candidates.stack.periods, Periods)
+        dispersion = max(first(state.test.clusters, Clusters).dispersion, periods.usual_dispersion)
         self.course.advance(Signs(is_wrong, is_news, is_off, is_far_off, may_refit, dispersion), now)
+        if (before, self.course.phase) == ("steady", "drifting") and dispersion < INDEPENDENT:
+            # That the base did best while it was right says nothing now. Among storms it does.
+            state.shadow.candidates.stack.forget_gains()
         standing = self.incidents.standing("drift")
         if self.course.phase not in ALARMED:
             for incident in standing:

@@ -23,7 +23,7 @@ FOLLOWING_INFORMATION = 10_000.0
 # One step is mended in fewer versions than this. Less calls a model wandering sooner, and hides its steps.
 # Outcomes count as clustered from a dispersion that a young stream does not show by chance.
 WANDERING_VERSIONS, WANDERING_VERSIONS_IN_CLUSTERS, VERSIONS_MEMORY_INFORMATION = 24.0, 4.0, 2000.0
-CLUSTERED = 5.0
+INDEPENDENT, CLUSTERED = 2.0, 5.0
 # In nats: what a version must be expected to gain, which grows with their number. Less makes more of them.
 VERSION_COST = 0.2
 
@@ -102,6 +102,6 @@ class Course(msgspec.Struct):
                 return "drifting"
             case "wandering" if not signs.may_refit:
                 return "steady"
-            case "wandering" if movement < 1 / 4 or (signs.dispersion < 2 and movement < 1):
+            case "wandering" if movement < 1 / 4 or (signs.dispersion < INDEPENDENT and movement < 1):
                 return "following"
         return self.phase

@@ -185,7 +185,8 @@ class Refitter(msgspec.Struct):
         self.changed_at, self.lost_to_base = now.known_at, False
 
     def end_trial(self, shadow: Shadow, information: float) -> None:
-        if information >= self.trial_until:
+        """Not while the map before it leads, and waits only for a delivery to end."""
+        if information >= self.trial_until and not record_at(shadow.rivals, PREVIOUS, Rival).is_clear:
             self.rivals.previous, shadow.rivals[PREVIOUS] = None, 0
 
     def nominate(self, challenger: Candidate | None, shadow: Shadow, now: Moment) -> None:

@@ -8,8 +8,9 @@ import numpy as np
 from calib_core.arrays import Floats, Records, dtype_of
 from calib_core.compiled import compiled_stage, compiled_step
 from calib_core.watch.blocks import BLOCK_ROWS, Clock, Rows, likelihood
-from calib_core.watch.refit import candidates, gate, leads, snapshots, stacking
-from calib_core.watch.refit.candidates import MIXTURE, TRACKER, Candidates, Scratch
+from calib_core.watch.phases import INDEPENDENT
+from calib_core.watch.refit import candidates, gate, leads, snapshots, stacking, tracker
+from calib_core.watch.refit.candidates import MIXTURE, Candidates, Scratch
 from calib_core.watch.refit.fit import information_of
 from calib_core.watch.refit.gate import Gate, Permission, Verdict
 from calib_core.watch.refit.leads import (
@@ -130,11 +131,15 @@ def follow_block(
     news = _score_mixture(shadow, rows, start, given, most, scratch)
     if given.is_delivered:  # a label is of use from the next version on
         known_at = rows.known_until[end - 1] + permission.seconds_between_versions
-        is_forecast = own.stack.curvature[TRACKER, TRACKER] > 0
-        stacking.end_period(own.stack, rows.predicted_until[end - 1], known_at, is_forecast)
+        stacking.end_period(own.stack, rows.predicted_until[end - 1], known_at)
 
     if candidates.learn(own, clock, blundered, scratch):
         gate.choose_target(shadow.gate, scratch.fit, own.points[MIXTURE], scratch.apart[0])
+        # Beside a long delay, waiting a little costs next to nothing, and most young changes are chance.
+        verdict: Verdict = shadow.gate.verdict[0]
+        delay = rows.known_until[start] - rows.predicted_until[start]
+        if clock.at - tracker.regime_began_at(own.tracker) < delay / snapshots.A_DELAY:
+            verdict.is_due &= permission.is_alarmed or permission.wanders or given.dispersion > INDEPENDENT
     return news
 
 

@@ -6,7 +6,7 @@ the sum, divided by how much noisier it is than independent rows, less their div
 """
 
 import math
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
@@ -16,53 +16,61 @@ from calib_core.watch.refit.fit import VECTOR, information_of, product
 
 # About 100,000 rows. A shorter memory adapts the weights sooner, on fewer storms.
 MEMORY_INFORMATION = 20_000.0
-_LONGEST_STEP, _LEAST_WEIGHT, _LEAST_RATIO = 2.0, 1e-20, 0.5
+# Bounds on one period's dispersion. Wider ones recognise storms sooner, and take one large change for them.
+LEAST_RATIO, MOST_RATIO = 0.5, 100.0
+_LONGEST_STEP, _LEAST_WEIGHT = 2.0, 1e-20
 
 
 class Periods:
     """Stretches of predictions at least as long as the labels' delay, so that each is news to the last.
 
-    ``usual_dispersion`` is their geometric mean, which storms raise and one real change hardly does.
+    ``usual_dispersion`` is the geometric mean of theirs. One real change disturbs two periods, so each
+    counts only as far as the one before last was as wild.
     ``fallbacks`` counts the times that what was served has lately lost to the base.
     """
 
     ends_at: float
-    squares: float
-    information: float
     open_information: float
     closed: float
     log_ratios: float
+    last_ratios: Annotated[Floats, "<f8", (2,)]
     usual_dispersion: float
     fallbacks: float
 
 
 class Stack(NamedTuple):
-    """``residuals`` are the open period's, by column."""
+    """``squares`` sums each candidate's gain by period, squared. ``residuals`` are the open period's."""
 
     gains: Floats
     curvature: Floats
+    open_gains: Floats
+    squares: Floats
     weights: Floats
     periods: Records
     residuals: Floats
 
     @classmethod
     def start(cls, candidates: int, width: int) -> Self:
-        square, periods = np.zeros((candidates, candidates)), np.zeros(1, dtype_of(Periods))
-        return cls(np.zeros(candidates), square, np.zeros(candidates), periods, np.zeros(width))
+        gains, open_gains, squares, weights = (np.zeros(candidates) for _ in range(4))
+        curvature, periods = np.zeros((candidates, candidates)), np.zeros(1, dtype_of(Periods))
+        return cls(gains, curvature, open_gains, squares, weights, periods, np.zeros(width))
+
+    def forget_gains(self) -> None:
+        for sums in self.gains, self.curvature, self.open_gains, self.squares:
+            sums.fill(0.0)
 
 
 @compiled_stage
 def restart(stack: Stack, prior: Floats) -> None:
-    stack.gains.fill(0.0)
     stack.curvature.fill(0.0)
+    stack.residuals.fill(0.0)
     for each in range(len(prior)):
+        stack.gains[each] = stack.open_gains[each] = stack.squares[each] = 0.0
         stack.weights[each] = prior[each]
     periods: Periods = stack.periods[0]
     periods.ends_at, periods.usual_dispersion = -math.inf, 1.0
-    stack.residuals.fill(0.0)
-    periods.squares = periods.information = periods.open_information = periods.closed = periods.log_ratios = (
-        0.0
-    )
+    periods.open_information = periods.closed = periods.log_ratios = 0.0
+    periods.last_ratios[0] = periods.last_ratios[1] = 0.0
 
 
 @compiled_stage
@@ -71,62 +79,67 @@ def score(stack: Stack, fit: Floats, held: Floats, apart: Floats) -> None:
     count, information = len(stack.gains), information_of(fit)
     keep = 1 / (1 + information / MEMORY_INFORMATION)
     for one in range(count):
-        stack.gains[one] *= keep
+        gain = 0.0
         for k in range(held.shape[1]):
             apart[one, k] = held[one, k] - held[count, k]
-            stack.gains[one] += fit[VECTOR, k] * apart[one, k]
+            gain += fit[VECTOR, k] * apart[one, k]
+        stack.gains[one] = keep * stack.gains[one] + gain
+        stack.open_gains[one] += gain
+        stack.squares[one] *= keep
         for other in range(one + 1):
             value = keep * stack.curvature[one, other] + product(fit, apart[one], apart[other])
             stack.curvature[one, other] = stack.curvature[other, one] = value
     periods: Periods = stack.periods[0]
-    periods.squares *= keep
     periods.closed *= keep
-    periods.fallbacks *= keep
     periods.log_ratios *= keep
+    periods.fallbacks *= keep
     periods.open_information += information
-    periods.information = keep * periods.information + information
     for k in range(1, held.shape[1]):
         stack.residuals[k - 1] += fit[VECTOR, k]
 
 
 @compiled_step
-def _open_square(stack: Stack) -> float:
-    """Scaled so that its mean is the open period's information, if rows are independent."""
-    total = 0.0
-    for residual in stack.residuals:
-        total += residual**2
-    return total if len(stack.residuals) == 1 else total / 2
-
-
-@compiled_step
-def end_period(stack: Stack, predicted_at: float, known_at: float, is_forecast: bool) -> None:
+def end_period(stack: Stack, predicted_at: float, known_at: float) -> None:
     periods: Periods = stack.periods[0]
-    if predicted_at >= periods.ends_at:
-        periods.squares += _open_square(stack)
-        if periods.open_information > 1 and is_forecast:
-            ratio = _open_square(stack) / periods.open_information
-            periods.closed += 1
-            periods.log_ratios += math.log(max(ratio, _LEAST_RATIO))
-            periods.usual_dispersion = math.exp(periods.log_ratios / (periods.closed + 1))
-        periods.ends_at, periods.open_information = known_at, 0.0
-        stack.residuals.fill(0.0)
+    if predicted_at < periods.ends_at:
+        return
+    square, were_apart = 0.0, False
+    for each in range(len(stack.gains)):
+        were_apart |= stack.open_gains[each] != 0
+        stack.squares[each] += stack.open_gains[each] ** 2
+        stack.open_gains[each] = 0.0
+    for residual in stack.residuals:
+        square += residual**2 / min(len(stack.residuals), 2)
+    # Until a delay has passed the candidates are all the base, and their error is no storm.
+    if were_apart and periods.open_information > 1:
+        periods.closed += 1
+        ratio = math.log(min(max(square / periods.open_information, LEAST_RATIO), MOST_RATIO))
+        periods.log_ratios += min(ratio, periods.last_ratios[0])
+        periods.last_ratios[0], periods.last_ratios[1] = periods.last_ratios[1], ratio
+        periods.usual_dispersion = max(math.exp(periods.log_ratios / (periods.closed + 1)), 1.0)
+    periods.ends_at, periods.open_information = known_at, 0.0
+    stack.residuals.fill(0.0)
 
 
 @compiled_stage
 def reweigh(stack: Stack, prior: Floats) -> None:
     """One round of Newton steps, each of which trades weight between a candidate and the heaviest."""
     periods: Periods = stack.periods[0]
-    dispersion = max((periods.squares + _open_square(stack)) / (periods.information + 1e-9), 1.0)
     weights, curvature, top = stack.weights, stack.curvature, 0
     for one in range(len(weights)):
         top = one if weights[one] > weights[top] else top
     for one in range(len(weights)):
         if one == top:
             continue
+        seen = (
+            stack.squares[one] + stack.squares[top] + stack.open_gains[one] ** 2 + stack.open_gains[top] ** 2
+        )
+        expected = curvature[one, one] + curvature[top, top]
+        dispersion = max(seen / (expected + 1e-9), periods.usual_dispersion)
         pull = stack.gains[one] - stack.gains[top]
         for other in range(len(weights)):
             pull -= (curvature[one, other] - curvature[top, other]) * weights[other]
-        bend = max(curvature[one, one] + curvature[top, top] - 2 * curvature[one, top], 0.0)
+        bend = max(expected - 2 * curvature[one, top], 0.0)
         total, odds = weights[one] + weights[top], weights[one] / weights[top]
         step = pull / dispersion - math.log(odds * prior[top] / prior[one])
         step /= 1 + bend / dispersion * weights[one] * weights[top] / total

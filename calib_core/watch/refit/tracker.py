@@ -62,6 +62,13 @@ def restart(tracker: Tracker, point: Floats, frame: Frame, clock: Clock, precisi
 
 
 @compiled_step
+def regime_began_at(tracker: Tracker) -> float:
+    progress: Progress = tracker.progress[0]
+    leader: Guess = tracker.guesses[progress.leader]
+    return leader.at
+
+
+@compiled_step
 def _guess_a_change(tracker: Tracker, progress: Progress, mean: Floats, frame: Frame, clock: Clock) -> None:
     """Replace the least likely guess by one that says the regime begins now, somewhere near the mean."""
     place = 0

@@ -19,7 +19,8 @@ PROGRESS = np.dtype(
 GUESS = np.dtype([*numbers("<f8", "weight"), *numbers("<i8", "row"), *numbers("<f8", "at")])
 PERIODS = np.dtype(
     [
-        *numbers("<f8", "ends_at squares information open_information closed log_ratios"),
+        *numbers("<f8", "ends_at open_information closed log_ratios"),
+        ("last_ratios", "<f8", (2,)),
         *numbers("<f8", "usual_dispersion fallbacks"),
     ]
 )
@@ -48,6 +49,8 @@ class Tracker(Stored):
 class Stack(Stored):
     gains: Annotated[Floats, Array("<f8", 10)]
     curvature: Annotated[Floats, Array("<f8", 10, 10)]
+    open_gains: Annotated[Floats, Array("<f8", 10)]
+    squares: Annotated[Floats, Array("<f8", 10)]
     weights: Annotated[Floats, Array("<f8", 10)]
     periods: Annotated[Records, Array(PERIODS, 1, working=dtype_of(stacking.Periods))]
     residuals: Annotated[Floats, Array("<f8", "width")]
