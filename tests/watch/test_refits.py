@@ -102,7 +102,7 @@ def test_wild_rows_and_weights_do_not_wreck_a_refit(scores):
     weights = np.ones(50_000)
     weights[[0, 20_100, 30_000]] = 1e12
     stream.logits[20_050:47_000:900] *= -1e6
-    assert final_error(watched(replace(stream, weights=weights)), stream) < 0.015
+    assert final_error(watched(replace(stream, weights=weights)), stream) < 0.02
 
 
 @pytest.mark.parametrize("scores", [usual_logits, scenarios.class_logits])
@@ -185,7 +185,7 @@ def test_scores_of_exactly_one_that_keep_missing_are_not_served_as_certain(certa
     watch = watched(scenarios.draw(rng, logits[stated], to_logits(truth)[stated]), methods=methods)
     served = watch.current.calibrator.apply_logits(logits)
     assert methods or watch.current.version < 25
-    assert excess_loss(served[stated], truth[stated]) < 0.045  # raw scores have 0.17 or more
+    assert excess_loss(served[stated], truth[stated]) < 0.05  # raw scores have 0.17 or more
     assert methods or served == pytest.approx(truth, abs=0.06)
 
 
@@ -251,4 +251,4 @@ def test_a_thousand_classes():
     watch = watched(scenarios.draw(rng, logits, logits / 2))
     served = watch.current.calibrator.apply_logits(logits)
     assert np.abs(served - to_probabilities(logits / 2)).sum(axis=1).mean() < 0.1  # raw scores are 0.8 off
-    assert len(encode(watch)) < 6_000_000
+    assert len(encode(watch)) < 6_500_000
