@@ -161,7 +161,7 @@ def tables(feeds, sound, base, runs_of):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--live", action="store_true")
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, default=5)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder, seeds = Path(name), range(100, 100 + options.seeds)
