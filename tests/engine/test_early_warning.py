@@ -143,8 +143,7 @@ def test_a_pinned_map_stays_until_it_is_unpinned():
 def test_a_refit_waits_for_approval():
     payments, engine = run(shift=0.7, until=50, settings={"refit": "approve"})
     proposal = engine.status()["awaiting_approval"]
-    if proposal is None:
-        pytest.skip("the watch does not hold such refits yet")
+    assert proposal
     assert resume(engine, payments, until=55).status()["awaiting_approval"] == proposal
     engine.command("approve")
     assert level(resume(engine, payments)) == pytest.approx(0.7, abs=0.2)
