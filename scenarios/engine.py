@@ -36,7 +36,7 @@ class Engine:
 
     def take(self, columns, at=None):
         self.now = self.now if at is None else float(at)
-        batch, rejections = validate(columns, Rules(self.policies, 100, 300, {}), self.now)
+        batch, rejections = validate(columns, Rules(self.partition.policies, 100, 300, {}), self.now)
         if len(batch):
             self._apply(Events(self.now, batch, key=self._key()))
         return rejections
@@ -91,7 +91,7 @@ class Engine:
         return self.model().model_versions[version].watch
 
     def status(self, name="default", version=""):
-        return status_view(name, self.model(name), version, self.policies.default, self.now)
+        return status_view(name, self.model(name), version, self.partition.policies.of(name), self.now)
 
     def counts(self, name="default"):
         return self.status(name, next(iter(self.model(name).model_versions), ""))["counts"]
@@ -99,7 +99,13 @@ class Engine:
     def report(self, window="all", view="raw", segment=None, name="default", version=""):
         model = self.model(name)
         return report_view(
-            model, model.model_versions[version], self.policies.default, self.now, window, view, segment
+            model,
+            model.model_versions[version],
+            self.partition.policies.of(name),
+            self.now,
+            window,
+            view,
+            segment,
         )
 
 

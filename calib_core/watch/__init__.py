@@ -16,13 +16,14 @@ from calib_core.watch.records import (
     OVERTAKEN,
     Decision,
     Incident,
+    IncidentChange,
     MapError,
     Settled,
     Version,
     WatchPolicy,
     WatchStatus,
 )
-from calib_core.watch.watch import Watch
+from calib_core.watch.watch import Operator, Watch
 
 __all__ = [
     "MISSING",
@@ -30,7 +31,9 @@ __all__ = [
     "OVERTAKEN",
     "Decision",
     "Incident",
+    "IncidentChange",
     "MapError",
+    "Operator",
     "ScoreWatch",
     "Settled",
     "Version",

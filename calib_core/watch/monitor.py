@@ -58,6 +58,8 @@ class Monitor(msgspec.Struct, dict=True):
 
     def __post_init__(self) -> None:
         self._obeyed: WatchPolicy | None = None
+        self.news = self.alarms.incidents.news = self.refitter.registry.news
+        """Every version, decision and change of an incident, until the caller empties it. Not stored."""
 
     def observe(self, rows: Settled, policy: WatchPolicy) -> list[tuple[int, int]]:
         """Returns, for each change of the map, the row after which it happened and the new version."""
@@ -147,6 +149,9 @@ class Monitor(msgspec.Struct, dict=True):
             float(at),
             float(self.known_until if known_at is None else known_at),
             first(self.state.clock, Clock),
+            self.history,
+            self.alarms.changed_row,
+            max(float(first(self.state.test.clusters, Clusters).dispersion), 1.0),
         )
 
     def _review_row(self) -> int:
@@ -190,7 +195,8 @@ class Monitor(msgspec.Struct, dict=True):
             may_refit=policy.refit == "auto" and refitter.may_act(policy),
         )
         if before in ALARMED and alarms.course.phase not in ALARMED:
-            refitter.drop_proposal(state.shadow)
+            refitter.drop_proposal(state.shadow, now.at, "the drift that it answered has gone")
+        refitter.review_proposal(state.shadow, now)
         refitter.end_trial(state.shadow, now.clock.information)
         earned = first(state.shadow.lead, Lead).earned / first(state.test.clusters, Clusters).dispersion
         if earned >= batch.HELD_OUT_LEAD or alarms.course.phase in {"steady", "drifting"} - {before}:
@@ -252,7 +258,7 @@ class Monitor(msgspec.Struct, dict=True):
         except RefusedError as refusal:
             if (
                 phase in ALARMED
-                and not refitter.registry.awaiting
+                and not (refitter.registry.awaiting or refitter.registry.declined)
                 and (phase == "drifting" or self.alarms.is_unmended(state))
             ):
                 refitter.registry.reject(now.at, str(refusal), refusal.evidence)

@@ -116,8 +116,20 @@ class Candidate(msgspec.Struct, frozen=True):
     fitted_on: Evidence
     evidence: Evidence
 
+
+class Proposal(msgspec.Struct, frozen=True):
+    """A map that waits for approval, made after ``row`` rows. ``review`` is what its reviewer is shown."""
+
+    id: str
+    at: float
+    row: int
+    candidate: Candidate
+    review: Evidence
+
     def to_dict(self) -> Evidence:
-        return self.calibrator.to_dict() | {"fitted_on": self.fitted_on, "evidence": self.evidence}
+        own = self.candidate
+        facts = {"fitted_on": own.fitted_on, "evidence": own.evidence}
+        return {"id": self.id, "at": self.at} | own.calibrator.to_dict() | self.review | facts
 
 
 class Incident(msgspec.Struct):
@@ -137,6 +149,17 @@ class Decision(msgspec.Struct, frozen=True):
     action: str
     reason: str
     evidence: Evidence | None = None
+
+
+class IncidentChange(msgspec.Struct, frozen=True):
+    """``incident`` is a copy of it as it then stood."""
+
+    at: float
+    action: Literal["opened", "reopened", "cleared"]
+    incident: Incident
+
+
+News = Version | Decision | IncidentChange
 
 
 class MapError(msgspec.Struct, frozen=True):

@@ -1,6 +1,6 @@
 """One model version: rows go in; incidents and versions come out; operators steer."""
 
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -24,12 +24,25 @@ from calib_core.watch.records import (
     WatchPolicy,
     WatchStatus,
 )
-from calib_core.watch.refit import shapes
+from calib_core.watch.refit import proposals, shapes
 from calib_core.watch.refit.batch import RefusedError
 from calib_core.watch.refit.gate import Permission
 from calib_core.watch.refit.history import History
 from calib_core.watch.refit.refitter import Refitter
 from calib_core.watch.scan import Sample, Scanner
+
+
+class Operator(NamedTuple):
+    """Who gave a command, and why."""
+
+    name: str = "an operator"
+    reason: str = ""
+
+    def explaining(self, deed: str) -> str:
+        return f"{deed} ({self.reason})" if self.reason else deed
+
+
+_SOMEONE = Operator()
 
 
 class Watch(Monitor):
@@ -44,6 +57,7 @@ class Watch(Monitor):
         watch = Watch.start(width, self.versions[0].at)
         versions = [replace(each, calibrator=for_width(each.calibrator, width)) for each in self.versions]
         watch.refitter.registry = replace(self.refitter.registry, versions=versions)
+        watch.news = watch.alarms.incidents.news = watch.refitter.registry.news = self.news
         if len(versions) > 1:
             watch._chosen(watch.current)
         return watch
@@ -81,7 +95,9 @@ class Watch(Monitor):
             one_class=self.history.rows > 0 and not first(state.runs, Runs).has_varied,
             pinned=registry.pinned,
             awaiting_approval=registry.awaiting.to_dict() if registry.awaiting else None,
-            refit_not_helping=bool(may_refit and not registry.awaiting and self.alarms.is_unmended(state)),
+            refit_not_helping=bool(
+                may_refit and not (registry.awaiting or registry.declined) and self.alarms.is_unmended(state)
+            ),
             lost_to_base=self.refitter.lost_to_base,
             alarms=self.alarms.incidents.opened,
             promotions=registry.promotions,
@@ -112,39 +128,48 @@ class Watch(Monitor):
         """Serve, under its own number, a later version that was decided elsewhere. A pin does not stop it."""
         self._chosen(self.refitter.registry.append(version))
 
-    def rollback(self, at: float, to: int | None = None) -> Version:
+    def rollback(self, at: float, to: int | None = None, by: Operator = _SOMEONE) -> Version:
         """Serve an earlier map again, as a new version. A pin moves with it."""
         registry = self.refitter.registry
         target = registry.predecessor() if to is None else registry.require(to)
         if target is self.current:
             raise ValueError(f"version {to} is the current one")
         return self._chosen(
-            registry.restore(target, at, f"an operator went back to version {target.version}")
+            registry.restore(target, at, by.explaining(f"{by.name} went back to version {target.version}"))
         )
 
-    def pin(self, at: float, version: int | None = None) -> Version:
+    def pin(self, at: float, version: int | None = None, by: Operator = _SOMEONE) -> Version:
         """Keep this map until unpinned. Alarms go on as before."""
         if version not in (None, self.current.version):
-            self.rollback(at, version)
+            self.rollback(at, version, by)
         registry = self.refitter.registry
-        registry.pinned, self._obeyed = True, None
-        self.refitter.drop_proposal(self.state.shadow)
-        registry.log(at, "pinned", f"an operator pinned version {self.current.version}")
+        registry.pinned, registry.undecided, self._obeyed = True, 0, None
+        self.refitter.drop_proposal(self.state.shadow, at, "the current map was pinned")
+        registry.log(at, "pinned", by.explaining(f"{by.name} pinned version {self.current.version}"))
         return self.current
 
-    def unpin(self, at: float) -> Version:
+    def unpin(self, at: float, by: Operator = _SOMEONE) -> Version:
         registry = self.refitter.registry
         if registry.pinned:
             registry.pinned, self._obeyed = False, None
             self.alarms.course.alarmed_at = float(self._moment(at).clock.information)
-            registry.log(at, "unpinned", f"an operator unpinned version {self.current.version}")
+            registry.log(at, "unpinned", by.explaining(f"{by.name} unpinned version {self.current.version}"))
         return self.current
 
-    def approve(self, at: float) -> Version:
-        self.refitter.approve(self.state.shadow, self._moment(at))
+    def approve(self, at: float, proposal: str | None = None, by: Operator = _SOMEONE) -> Version:
+        """Promote exactly the map with this id, or else the only one proposed since the last decision."""
+        occasion = by.explaining(f"approved by {by.name}")
+        self.refitter.approve(proposal, self.state.shadow, self._moment(at), occasion)
         return self._on_trial()
 
-    def refit(self, at: float, policy: WatchPolicy) -> Version:
+    def reject(self, at: float, proposal: str | None = None, by: Operator = _SOMEONE) -> Version:
+        """No map like it is proposed again while the alarm and the current map stand."""
+        registry = self.refitter.registry
+        declined = registry.declined = registry.decide(proposal)
+        registry.log(at, "declined", by.explaining(f"rejected by {by.name}"), {"proposal": declined.id})
+        return self.current
+
+    def refit(self, at: float, policy: WatchPolicy, by: Operator = _SOMEONE) -> Version:
         """Refit now, whether or not there is an alarm. The result must still win on held-out rows."""
         self._refuse_if_pinned()
         try:
@@ -154,7 +179,7 @@ class Watch(Monitor):
             self.refitter.registry.log(at, "rejected", str(refusal), refusal.evidence)
             raise
         self.refitter.promote(
-            candidate, None, self.state.shadow, self._moment(at), "asked for by an operator"
+            candidate, None, self.state.shadow, self._moment(at), by.explaining(f"asked for by {by.name}")
         )
         return self._on_trial()
 
@@ -164,14 +189,18 @@ class Watch(Monitor):
         while self.versions[place].at >= since and _is_learned(self.versions[place]):
             place -= 1
         self.state, self.history, self.fit_row = Scanner.start(self.width), History.start(self.width), 0
+        self.refitter.reviewed_row = 0
         incidents = self.alarms.incidents
         for incident in incidents.all:
             if incident.cleared_at is None and incident.kind != "early_warning":
-                incident.cleared_at = at
+                incidents.end(incident, at)
         incidents.rows, self.alarms = {}, Alarms(self.width, Course(), incidents)
-        self.refitter.registry.awaiting = None
+        self.refitter.registry.withdraw_proposal(at, reason)
         if self.versions[place].calibrator != self.current.calibrator and self.refitter.may_act(policy):
-            self.refitter.registry.restore(self.versions[place], at, reason)
+            if policy.refit == "auto":
+                self.refitter.registry.restore(self.versions[place], at, reason)
+            else:
+                self.refitter.propose_return(self.versions[place], self._moment(at), reason)
         self._chosen(self.current)
 
     def warn(self, warning: Incident) -> None:
@@ -183,7 +212,12 @@ class Watch(Monitor):
 
     def end_warning(self, at: float) -> None:
         for standing in self.alarms.incidents.standing("early_warning"):
-            standing.cleared_at = at
+            self.alarms.incidents.end(standing, at)
+
+    def drop_early_proposal(self, at: float) -> None:
+        standing = self.refitter.registry.awaiting or self.refitter.registry.declined
+        if standing and proposals.is_early(standing.candidate):
+            self.refitter.drop_proposal(self.state.shadow, at, "the early warning that it answered has ended")
 
     def shift_level(
         self,

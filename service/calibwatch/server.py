@@ -19,6 +19,7 @@ from calibwatch import logs
 from calibwatch.api.access import Access
 from calibwatch.api.app import create_app
 from calibwatch.api.connections import KEEP_ALIVE_SECONDS, Connection
+from calibwatch.audit.webhook import announcing
 from calibwatch.errors import CalibwatchError
 from calibwatch.settings import Settings
 from calibwatch.store import open_store
@@ -64,6 +65,7 @@ def serving(settings: Settings) -> Iterator[tuple[Worker, str]]:
         server = uvicorn.Server(config)
         stack.enter_context(worker.running())
         stack.enter_context(feeding(worker, ingest, settings))
+        stack.enter_context(announcing(worker, settings.webhook))
         http = threading.Thread(target=server.run, args=([listener],), daemon=True)
         http.start()
         stack.callback(http.join)

@@ -1,5 +1,7 @@
 """Settings: defaults, then the TOML file, then ``CALIBWATCH_*`` variables, then flags."""
 
+import base64
+import math
 import re
 import tomllib
 from pathlib import Path
@@ -12,6 +14,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    HttpUrl,
     SecretStr,
     ValidationError,
     model_validator,
@@ -29,6 +32,9 @@ from calibwatch.errors import CalibwatchError
 from calibwatch.intake.mapping import FeedSettings
 
 TICK_SECONDS = 2
+AUDIT_RETENTION_SECONDS = 2557 * 86400  # seven years
+SERVICE, CONFIG, ADMIN, ANONYMOUS = RESERVED_ACTORS = ("calibwatch", "config", "admin", "anonymous")
+"""In the audit log: the service itself, its config, the holder of admin_token, and a caller without one."""
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)([smhdw])")
 _COUNT_WINDOW = re.compile(r"last_([1-9]\d{0,8})")
@@ -56,7 +62,7 @@ def _to_seconds(value: object) -> object:
 
 
 def _check_window(name: str) -> str:
-    if name != "all" and not window_count(name) and (duration_seconds(name) or 0) < 1:
+    if name != "all" and not window_count(name) and not 1 <= (duration_seconds(name) or 0) < math.inf:
         raise ValueError(f"expected a duration such as 24h, a count such as last_10000, or all; got {name!r}")
     return name
 
@@ -74,6 +80,12 @@ def _check_url(url: str) -> str:
     if url and (parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0):
         raise ValueError("expected a URL such as http://10.0.0.7:8750")
     return url
+
+
+def _check_actor(name: str) -> str:
+    if name.lower() in RESERVED_ACTORS or not (name.strip() and name.isprintable() and len(name) <= 100):
+        raise ValueError(f"expected a name of up to 100 characters, other than {', '.join(RESERVED_ACTORS)}")
+    return name
 
 
 Seconds = Annotated[float, BeforeValidator(_to_seconds), Field(ge=0, le=3650 * 86400)]
@@ -142,6 +154,27 @@ class KafkaSettings(BaseModel):
     options: dict[str, SecretStr] = {}
 
 
+class WebhookSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
+
+    url: SecretStr
+    secret: SecretStr
+
+    def key(self) -> bytes:
+        secret = self.secret.get_secret_value()
+        return base64.b64decode(secret[6:] + "==") if secret.startswith("whsec_") else secret.encode()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        try:
+            HttpUrl(self.url.get_secret_value())
+        except ValueError:
+            raise ValueError("url must start with https:// or http://, and name a host") from None
+        if len(self.key()) < 16:
+            raise ValueError("secret must have at least 16 characters")
+        return self
+
+
 class Settings(BaseSettings, ModelSettings):
     model_config = SettingsConfigDict(env_prefix="CALIBWATCH_", env_nested_delimiter="__", extra="forbid")
 
@@ -157,12 +190,17 @@ class Settings(BaseSettings, ModelSettings):
     read_token: SecretStr | None = None
     ingest_token: SecretStr | None = None
     admin_token: SecretStr | None = None
+    admin_tokens: dict[Annotated[str, AfterValidator(_check_actor)], SecretStr] = {}
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     streams: tuple[str, ...] = ("calibwatch:events",)
     stream_url: SecretStr | None = None
     kafka: KafkaSettings | None = None
     feeds: dict[str, FeedSettings] = {}
+
+    webhook: WebhookSettings | None = None
+    audit_retention: Annotated[float, BeforeValidator(_to_seconds), Field(ge=86400)] = AUDIT_RETENTION_SECONDS
+    audit_surplus_mb: float = Field(256, gt=0)
 
     max_body_mb: float = Field(16, gt=0)
     max_backlog_mb: float = Field(128, gt=0)
@@ -212,7 +250,7 @@ def load_settings(config: Path | None = None, **flags: object) -> Settings:
     except SettingsError as error:
         raise CalibwatchError(f"bad settings: {error}; lists and tables are written as JSON") from None
     except ValidationError as error:
-        raise CalibwatchError("bad settings: " + "; ".join(map(_describe, error.errors()))) from None
+        raise CalibwatchError("bad settings: " + "; ".join(map(describe_problem, error.errors()))) from None
     return settings
 
 
@@ -221,7 +259,7 @@ def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     return base | over | {key: _merged(base[key], over[key]) for key in tables}
 
 
-def _describe(problem: Any) -> str:
+def describe_problem(problem: Any) -> str:
     key = ".".join(map(str, problem["loc"])).replace("overrides.", "models.", 1)
     message = "no such setting" if problem["type"] == "extra_forbidden" else problem["msg"]
     return f"{key}: {message}".removeprefix(": ").replace("Value error, ", "")

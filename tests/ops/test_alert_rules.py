@@ -49,6 +49,7 @@ def around(minute, *alerts):
 
 
 ALARM, JUDGED = of("drift_alarm"), of("judged_pairs_total")
+CHANGED_AT = of("calibrator_changed_timestamp_seconds")
 REJECTED = f'{MODEL}, fate="rejected"'
 RECEIVED = {of("events_received_total", MODEL): "0+1000x100"}
 STORE_UP, SOURCE_ERRORS = {worker("store_up"): "1x60"}, of("source_errors_total", 'source="redis"')
@@ -220,6 +221,20 @@ STORIES = {
         | {worker("partitions", each): "16x30" for each in "ab"}
         | {worker("owned_partitions"): "16x5 8x25", worker("owned_partitions", "b"): "0x7 8x23"},
         {8: [], 25: []},
+    ),
+    "a wandering model's versions are one notice": Story(
+        "MapChanged",
+        {of("calibrator_version"): "0x9 1+1x60 61x90", CHANGED_AT: "0x9 600+60x60 4200x90"},
+        {9: [], 12: ["MapChanged"], 125: ["MapChanged"], 135: []},
+    ),
+    "a new model has the identity": Story(
+        "MapChanged", {of("calibrator_version"): "0x30", CHANGED_AT: "0x30"}, {20: []}
+    ),
+    "the receiver is gone": Story(
+        "WebhookFailing", {problem("webhook_failing"): "1x30"}, {20: ["WebhookFailing"]}
+    ),
+    "the receiver restarts": Story(
+        "WebhookFailing", {problem("webhook_failing"): "1x5 0x25"}, {4: [], 20: []}
     ),
     "one of two workers is down": Story("WorkerDown", {worker("up", "b"): "0x30"}, {20: ["WorkerDown"]}),
     "one of two workers is cut off": Story(

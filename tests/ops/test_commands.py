@@ -1,5 +1,6 @@
 """The commands, against one real service."""
 
+import csv
 import json
 import sys
 
@@ -169,3 +170,28 @@ def test_measures_of_the_predictions_of_some_days(run, running):
     assert [each["n"] for each in segments] == [0, 1, 1]
     assert "either window" in run(*october, "--window", "24h", fails=True)
     assert "later than from" in run("measures", "--from", "2026-10-01", "--to", "2026-10-01", fails=True)
+
+
+def test_settings_and_the_audit_log_from_the_command_line(run, running, tmp_path):
+    model, reason = "=audited", '=HYPERLINK("x"), in\ntwo lines, für 감사'
+    running.send([{"model": model, "id": 7, "score": 0.5}])
+    assert "0.5" in run("prediction", 7, model)
+    run("settings", model, "--set", "tolerance=0.1", "--set", 'windows=["1h"]', "--reason", reason)
+    settings = run("settings", model, "--reset", "tolerance", "--json")["settings"]
+    assert (settings["tolerance"]["value"], settings["windows"]["value"]) == (0.05, ["1h"])
+    assert "tolerance: " in run("settings", model, "--set", "tolerance=lots", fails=True)
+    assert "no map is waiting" in run("reject", model, "--reason", "why not", fails=True)
+    run("delete", model, "--yes", "--reason", "retired")
+    assert "tolerance from 0.05 to 0.1" in run("audit", model)
+    assert run("audit", model, "--as", "jsonl", "--to", "2020-01-01") == ""
+
+    entries = [json.loads(line) for line in run("audit", model, "--as", "jsonl").splitlines()]
+    assert [(each["action"], each["reason"], each["details"]["result"]) for each in entries[-2:]] == [
+        ("reject", "why not", "refused"),
+        ("delete", "retired", "done"),
+    ]
+    run("audit", model, "--out", tmp_path / "log.csv")
+    with (tmp_path / "log.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [json.loads(row["details"]) for row in rows] == [each["details"] for each in entries]
+    assert (rows[0]["model"], rows[0]["actor"], rows[0]["reason"]) == (f"'{model}", "admin", f"'{reason}")

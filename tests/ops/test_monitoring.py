@@ -149,7 +149,7 @@ def test_every_dashboard_query_has_data_and_a_mended_drift_notifies_nobody(stack
     in_rules = set(re.findall(r"calibwatch_\w+", ALERT_RULES.read_text()))
     assert {name for name in in_rules if not stack.prometheus.query(f"last_over_time({name}[5m])")} == set()
     assert worker.get("/v1/models/fraud")["calibrator_version"] > 0
-    assert not stack.prometheus.query('max_over_time(ALERTS{model="fraud"}[5m])')
+    assert not stack.prometheus.query('max_over_time(ALERTS{model="fraud", severity!="info"}[5m])')
 
 
 def drift_while_pinned(stack, model):

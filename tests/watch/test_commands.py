@@ -102,10 +102,9 @@ def test_a_refit_can_wait_for_approval(scores):
     watch = watched(stream, refit="approve")
     waiting = watch.status().awaiting_approval
     assert watch.current.version == 0
-    assert waiting["fitted_on"]["n"] > 5000
-    assert [each.action for each in watch.decisions] == ["proposed"]
+    assert watch.decisions[-1].evidence["proposal"] == waiting["id"]
     assert not watch.status().refit_not_helping
-    assert watch.approve(1e6).calibrator.params == waiting["params"]
+    assert watch.approve(1e6, waiting["id"]).calibrator.params == waiting["params"]
     assert watch.status().awaiting_approval is None
 
 

@@ -1,12 +1,13 @@
 """The incidents of one model version: one for each change, open until the map is right again."""
 
+import copy
 import math
 from typing import Final, NamedTuple
 
 import msgspec
 
 from calib_core.watch.detect.ranking import Ranking
-from calib_core.watch.records import Evidence, Incident
+from calib_core.watch.records import Evidence, Incident, IncidentChange, News
 
 MOST_CLEARED = 100
 # An alarm that returns within this many times its own delay is the same incident. More merges real changes.
@@ -24,12 +25,15 @@ class Cause(NamedTuple):
     words: str
 
 
-class Incidents(msgspec.Struct):
+class Incidents(msgspec.Struct, dict=True):
     """Segment 0 is the model as a whole. ``rows`` has where each one's incident last opened or cleared."""
 
     all: list[Incident] = []
     opened: int = 0
     rows: dict[int, int] = {}
+
+    def __post_init__(self) -> None:
+        self.news: list[News] = []
 
     def standing(self, kind: str) -> list[Incident]:
         return [each for each in self.all if each.kind == kind and each.cleared_at is None]
@@ -47,6 +51,7 @@ class Incidents(msgspec.Struct):
         calm_rows = cause.row - self.rows.get(segment, -math.inf)
         if last and _same_way(last, cause) and calm_rows < PATIENCE * (row - cause.row):
             last.cleared_at = None
+            self.news.append(IncidentChange(at, "reopened", copy.copy(last)))
         else:
             self.add(new)
         self.rows[segment] = row
@@ -56,12 +61,17 @@ class Incidents(msgspec.Struct):
         return cause.row >= self.rows.get(incident.segment or 0, 0) and not _same_way(incident, cause)
 
     def clear(self, incident: Incident, row: int, at: float) -> None:
-        incident.cleared_at, self.rows[incident.segment or 0] = at, row
+        self.rows[incident.segment or 0] = row
+        self.end(incident, at)
+
+    def end(self, incident: Incident, at: float) -> None:
+        incident.cleared_at = at
+        self.news.append(IncidentChange(at, "cleared", copy.copy(incident)))
 
     def follow_ranking(self, ranking: Ranking, at: float) -> None:
         standing = self.standing("retrain")
         if standing and not ranking.is_lost:
-            standing[0].cleared_at = at
+            self.end(standing[0], at)
         elif ranking.is_lost and not standing:
             reversed_ = ranking.run_gini < -3 / math.sqrt(ranking.run_information)
             auc = round(float(1 + ranking.run_gini) / 2, 3)
@@ -74,6 +84,9 @@ class Incidents(msgspec.Struct):
 
     def add(self, incident: Incident) -> None:
         self.all.append(incident)
+        self.news.append(IncidentChange(incident.at, "opened", copy.copy(incident)))
+        if incident.cleared_at is not None:
+            self.end(incident, incident.cleared_at)
         self.opened += incident.kind != "early_warning"
         cleared = [each for each in self.all if each.cleared_at is not None]
         if len(cleared) > MOST_CLEARED:

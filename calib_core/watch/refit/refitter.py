@@ -10,13 +10,13 @@ from calib_core.arrays import Floats, first, record_at
 from calib_core.calibrators import Calibrator, Isotonic
 from calib_core.watch.blocks import BLOCK_ROWS, Clock
 from calib_core.watch.records import Candidate, Evidence, Version, WatchPolicy
-from calib_core.watch.refit import shapes
+from calib_core.watch.refit import proposals, shapes
 from calib_core.watch.refit.batch import HELD_OUT_LEAD, REVERSES
 from calib_core.watch.refit.candidates import MIXTURE, Candidates
 from calib_core.watch.refit.fit import between
 from calib_core.watch.refit.gate import Permission, Verdict, unchanged
 from calib_core.watch.refit.history import History
-from calib_core.watch.refit.leads import BASE, CHALLENGER, PREVIOUS, Lead, Rival
+from calib_core.watch.refit.leads import BASE, CHALLENGER, CLEAR_LEAD, PREVIOUS, Lead, Rival
 from calib_core.watch.refit.registry import Registry
 from calib_core.watch.refit.rivals import Rivals
 from calib_core.watch.refit.shadow import Shadow
@@ -25,22 +25,29 @@ from calib_core.watch.refit.tracker import Guess, Progress
 
 # About 10,000 rows. After that, a registered map that loses to its predecessor is refitted, not rolled back.
 PROBATION_INFORMATION = 1500.0
+# A proposal is held against the best map known this often, even if that has not moved. More often is slower.
+COMPARISON_ROWS = 2048
 
 Change = Literal["refit", "rollback", "proposal"]
 
 
 class Moment(msgspec.Struct, frozen=True):
-    """``at`` is on the service's clock, ``known_at`` on the predictions'."""
+    """``at`` is on the service's clock, ``known_at`` on the predictions'. The latest change began at
+    ``changed_row``."""
 
     at: float
     known_at: float
     clock: Clock
+    history: History
+    changed_row: int
+    dispersion: float
 
 
 class Refitter(msgspec.Struct):
     """The candidates correct ``shape``, and ``point`` is the correction that gives the current map.
 
-    ``proposed_point`` is that of the map that waits for approval, if it is a correction too.
+    ``proposed_point`` is that of the map that waits for approval, if it is a correction too. Up to
+    ``reviewed_row``, the current map has gained ``nats_against`` on that map.
     """
 
     registry: Registry
@@ -52,6 +59,8 @@ class Refitter(msgspec.Struct):
     trial_until: float = 0.0
     lost_to_base: bool = False
     fallbacks: int = 0
+    reviewed_row: int = 0
+    nats_against: float = 0.0
 
     @classmethod
     def start(cls, width: int, at: float) -> Self:
@@ -78,6 +87,9 @@ class Refitter(msgspec.Struct):
         lead = first(shadow.lead, Lead)
         does_as_well = previous.over_current >= max(HELD_OUT_LEAD, lead.earned)
         if rivals.previous and (previous.is_clear or does_as_well):
+            if policy.refit != "auto":
+                shadow.rivals[PREVIOUS] = 0
+                return self.propose_return(rivals.previous, now, _did_worse(rivals.previous))
             self._go_back(rivals.previous, previous, shadow, now)
             return "rollback"
         if base.is_clear and self._has_turned(shadow):
@@ -85,6 +97,9 @@ class Refitter(msgspec.Struct):
             verdict.is_forced = True
             if not first(shadow.gate.permission, Permission).may_follow:
                 return None
+        elif base.is_clear and policy.refit != "auto":
+            shadow.rivals[BASE] = 0
+            return self.propose_return(rivals.base, now, _did_worse(rivals.base))
         elif base.is_clear:
             self._go_back(rivals.base, base, shadow, now)
             self.lost_to_base, self.fallbacks = True, self.fallbacks + 1
@@ -100,7 +115,7 @@ class Refitter(msgspec.Struct):
         target, is_base = shadow.gate.target.copy(), verdict.is_base
         verdict.regret, verdict.is_due, verdict.is_forced = 0.0, False, False
         if is_base and self.registry.current.calibrator == rivals.base.calibrator:
-            self.drop_proposal(shadow)
+            shadow.gate.served[:] = self.point
             return None
         if is_base and policy.refit == "auto":
             reason = f"the map of version {rivals.base.version} is right again"
@@ -126,17 +141,63 @@ class Refitter(msgspec.Struct):
         occasion: str,
     ) -> Change:
         """Promote it, or have it wait for approval. ``point`` is None unless it is a correction."""
-        registry = self.registry
         if policy.refit == "auto":
             self.promote(candidate, point, shadow, now, occasion)
             return "refit"
-        if registry.awaiting is None:
-            reason = f"a {candidate.calibrator.method} map beats the current one and waits for approval"
-            registry.log(now.at, "proposed", reason, candidate.evidence)
-        registry.awaiting, self.proposed_point = candidate, np.zeros(0) if point is None else point
+        self._propose(candidate, point, now, occasion)
         shadow.gate.served[:] = shadow.candidates.points[MIXTURE] if point is None else point
         self.changed_at = now.known_at
         return "proposal"
+
+    def propose_return(self, target: Version, now: Moment, occasion: str) -> Change:
+        """Where maps need approval, so does going back to one."""
+        if target.calibrator != self.registry.current.calibrator:
+            self._propose(Candidate(target.calibrator, {}, {"restores": target.version}), None, now, occasion)
+        return "proposal"
+
+    def _propose(self, candidate: Candidate, point: Floats | None, now: Moment, occasion: str) -> None:
+        """Reviews take days, so one that waits or was declined gives way only to a far better map."""
+        registry = self.registry
+        current, standing = registry.current, registry.awaiting or registry.declined
+        if standing:
+            is_due = proposals.is_outdone(
+                standing, candidate, current.calibrator, now.history, now.dispersion
+            )
+        else:
+            is_due = (
+                self.reviewed_row <= now.changed_row
+                or not registry.undecided
+                or proposals.wins_since(
+                    candidate, current.calibrator, now.history, self.reviewed_row, now.dispersion
+                )
+            )
+        if is_due:
+            registry.propose(
+                proposals.propose(candidate, current, now.history, now.changed_row, now.at, occasion)
+            )
+            self.proposed_point = np.zeros(0) if point is None else point
+            self.reviewed_row, self.nats_against = now.history.rows, 0.0
+
+    def review_proposal(self, shadow: Shadow, now: Moment) -> None:
+        """Withdraw it once the current map has clearly done better on later rows."""
+        registry, rows = self.registry, now.history.rows
+        if standing := registry.awaiting or registry.declined:
+            current = registry.current
+            self.nats_against = proposals.evidence_against(
+                standing,
+                current.calibrator,
+                now.history,
+                self.reviewed_row,
+                self.nats_against,
+                now.dispersion,
+            )
+            self.reviewed_row = rows
+            if self.nats_against >= CLEAR_LEAD:
+                self.drop_proposal(
+                    shadow, now.at, f"version {current.version} has done better on later labels"
+                )
+        if (standing or registry.undecided) and rows % COMPARISON_ROWS == 0:
+            shadow.gate.served[:] = self.point
 
     def promote(
         self, candidate: Candidate, point: Floats | None, shadow: Shadow, now: Moment, occasion: str
@@ -149,14 +210,21 @@ class Refitter(msgspec.Struct):
         self.follow(version, point, shadow, now)
         return version
 
-    def approve(self, shadow: Shadow, now: Moment) -> Version:
-        if self.registry.awaiting is None:
-            raise ValueError("no map is waiting for approval")
-        point = self.proposed_point if len(self.proposed_point) else None
-        return self.promote(self.registry.awaiting, point, shadow, now, "approved by an operator")
+    def approve(self, asked: str | None, shadow: Shadow, now: Moment, occasion: str) -> None:
+        proposal = self.registry.decide(asked)
+        own = proposal.candidate
+        evidence = own.evidence | {"proposal": proposal.id}
+        if "restores" in evidence:
+            reason = f"{occasion}: back to the map of version {evidence['restores']}"
+            version = self.registry.add(own.calibrator, now.at, "rollback", reason, None, evidence)
+            self.follow(version, None, shadow, now)
+        else:
+            point = self.proposed_point if len(self.proposed_point) else None
+            self.promote(Candidate(own.calibrator, own.fitted_on, evidence), point, shadow, now, occasion)
 
-    def drop_proposal(self, shadow: Shadow) -> None:
-        self.registry.awaiting, shadow.gate.served[:] = None, self.point
+    def drop_proposal(self, shadow: Shadow, at: float, reason: str) -> None:
+        self.registry.withdraw_proposal(at, reason)
+        shadow.gate.served[:] = self.point
 
     def follow(self, version: Version, point: Floats | None, shadow: Shadow, now: Moment) -> None:
         """Take note of a new version. One that is no correction becomes the shape."""
@@ -210,9 +278,12 @@ class Refitter(msgspec.Struct):
         return self.shape == self.rivals.base.calibrator and agreement < 0
 
     def _go_back(self, target: Version, rival: Rival, shadow: Shadow, now: Moment) -> None:
-        reason = f"what was served did worse than version {target.version}"
         evidence = {"lead_nats": round(float(max(rival.nats, rival.over_current)), 3)}
-        self.follow(self.registry.restore(target, now.at, reason, evidence), None, shadow, now)
+        self.follow(self.registry.restore(target, now.at, _did_worse(target), evidence), None, shadow, now)
+
+
+def _did_worse(target: Version) -> str:
+    return f"what was served did worse than version {target.version}"
 
 
 def forget(candidates: Candidates) -> None:

@@ -9,7 +9,8 @@ from typing import Literal
 from starlette.datastructures import URL, Headers
 
 from calibwatch.errors import CalibwatchError
-from calibwatch.settings import Settings
+from calibwatch.settings import ADMIN, ANONYMOUS, Settings
+from calibwatch.worker.router import PEER_PATH
 
 SHORTEST_TOKEN = 16
 Role = Literal["read", "ingest", "admin"]
@@ -35,37 +36,50 @@ def is_loopback(host: str | None) -> bool:
 class Access:
     def __init__(self, settings: Settings) -> None:
         given = {"read": settings.read_token, "ingest": settings.ingest_token, "admin": settings.admin_token}
-        self._tokens = {role: token.get_secret_value().encode() for role, token in given.items() if token}
-        tokens = list(self._tokens.values())
-        if tokens and "admin" not in self._tokens:
+        self._roles = {role for role, token in given.items() if token}
+        holders = [(role, role, token) for role, token in given.items() if token]
+        holders += [("admin", name, token) for name, token in settings.admin_tokens.items()]
+        self._holders = [(role, name, token.get_secret_value().encode()) for role, name, token in holders]
+        tokens = [token for *_, token in self._holders]
+        if not all(tokens):
+            raise CalibwatchError("one of admin_tokens is empty")
+        if settings.admin_tokens and "admin" not in self._roles:
+            raise CalibwatchError("set admin_token beside admin_tokens: workers use it with one another")
+        if tokens and "admin" not in self._roles:
             raise CalibwatchError("set admin_token too: without it anyone could change the calibrators")
         if not is_loopback(settings.host) and (
-            len(tokens) < len(given) or min(map(len, tokens)) < SHORTEST_TOKEN
+            len(self._roles) < len(given) or min(map(len, tokens)) < SHORTEST_TOKEN
         ):
             raise CalibwatchError(
-                f"to listen on {settings.host}, set read_token, ingest_token and admin_token, each of at "
-                f"least {SHORTEST_TOKEN} characters: whoever can write can change production's probabilities"
+                f"to listen on {settings.host}, set read_token, ingest_token and admin_token, and give every "
+                f"token at least {SHORTEST_TOKEN} characters: whoever can write can change production's "
+                "probabilities"
             )
         if len(set(tokens)) < len(tokens):
-            raise CalibwatchError("read_token, ingest_token and admin_token must differ")
+            raise CalibwatchError("read_token, ingest_token, admin_token and admin_tokens must differ")
 
-    def check(self, method: str, path: str, headers: Headers) -> None:
+    def check(self, method: str, path: str, headers: Headers) -> str:
+        """Returns the caller's name."""
         if path in ("/healthz", "/readyz"):
-            return
+            return ANONYMOUS
         roles = _roles_allowed(method, path)
         _refuse_other_origins(method, headers)
-        if roles[0] not in self._tokens:
+        if roles[0] not in self._roles:
             if not is_loopback(_hostname(headers.get("host", ""))):
                 raise DeniedError(
                     "without a token, the service answers only to localhost or a loopback address"
                 )
-            return
+            return ANONYMOUS
         token = _token(method, headers.get("authorization", ""))
-        held = [role for role, known in self._tokens.items() if hmac.compare_digest(token, known)]
+        held = [(role, name) for role, name, known in self._holders if hmac.compare_digest(token, known)]
         if not held:
             raise UnidentifiedError(f"this call needs the {roles[0]} token, as Authorization: Bearer")
-        if held[0] not in roles:
+        role, name = held[0]
+        if role not in roles:
             raise DeniedError(f"this call needs the {roles[0]} token")
+        if name != ADMIN and path == PEER_PATH:
+            raise DeniedError("this call is for workers, since it acts under any name")
+        return name
 
 
 def _roles_allowed(method: str, path: str) -> tuple[Role, ...]:

@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from calibwatch.api.access import Access, DeniedError
 from calibwatch.api.bodies import SCHEMAS, BodyRoom, json_response
+from calibwatch.api.control import control_routes
 from calibwatch.api.events import event_routes
 from calibwatch.api.models import model_routes
 from calibwatch.api.operations import operation_routes
@@ -33,6 +34,7 @@ def create_app(worker: Worker, ingest: Ingest, router: Router, access: Access, s
     app = FastAPI(title="calibwatch", version=version("calibwatch"), redoc_url=None, redirect_slashes=False)
     app.include_router(event_routes(ingest, worker.log, settings))
     app.include_router(model_routes(router, settings))
+    app.include_router(control_routes(worker.store, router, settings))
     app.include_router(operation_routes(worker, router, settings))
     app.openapi()["components"]["schemas"].update(SCHEMAS)
 
@@ -61,7 +63,7 @@ def create_app(worker: Worker, ingest: Ingest, router: Router, access: Access, s
         # Routing on the path as it was sent keeps a model's encoded "/" inside its name.
         path = scope["path"] = scope["raw_path"].decode(errors="replace")
         try:
-            access.check(scope["method"], path, Headers(scope=scope))
+            scope["calibwatch.actor"] = access.check(scope["method"], path, Headers(scope=scope))
         except DeniedError as error:
             await refuse(error, path)(scope, receive, send)
             return

@@ -10,12 +10,12 @@ from anyio.to_thread import run_sync
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
-from xxhash import xxh3_128_digest
 
 from calib_core.calibrators import from_dict
 from calib_core.cells import Binning
 from calibwatch.api import apply
 from calibwatch.api.bodies import JSON, json_response, parse, read_body, share_of, takes
+from calibwatch.api.orders import Reason, Reasoned, actor_of, carry_out
 from calibwatch.api.parameters import StrictRoute
 from calibwatch.engine.records import Action
 from calibwatch.errors import CalibwatchError
@@ -36,19 +36,19 @@ Route = Callable[..., Awaitable[Response]]
 class NewCalibrator(msgspec.Struct, forbid_unknown_fields=True):
     method: str
     params: dict[str, Any] = {}
-    reason: Annotated[str, msgspec.Meta(max_length=1000)] = ""
+    reason: Reason = ""
 
 
 # What `calibwatch fit` and GET .../calibrator say about a map, so that their output can be sent as it is.
 _REMARKS = {"held_out_log_loss", "version", "status", "pinned", "at", "source", "fitted_on", "evidence"}
 
 
-class NoFields(msgspec.Struct, forbid_unknown_fields=True):
-    pass
-
-
-class Target(NoFields):
+class Target(Reasoned):
     version: apply.VersionNumber | None = None
+
+
+class Verdict(Reasoned):
+    proposal: Annotated[str, msgspec.Meta(max_length=100)] | None = None
 
 
 def subject_of(model: str, model_version: str | None) -> Subject:
@@ -82,14 +82,8 @@ def model_routes(router: Router, settings: Settings) -> APIRouter:
     routes = APIRouter(prefix="/v1", tags=["models"], route_class=StrictRoute)
     large = CapacityLimiter(2)
 
-    async def ask(query: Question | Order) -> Response:
+    async def ask(query: Question) -> Response:
         return json_response(await run_in_threadpool(router.ask, query))
-
-    async def carry_out(order: Order, request: Request) -> Response:
-        """The same order with the same ``Idempotency-Key`` is carried out once."""
-        if key := request.headers.get("idempotency-key"):
-            order.key = xxh3_128_digest(msgspec.json.encode(msgspec.structs.replace(order, key=key.encode())))
-        return await ask(order)
 
     async def published_of(model: str) -> Published:
         published = router.published_here(model)
@@ -107,7 +101,7 @@ def model_routes(router: Router, settings: Settings) -> APIRouter:
         statuses.sort(key=lambda status: (status["model"], status["model_version"] or ""))
         return json_response(to_json({"models": statuses, "complete": complete, "problems": problems}))
 
-    @routes.delete("/models")
+    @routes.delete("/models", openapi_extra=takes(Reasoned, required=False))
     async def delete_many(
         request: Request,
         match: Annotated[str, Query(max_length=MAX_NAME_LENGTH)],
@@ -115,8 +109,9 @@ def model_routes(router: Router, settings: Settings) -> APIRouter:
         dry_run: bool = False,
     ) -> Response:
         """Forget every model whose name fits the shell pattern, if it has accepted at most `max_events`."""
-        parse(await read_body(request, settings.max_body_bytes), NoFields)
-        names, complete, _ = await run_in_threadpool(router.survey, Purge(match, max_events, dry_run))
+        reason = parse(await read_body(request, settings.max_body_bytes), Reasoned).reason
+        purge = Purge(match, max_events, dry_run, actor_of(request), reason)
+        names, complete, _ = await run_in_threadpool(router.survey, purge)
         return json_response(
             to_json({"matched" if dry_run else "deleted": sorted(names), "complete": complete})
         )
@@ -167,7 +162,7 @@ def model_routes(router: Router, settings: Settings) -> APIRouter:
     async def register(subject: Named, request: Request) -> Response:
         """Make a map that was fitted elsewhere the next version."""
         new = await run_in_threadpool(_new_calibrator, await read_body(request, settings.max_body_bytes))
-        return await carry_out(Order("register", *subject, None, *new), request)
+        return await carry_out(router, Order("register", *subject, None, *new), request)
 
     @routes.post("/models/{model}/apply", name="apply", openapi_extra=takes(apply.Scores))
     async def apply_map(subject: Named, request: Request) -> Response:
@@ -185,11 +180,11 @@ def model_routes(router: Router, settings: Settings) -> APIRouter:
         parts = apply.answer(served.state[0] if asked.version is None else asked.version, pieces)
         return json_response(b"".join(parts)) if is_small else StreamingResponse(parts, media_type=JSON)
 
-    @routes.delete("/models/{model}")
+    @routes.delete("/models/{model}", openapi_extra=takes(Reasoned, required=False))
     async def delete(subject: Named, request: Request) -> Response:
-        """Forget the model and all its history, or with `model_version` that version alone."""
-        parse(await read_body(request, settings.max_body_bytes), NoFields)
-        return await carry_out(Order("delete", *subject), request)
+        """Forget the model, or with `model_version` that version alone. The audit log keeps its history."""
+        reason = parse(await read_body(request, settings.max_body_bytes), Reasoned).reason
+        return await carry_out(router, Order("delete", *subject, reason=reason), request)
 
     def asking(about: About) -> Route:
         async def route(subject: Named) -> Response:
@@ -197,10 +192,10 @@ def model_routes(router: Router, settings: Settings) -> APIRouter:
 
         return route
 
-    def ordering(action: Action, kind: type[NoFields]) -> Route:
+    def ordering(action: Action, kind: type[Reasoned]) -> Route:
         async def route(subject: Named, request: Request) -> Response:
             given = parse(await read_body(request, settings.max_body_bytes), kind)
-            return await carry_out(Order(action, *subject, **msgspec.structs.asdict(given)), request)
+            return await carry_out(router, Order(action, *subject, **msgspec.structs.asdict(given)), request)
 
         return route
 
@@ -208,7 +203,7 @@ def model_routes(router: Router, settings: Settings) -> APIRouter:
         path = "/models/{model}" + ("" if about == "status" else f"/{about}")
         routes.get(path, name=about, description=text)(asking(about))
     for action, text in _ORDERS.items():
-        kind = Target if action in ("rollback", "pin") else NoFields
+        kind = _BODIES.get(action, Reasoned)
         body = takes(kind, required=False)
         routes.post(f"/models/{{model}}/{action}", name=action, description=text, openapi_extra=body)(
             ordering(action, kind)
@@ -228,7 +223,14 @@ _ORDERS: dict[Action, str] = {
     "rollback": "Serve an earlier version's map again, as a new version.",
     "pin": "Keep a version current until it is unpinned.",
     "unpin": "Let refits be promoted again.",
-    "approve": "Promote the map that is waiting for approval.",
+    "approve": "Promote exactly this `proposal`. 409 if it no longer waits, or if the call is ambiguous.",
+    "reject": "Turn down this `proposal`.",
+}
+_BODIES: dict[Action, type[Reasoned]] = {
+    "rollback": Target,
+    "pin": Target,
+    "approve": Verdict,
+    "reject": Verdict,
 }
 
 

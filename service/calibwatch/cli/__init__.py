@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from calibwatch.cli import backup, demo, export, fit, manage, replay, report, send, serve
+from calibwatch.cli import audit, backup, demo, export, fit, manage, replay, report, send, serve, steer
 from calibwatch.errors import CalibwatchError
 
 app = typer.Typer(
@@ -20,11 +20,12 @@ _PANELS = {
     "Run the service": {"serve": serve, "demo": demo, "backup": backup, "restore": backup},
     "Work with files": {"report": report, "fit": fit, "replay": replay, "send": send},
     "Look at a running service": dict.fromkeys(
-        ("status", "measures", "versions", "incidents", "decisions", "dead_letters"), manage
+        ("status", "measures", "versions", "incidents", "decisions", "prediction", "dead_letters"), manage
     )
-    | {"export": export},
+    | {"audit": audit, "export": export},
     "Steer a running service": dict.fromkeys(
-        ("refit", "register", "rollback", "pin", "unpin", "approve", "delete", "purge"), manage
+        ("refit", "register", "rollback", "pin", "unpin", "approve", "reject", "settings", "delete", "purge"),
+        steer,
     ),
 }
 for _panel, _commands in _PANELS.items():

@@ -50,7 +50,7 @@ def status(answer: Json) -> None:
         "Setting that would help": answer["setting"],
         "Changed at": _time(answer["incident"] and answer["incident"]["changed_at"]),
         "Calibrator": _calibrator(answer),
-        "Awaiting approval": answer["awaiting_approval"],
+        **_proposal(answer["awaiting_approval"]),
         "Drifting segments": answer["drifting_segments"] and ", ".join(answer["drifting_segments"]),
         "Early warning": answer["early_warning"] and answer["early_warning"]["reason"],
         "Scores": answer["score_shift"] and "they have shifted",
@@ -113,6 +113,60 @@ def decisions(answer: Json) -> None:
     _print(("At", "Action", "Why"), rows, "No decisions.")
 
 
+def audit(entries: list[Json]) -> None:
+    rows = [(_time(each["at"]), _name(each), each["actor"], _deed(each), each["reason"]) for each in entries]
+    _print(("At", "Model", "Who", "What", "Why"), rows, "No entries.")
+
+
+def _deed(entry: Json) -> str:
+    details, action = entry["details"], entry["action"].replace("_", " ")
+    match entry["kind"]:
+        case "version":
+            return f"version {entry['version']} {action}: {_map(details)}"
+        case "proposal":
+            return f"map {entry['proposal']} {action}"
+        case "incident":
+            return f"{details['segment'] or details['kind']} incident {action}"
+        case "command":
+            return f"{action} command" + (f" refused: {details['error']}" if "error" in details else "")
+        case "settings":
+            changes = (
+                (name, _describe(each["old"]), _describe(each["new"])) for name, each in details.items()
+            )
+            return "; ".join(f"{name} from {old} to {new}" for name, old, new in changes)
+    return str(action)
+
+
+def settings(answer: Json) -> None:
+    rows = [
+        (
+            name,
+            json.dumps(each["value"]),
+            each["source"],
+            json.dumps(each["configured"]) * (each["source"] == "run_time"),
+        )
+        for name, each in answer["settings"].items()
+    ]
+    _print(("Setting", "Value", "From", "After a reset"), rows, "")
+    if not answer["exists"]:
+        print(_text(f"No model is called {answer['model']!r} yet; it would start with these.").plain)
+
+
+def predictions(answer: Json) -> None:
+    rows = [
+        (
+            each["model_version"],
+            _time(each["timestamp"]),
+            {name: each[name] for name in ("score", "logit", "scores", "logits") if name in each},
+            "unknown" if each["calibrator_version"] is None else each["calibrator_version"],
+            each["served"],
+            each["outcome"],
+        )
+        for each in answer["predictions"]
+    ]
+    _print(("Model version", "Predicted", "Raw", "Calibrator", "Served", "Outcome"), rows, "")
+
+
 def dead_letters(answer: Json) -> None:
     rows = [
         (_time(each["at"]), each["model"], each["reason"], each["event"]) for each in answer["dead_letters"]
@@ -123,6 +177,19 @@ def dead_letters(answer: Json) -> None:
 def current(answer: Json) -> None:
     pinned = ", pinned" if answer["pinned"] else ""
     print(_text(f"Serving version {answer['version']}{pinned}: {_map(answer)}").plain)
+
+
+def _proposal(proposal: Json | None) -> Json:
+    if not proposal:
+        return {}
+    changes = (
+        f"{100 * each['served']:.3g}% to {100 * each['proposed']:.3g}%" for each in proposal["changes"]
+    )
+    return {
+        "Awaiting approval": f"{proposal['id']} since {_time(proposal['at'])}: {_map(proposal)}",
+        "Its evidence": proposal["summary"],
+        "It would change": ", ".join(changes),
+    }
 
 
 def _delay(curve: Json) -> str:
@@ -164,7 +231,7 @@ def _describe(value: object) -> str:
         case None:
             return ""
         case float():
-            return f"{value:.4g}"
+            return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
         case dict():
             return ", ".join(f"{name}={_describe(each)}" for name, each in value.items())
         case list() if len(value) > NUMBERS_LISTED:

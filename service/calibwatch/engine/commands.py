@@ -2,13 +2,14 @@
 
 from calib_core.calibrators import Calibrator, from_dict
 from calib_core.calibrators.columns import for_width
+from calib_core.watch import Operator
 from calibwatch.engine.early_warning import is_early_refit
 from calibwatch.engine.model import MAX_MODEL_VERSIONS, MonitoredModel
 from calibwatch.engine.model_version import ModelVersion, watch_policy
 from calibwatch.engine.records import Command
 from calibwatch.errors import CalibwatchError, ConflictError, NotFoundError
 from calibwatch.intake.schema import MAX_CLASSES
-from calibwatch.settings import ModelSettings
+from calibwatch.settings import ADMIN, ANONYMOUS, ModelSettings
 
 
 def choose_version(model: str, known: list[str], asked: str | None) -> str:
@@ -33,7 +34,7 @@ def find_model_version(name: str, model: MonitoredModel, asked: str | None) -> t
 
 def run(command: Command, model: MonitoredModel, settings: ModelSettings) -> str:
     """Carry it out, and return the model version that it acted on."""
-    at = float(int(command.at))
+    at, by = float(int(command.at)), _operator(command)
     try:
         if command.action == "register":
             return _register(command, from_dict(command.calibrator), model, at, settings)
@@ -41,15 +42,17 @@ def run(command: Command, model: MonitoredModel, settings: ModelSettings) -> str
         before = model_version.watch.current
         match command.action:
             case "refit":
-                model_version.watch.refit(at, watch_policy(settings))
+                model_version.watch.refit(at, watch_policy(settings), by)
             case "rollback":
-                model_version.watch.rollback(at, command.version)
+                model_version.watch.rollback(at, command.version, by)
             case "pin":
-                model_version.watch.pin(at, command.version)
+                model_version.watch.pin(at, command.version, by)
             case "unpin":
-                model_version.watch.unpin(at)
+                model_version.watch.unpin(at, by)
             case "approve":
-                model_version.watch.approve(at)
+                model_version.watch.approve(at, command.proposal, by)
+            case "reject":
+                model_version.watch.reject(at, command.proposal, by)
             case "delete":
                 model.close_model_version(version)
     except ValueError as error:
@@ -58,6 +61,11 @@ def run(command: Command, model: MonitoredModel, settings: ModelSettings) -> str
     if current is not before and (current.source == "rollback" or is_early_refit(current)):
         _note_operator_choice(model, model_version, settings)
     return version
+
+
+def _operator(command: Command) -> Operator:
+    is_named = command.actor not in ("", ADMIN, ANONYMOUS)
+    return Operator(command.actor, command.reason) if is_named else Operator(reason=command.reason)
 
 
 def _register(
@@ -82,7 +90,7 @@ def _register(
     if calibrator.classes and not model.ledger.width:
         model.set_width(calibrator.classes)
     model_version = model.model_versions.get(version) or model.open_model_version(version, at)
-    model_version.watch.register(calibrator, at, command.reason or "registered by an operator")
+    model_version.watch.register(calibrator, at, command.reason or f"registered by {_operator(command).name}")
     _note_operator_choice(model, model_version, settings)
     return version
 

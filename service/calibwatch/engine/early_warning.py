@@ -182,6 +182,8 @@ def _look(
         if side and finding and finding.verdict == "speed":
             watch.warn(_warning(finding, now))
         watch.end_warning(now)
+        if side:
+            watch.drop_early_proposal(now)
         outlook.has_proposed = False
     if finding is None or finding.verdict == "speed":
         return

@@ -11,19 +11,20 @@ import msgspec
 import numpy as np
 
 from calib_core.arrays import Ints
-from calibwatch.engine import commands
+from calibwatch.engine import audit, commands
 from calibwatch.engine.history import replayed_at
 from calibwatch.engine.junk import is_idle_junk
 from calibwatch.engine.model import MonitoredModel
 from calibwatch.engine.model_version import ModelVersion
 from calibwatch.engine.records import Command, Configure, DeadLetter, Events, HistoryPart, Record, Tick
+from calibwatch.engine.run_time_settings import Changed, changed_by, layered, reconciled
 from calibwatch.errors import CalibwatchError, ConflictError, NotFoundError
 from calibwatch.formats import saved
 from calibwatch.formats.codec import decode, encode
 from calibwatch.intake.batch import NO_OUTCOME, REJECTED, Batch
 from calibwatch.intake.decode import excerpt
 from calibwatch.intake.validate import Rejection
-from calibwatch.settings import ModelSettings, Policies
+from calibwatch.settings import SERVICE, ModelSettings, Policies
 
 KEYS_REMEMBERED = 20_000
 DEAD_LETTERS = 100
@@ -44,6 +45,7 @@ class PartitionHead(msgspec.Struct):
     dead_letters: list[DeadLetter] = []
     deleted: dict[str, float] = {}
     """When model versions were last deleted, by name, a tab and version. It tells a deletion from a loss."""
+    run_time_settings: dict[str, Changed] = {}
 
 
 class Partition:
@@ -53,7 +55,10 @@ class Partition:
         self._head = head or PartitionHead()
         self._unsaved: set[str] = set()
         self._dropped_keys: set[str] = set()
-        self.policies = Policies.model_validate(self._head.policies)
+        self.configured = Policies.model_validate(self._head.policies)
+        self.policies = layered(self.configured, self.run_time_settings)
+        self.audit_entries: list[audit.AuditEntry] = []
+        """What has happened since the caller last emptied this."""
         self.models = models or {}
         self.touched = set(self.models)
         """Models that changed since the caller last emptied this."""
@@ -69,6 +74,11 @@ class Partition:
     @property
     def dead_letters(self) -> list[DeadLetter]:
         return self._head.dead_letters
+
+    @property
+    def run_time_settings(self) -> dict[str, Changed]:
+        """Replaced, never changed in place."""
+        return self._head.run_time_settings
 
     def deleted_at(self, name: str, version: str | None) -> float | None:
         """Without a version, the latest of any."""
@@ -97,8 +107,7 @@ class Partition:
                 case Tick():
                     self._tick(record.at)
                 case Configure():
-                    self._head.policies = record.policies
-                    self.policies = Policies.model_validate(record.policies)
+                    self._configure(record)
                 case Command() if self._remember(record.key, b"") is None:
                     self._command(record)
         self._take(run)
@@ -172,17 +181,42 @@ class Partition:
             self.models[name].tick(now, self.policies.of(name))
             self._touch(name)
 
+    def _configure(self, record: Configure) -> None:
+        self._head.policies, self.configured = record.policies, Policies.model_validate(record.policies)
+        before = self.policies
+        self._layer(
+            {
+                name: reconciled(own, before.of(name), self.configured.of(name))
+                for name, own in self.run_time_settings.items()
+            }
+        )
+        self.audit_entries += audit.of_config(record.at, before, self.policies)
+
+    def _layer(self, changed: dict[str, Changed]) -> None:
+        self._head.run_time_settings = {name: own for name, own in changed.items() if own}
+        self.policies = layered(self.configured, self.run_time_settings)
+
+    def _change_settings(self, command: Command) -> None:
+        name, changed = command.model, self.run_time_settings
+        own = changed_by(
+            command.settings or {}, changed.get(name, {}), self.configured.of(name), self.models.get(name)
+        )
+        self._layer(changed | {name: own})
+
     def _command(self, command: Command) -> None:
-        name = command.model
+        name, settings_before = command.model, self.policies.of(command.model)
         versions_before = dict(self.models[name].model_versions) if name in self.models else {}
         try:
-            if name not in self.models and command.action != "register":
+            if name not in self.models and command.action not in ("register", "settings"):
                 raise NotFoundError(f"no model is called {name!r}")
             if command.action == "evict" and not is_idle_junk(
                 name, self.models[name], self.policies, command.at
             ):
                 raise ConflictError(f"model {name!r} is in use")
-            if command.action in ("delete", "evict") and command.model_version is None:
+            if command.action == "settings":
+                self._change_settings(command)
+                self.results[command.key] = ""
+            elif command.action in ("delete", "evict") and command.model_version is None:
                 self._dropped_keys |= saved.keys_of(name, self.models.pop(name))
                 self.results[command.key] = ""
             else:
@@ -195,7 +229,12 @@ class Partition:
             self.results[command.key] = error.with_traceback(None)
         if command.action == "delete":
             self._note_deletions(command, versions_before)
-        self._touch(name)
+        if command.action != "evict" or name not in self.models:
+            self.audit_entries.append(audit.of_command(command, self.results[command.key]))
+        self.audit_entries += audit.of_settings(
+            command.at, name, settings_before, self.policies.of(name), command.actor, command.reason
+        )
+        self._touch(name, command.actor or None)
         if len(self.results) > RESULTS_KEPT:
             del self.results[next(iter(self.results))]
 
@@ -210,7 +249,9 @@ class Partition:
         for key in list(islice(deleted, max(len(deleted) - DELETIONS_KEPT, 0))):
             del deleted[key]
 
-    def _touch(self, name: str) -> None:
+    def _touch(self, name: str, actor: str | None = SERVICE) -> None:
+        if model := self.models.get(name):
+            self.audit_entries += audit.news_of(name, model, actor)
         self._unsaved.add(name)
         self.touched.add(name)
 

@@ -58,7 +58,9 @@ class Configure(msgspec.Struct, tag=True):
     policies: dict[str, Any]
 
 
-Action = Literal["register", "refit", "rollback", "pin", "unpin", "approve", "delete", "evict"]
+Action = Literal[
+    "register", "refit", "rollback", "pin", "unpin", "approve", "reject", "settings", "delete", "evict"
+]
 """``evict`` deletes a model only if it is still idle junk when its turn comes."""
 
 
@@ -71,6 +73,9 @@ class Command(msgspec.Struct, tag=True):
     version: int | None = None
     calibrator: dict[str, Any] | None = None
     reason: str = ""
+    actor: str = ""
+    proposal: str | None = None
+    settings: dict[str, Any] | None = None
 
 
 Record = Events | Tick | Configure | Command

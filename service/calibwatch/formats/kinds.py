@@ -13,7 +13,7 @@ from calibwatch.formats.upgrade.windows import upgrade_bucket
 from calibwatch.formats.v1 import log as log_1
 from calibwatch.formats.v1 import model as model_1
 from calibwatch.formats.v1 import watch as watch_1
-from calibwatch.formats.v2 import labels, ledger, log, model, partition, watch, windows
+from calibwatch.formats.v2 import audit, labels, ledger, log, model, partition, watch, windows
 
 
 class Kind(NamedTuple):
@@ -34,6 +34,10 @@ _KINDS = {
     "ModelHead": Kind(model.ModelHead, model_1.ModelHead, upgrade_model_head),
     "Block": Kind(ledger.Block, model_1.Block, upgrade_block),
     "HeldRows": Kind(labels.HeldRows, None, _none_before),
+    "SharedSettings": Kind(partition.SharedSettings, None, _none_before),
+    "AuditHead": Kind(audit.AuditHead, None, _none_before),
+    "AuditIndex": Kind(audit.AuditIndex, None, _none_before),
+    "AuditBlock": Kind(audit.AuditBlock, None, _none_before),
     "Bucket": Kind(windows.Bucket, model_1.Bucket, upgrade_bucket),
     "Watch": Kind(watch.Watch, watch_1.Watch, upgrade_watch),
     "ScoreWatch": Kind(watch.ScoreWatch, watch_1.ScoreWatch, upgrade_score_watch),

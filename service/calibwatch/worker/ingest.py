@@ -48,7 +48,7 @@ class Ingest:
         worker, settings, now = self._worker, self._settings, time.time()
         catalog = worker.catalog
         rules = Rules(
-            worker.policies,
+            worker.intake_policies.current(),
             settings.max_models,
             settings.max_clock_skew,
             catalog.widths,

@@ -7,12 +7,15 @@ The steps that make counts exact:
 3. A checkpoint commits the changed state together with the offset that it reflects, and trims the log.
 4. The next holder loads that state and applies the log after that offset.
 
-A new calibrator is served only once it is in the store, where every worker reads the same one.
+A new calibrator is served only once it is in the store, where every worker reads the same one. The
+same commit adds it to the audit log.
 """
 
 import time
 from collections.abc import Iterator, Sequence
 
+from calibwatch.audit.log import AuditLog, AuditPolicy
+from calibwatch.engine.audit import held_by, of_config
 from calibwatch.engine.partition import HEAD_KEY, Partition
 from calibwatch.engine.records import Record
 from calibwatch.errors import DamagedStateError
@@ -22,6 +25,7 @@ from calibwatch.settings import Policies
 from calibwatch.store.base import Entry, FencedError, Lease, Store
 from calibwatch.worker.progress import Progress, StateLock
 from calibwatch.worker.published import Published, Publisher, published_key
+from calibwatch.worker.shared_settings import SETTINGS_KEY, SharedSettings
 from calibwatch.worker.upgrade import is_outdated, take_over
 
 CHECKPOINT_BYTES = 8 << 20
@@ -30,7 +34,14 @@ CHECKPOINT_BYTES = 8 << 20
 class LeasedPartition:
     """Hold ``lock`` to touch ``state``. ``published`` may be read without it."""
 
-    def __init__(self, store: Store, lease: Lease, policies: Policies, progress: Progress) -> None:
+    def __init__(
+        self,
+        store: Store,
+        lease: Lease,
+        policies: Policies,
+        progress: Progress,
+        audit: AuditPolicy | None = None,
+    ) -> None:
         self._store, self.lease, self.number = store, lease, lease.partition
         self.lock, self._progress = StateLock(progress), progress
         self.offset = self._saved_offset = store.committed_offset(self.number)
@@ -48,12 +59,22 @@ class LeasedPartition:
         self.was_blank = not (head or self.offset)
         if head and is_outdated(head):
             self.state, self.offset = take_over(store, self.number, lambda: Partition.load(self._fetch))
-            self.checkpoint()
         elif head or self.offset:
             self.state = Partition.load(self._fetch)
         else:
             self.state = Partition.fresh(policies)
+        self._shared = next(store.get(self.number, [SETTINGS_KEY]))
+        self._shared_from: object = None
+        self.audit = AuditLog(store, self.number, audit or AuditPolicy())
+        if self.audit.is_new:
+            self._begin_audit()
             self.checkpoint()
+
+    def _begin_audit(self) -> None:
+        now, state = time.time(), self.state
+        history = [entry for name, model in state.models.items() for entry in held_by(name, model)]
+        self.audit.begin([*history, *of_config(now, Policies(), state.policies)], self.offset, now)
+        state.audit_entries.clear()
 
     def _fetch(self, keys: list[str]) -> Iterator[bytes]:
         for key, value in zip(keys, self._store.get(self.number, keys), strict=True):
@@ -71,13 +92,24 @@ class LeasedPartition:
             entries = [entry for entry in entries if entry.offset > self.offset]
             if entries:
                 try:
-                    self.state.apply([decode(entry.data, Record, writable=False) for entry in entries])
+                    self._apply_and_audit(entries)
                 except Exception as error:
                     self.failure = error
                     raise
                 self.offset = entries[-1].offset
                 self._progress.step()
                 self.applied_bytes += sum(len(entry.data) for entry in entries)
+
+    def _apply_and_audit(self, entries: Sequence[Entry]) -> None:
+        records = [decode(entry.data, Record, writable=False) for entry in entries]
+        state, audited = self.state, max(self.audit.head.offset - self.offset, 0)
+        if audited:
+            state.apply(records[:audited])
+            state.audit_entries.clear()
+        state.apply(records[audited:])
+        if state.audit_entries:
+            self.audit.add(state.audit_entries, entries[-1].offset, time.time())
+            state.audit_entries.clear()
 
     def publish(self) -> set[str]:
         """Commit the calibrators that changed. Returns the models that were touched since the last call."""
@@ -88,6 +120,7 @@ class LeasedPartition:
                 if (after := self._publisher.changes(name, self.state.models.get(name))) is not None:
                     self._unpublished[name] = after
                     self._uncommitted[published_key(name)] = encode(after, Published) if after else None
+            self._uncommitted |= self._audit_and_settings()
             self._commit()
             self.state.touched = set()
             return touched
@@ -107,12 +140,20 @@ class LeasedPartition:
             except Exception as error:
                 self.failure = error
                 raise
-            self._uncommitted, self._saved_offset = changes, self.offset
+            self._uncommitted, self._saved_offset = changes | self._audit_and_settings(), self.offset
             self._rewritten_bytes = sum(
                 len(v) for k, v in changes.items() if v and not k.startswith(("ids", "held"))
             )
             self.applied_bytes, self.saved_at = 0, time.monotonic()
             self._commit()
+
+    def _audit_and_settings(self) -> saved.Changes:
+        changes, changed = self.audit.save(time.time()), self.state.run_time_settings
+        if changed is not self._shared_from and self.offset >= self.audit.head.offset:
+            shared, self._shared_from = SharedSettings.of(changed), changed
+            if (data := encode(shared) if shared.models else None) != self._shared:
+                changes[SETTINGS_KEY] = self._shared = data
+        return changes
 
     def _commit(self) -> None:
         """What fails to commit stays here, and goes with the next commit."""

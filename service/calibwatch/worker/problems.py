@@ -6,7 +6,14 @@ from typing import Literal, get_args
 import structlog
 
 Kind = Literal[
-    "engine_stalled", "state_lost", "writes_lost", "maps_lost", "models_full", "shared_url", "source_failing"
+    "engine_stalled",
+    "state_lost",
+    "writes_lost",
+    "maps_lost",
+    "models_full",
+    "shared_url",
+    "source_failing",
+    "webhook_failing",
 ]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 logger = structlog.get_logger()
@@ -22,6 +29,9 @@ class Problems:
         if kind not in self.standing():
             logger.error(kind.replace("_", " "), detail=detail)
         self._noted[kind] = detail, time.monotonic() + seconds
+
+    def clear(self, kind: Kind) -> None:
+        self._noted.pop(kind, None)
 
     def note_models_full(self, max_models: int) -> str:
         detail = f"new models are refused at max_models={max_models}; delete those not in use, or raise it"

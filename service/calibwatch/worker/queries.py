@@ -20,7 +20,9 @@ from calibwatch.views.dates import Dates
 from calibwatch.views.history import calibrator_view, incident_view, version_view
 from calibwatch.views.over_time import history_view
 from calibwatch.views.plain import View, to_json, with_dates
+from calibwatch.views.predictions import prediction_view
 from calibwatch.views.reports import report_view, segments_view
+from calibwatch.views.settings import settings_view
 from calibwatch.views.status import status_view, status_views
 from calibwatch.worker.leased_partition import LeasedPartition
 from calibwatch.worker.worker import Worker
@@ -48,6 +50,9 @@ class Order(msgspec.Struct, tag=True):
     version: int | None = None
     calibrator: View | None = None
     reason: str = ""
+    actor: str = ""
+    proposal: str | None = None
+    settings: View | None = None
     key: bytes = msgspec.field(default_factory=lambda: os.urandom(16))
 
 
@@ -66,7 +71,21 @@ class DeletedAt(msgspec.Struct, tag=True):
     model_version: str | None
 
 
-Reading = Question | KeptVersion | DeletedAt
+class OnePrediction(msgspec.Struct, tag=True):
+    model: str
+    model_version: str | None
+    id: str
+
+
+class SettingsInForce(msgspec.Struct, tag=True):
+    model: str
+
+
+Reading = Question | KeptVersion | DeletedAt | OnePrediction | SettingsInForce
+
+
+class Refresh(msgspec.Struct, tag=True):
+    """Has a worker commit all that its log holds, and read what the others have."""
 
 
 class Survey(msgspec.Struct, tag=True):
@@ -79,6 +98,8 @@ class Purge(msgspec.Struct, tag=True):
     match: str
     max_events: int | None
     dry_run: bool
+    actor: str = ""
+    reason: str = ""
 
     def covers(self, name: str, model: MonitoredModel) -> bool:
         is_small = self.max_events is None or accepted_events(model) <= self.max_events
@@ -98,14 +119,18 @@ def answer(worker: Worker, leased: LeasedPartition, question: Reading) -> bytes:
         leased.require_sound()
         if isinstance(question, DeletedAt):
             return to_json(leased.state.deleted_at(question.model, question.model_version))
+        if isinstance(question, SettingsInForce):
+            return to_json(settings_view(question.model, leased.state, worker.settings))
         return to_json(_view(leased, question))
 
 
-def _view(leased: LeasedPartition, question: Question | KeptVersion) -> View:
+def _view(leased: LeasedPartition, question: Question | KeptVersion | OnePrediction) -> View:
     name, now = question.model, time.time()
     model, settings = leased.state.models.get(name), leased.state.policies.of(name)
     if model is None:
         raise NotFoundError(f"no model is called {name!r}")
+    if isinstance(question, OnePrediction):
+        return prediction_view(name, model, question.model_version, question.id)
     if isinstance(question, KeptVersion):
         return _kept_view(find_model_version(name, model, question.model_version)[1], question.version)
     if question.about == "status" and not model.model_versions:
@@ -160,6 +185,8 @@ def carry_out(worker: Worker, leased: LeasedPartition, order: Order) -> bytes:
         raise result
     if order.action == "delete":
         return to_json({"deleted": order.model, "model_version": order.model_version})
+    if order.action == "settings":
+        return answer(worker, leased, SettingsInForce(order.model))
     served = leased.published.get(order.model, {}).get(result) if result is not None else None
     if served is None:
         raise UnavailableError("the command is stored, but its result is not known here; see the versions")
@@ -177,12 +204,29 @@ def purge(worker: Worker, asked: Purge) -> bytes:
             if own and not asked.dry_run:
                 now = time.time()
                 worker.log.append(
-                    [(leased.number, Command(now, os.urandom(16), "delete", name)) for name in own]
+                    [
+                        (
+                            leased.number,
+                            Command(
+                                now, os.urandom(16), "delete", name, reason=asked.reason, actor=asked.actor
+                            ),
+                        )
+                        for name in own
+                    ]
                 )
             names += own
             partitions.append(leased.number)
             worker.catch_up(leased)
     return to_json({"items": names, "partitions": partitions})
+
+
+def refresh(worker: Worker) -> bytes:
+    """In the form of a survey's answer."""
+    for leased in worker.answerable():
+        with contextlib.suppress(FencedError):
+            worker.catch_up(leased)
+    worker.intake_policies.refresh()
+    return to_json({"items": [], "partitions": []})
 
 
 def survey(worker: Worker, asked: Survey) -> bytes:

@@ -14,14 +14,14 @@ from calibwatch.settings import Settings
 from calibwatch.store.base import FencedError
 from calibwatch.worker import queries
 from calibwatch.worker.published import Held, Published, Served, published_key
-from calibwatch.worker.queries import DeletedAt, LastPublished, Order, Purge, Reading, Survey
+from calibwatch.worker.queries import DeletedAt, LastPublished, Order, Purge, Reading, Refresh, Survey
 from calibwatch.worker.worker import Worker
 
 PEER_PATH = "/internal/ask"
 HANDOVER_SECONDS = 4
 PEER_TIMEOUT = httpx.Timeout(10, connect=1)
 MAPS_LOST_SECONDS = 120
-Query = Reading | Order | Survey | Purge | LastPublished
+Query = Reading | Order | Survey | Purge | Refresh | LastPublished
 
 
 class Surveyed(NamedTuple):
@@ -61,6 +61,8 @@ class Router:
     def ask_here(self, query: Query) -> bytes:
         if isinstance(query, Survey):
             return queries.survey(self._worker, query)
+        if isinstance(query, Refresh):
+            return queries.refresh(self._worker)
         if isinstance(query, Purge):
             return queries.purge(self._worker, query)
         with contextlib.suppress(FencedError):
@@ -73,7 +75,7 @@ class Router:
                 return queries.answer(self._worker, leased, query)
         raise NotHereError(f"model {query.model!r} is moving to another worker")
 
-    def survey(self, asked: Survey | Purge) -> Surveyed:
+    def survey(self, asked: Survey | Purge | Refresh) -> Surveyed:
         shares = [self.ask_here(asked)]
         for url in self._peer_urls():
             with contextlib.suppress(UnavailableError):

@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator
 
 import structlog
 
+from calibwatch.audit.log import AuditPolicy
 from calibwatch.engine.junk import accepted_events, is_idle_junk
 from calibwatch.engine.records import Command, Configure, Tick, partition_of
 from calibwatch.errors import DamagedStateError, UnavailableError
-from calibwatch.settings import TICK_SECONDS, Settings
+from calibwatch.settings import SERVICE, TICK_SECONDS, Settings
 from calibwatch.store.base import Entry, FencedError, Store
 from calibwatch.worker.catalog import ModelCatalog
 from calibwatch.worker.leased_partition import LeasedPartition
@@ -21,6 +22,7 @@ from calibwatch.worker.log import Log
 from calibwatch.worker.meters import Meters
 from calibwatch.worker.problems import Problems
 from calibwatch.worker.progress import Progress
+from calibwatch.worker.shared_settings import IntakePolicies
 from calibwatch.worker.warm_up import warm_up
 
 READ_BYTES = 2 << 20
@@ -40,7 +42,11 @@ def _is_large(entries: list[Entry]) -> bool:
 
 class Worker:
     def __init__(self, store: Store, settings: Settings, url: str) -> None:
-        self.store, self.policies, self._settings = store, settings.policies(), settings
+        self.store, self.policies, self.settings = store, settings.policies(), settings
+        self.intake_policies = IntakePolicies(store, self.policies)
+        self._audit = AuditPolicy(
+            settings.audit_retention, settings.audit_surplus_mb * 2**20, settings.webhook is not None
+        )
         self.log = Log(store, settings.max_backlog_mb * 2**20)
         self.leases = Leases(store, url, settings.lease)
         self.meters, self.problems, self.progress = Meters(), Problems(), Progress()
@@ -155,7 +161,8 @@ class Worker:
             elif self._attempt("leases", refresh) and time.monotonic() - checked_at > CHECK_SECONDS:
                 checked_at = time.monotonic()
                 self._attempt("check", self.store.check)
-            self._drained.wait(min(1, self._settings.lease / 4))
+                self._attempt("settings", self.intake_policies.refresh)
+            self._drained.wait(min(1, self.settings.lease / 4))
         self._attempt("leases", self.leases.leave)
 
     def _run_engine(self) -> None:
@@ -228,14 +235,14 @@ class Worker:
 
     def _maintain(self, leased: LeasedPartition) -> None:
         crowded = sum(self.log.sizes) > self.log.max_bytes / 2
-        if (crowded and leased.applied_bytes) or leased.checkpoint_is_due(self._settings.checkpoint_interval):
+        if (crowded and leased.applied_bytes) or leased.checkpoint_is_due(self.settings.checkpoint_interval):
             self._checkpoint(leased)
         if leased.caught_up:
             self._publish(leased)
             return
         self.catch_up(leased)
         self._note_any_loss(leased)
-        if leased.state.policies != self.policies:
+        if leased.state.configured != self.policies:
             self.log.append([(leased.number, Configure(time.time(), self.policies.model_dump(mode="json")))])
         leased.caught_up = True
         self._broken.pop(leased.number, None)
@@ -270,12 +277,15 @@ class Worker:
         for number, leased in self.leased.items():
             with leased.lock:
                 for name, model in leased.state.models.items():
-                    if is_idle_junk(name, model, self.policies, now):
+                    if is_idle_junk(name, model, leased.state.policies, now):
                         junk.append((accepted_events(model), int(model.ledger.clock.now), name, number))
         catalog.spare = {name for *_, name, _ in junk}
         if evicted := sorted(junk)[: max(len(catalog.widths) - catalog.max_models, 0)]:
             self.log.append(
-                [(number, Command(now, os.urandom(16), "evict", name)) for *_, name, number in evicted]
+                [
+                    (number, Command(now, os.urandom(16), "evict", name, actor=SERVICE))
+                    for *_, name, number in evicted
+                ]
             )
             self.meters.evicted_models.inc(len(evicted))
             logger.warning("evicting idle models with few events", models=len(evicted), first=evicted[0][2])
@@ -295,7 +305,7 @@ class Worker:
             if number not in self.leased and not waits and self.leases.keeps(lease):
                 with self._guarding(number):
                     self.leased = self.leased | {
-                        number: LeasedPartition(self.store, lease, self.policies, self.progress)
+                        number: LeasedPartition(self.store, lease, self.policies, self.progress, self._audit)
                     }
 
     def _drop(self, leased: LeasedPartition, *, give_back: bool) -> None:
@@ -334,7 +344,7 @@ class Worker:
         with leased.lock:
             for name in leased.publish():
                 self._models_touched += 1
-                self.catalog.update(name, leased.state.models.get(name), self.policies.of(name))
+                self.catalog.update(name, leased.state.models.get(name), leased.state.policies.of(name))
             if leased.caught_up:
                 self.meters.count_rejected(leased.state.rejected)
             leased.state.rejected.clear()

@@ -2,9 +2,10 @@
 #
 # critical: production is getting wrong probabilities, or events are refused, and only a person can mend it.
 # warning:  it can wait for working hours.
+# info:     nothing is wrong, but people may want to know.
 #
 # A model's series move between workers. So its rules keep no instance label, take the max over workers,
-# and look back five minutes to bridge a takeover or a restart. Each `for` is longer than that bridge.
+# and look back five minutes to bridge a takeover or a restart. Each `for` of a fault is longer than that.
 groups:
   - name: calibwatch-models
     rules:
@@ -73,6 +74,20 @@ groups:
         annotations:
           summary: A better calibrator is waiting for approval.
           runbook: docs/alerts.md#calibwatchapprovalwaiting
+
+      # One alert lasts until the map has stood for an hour, however many versions a wandering model makes.
+      - alert: CalibwatchMapChanged
+        expr: |
+          time() - max by (job, namespace, model, model_version) (
+            last_over_time(calibwatch_calibrator_changed_timestamp_seconds[5m])
+          ) < 3600
+          and on (job, namespace, model, model_version) last_over_time(calibwatch_calibrator_version[5m]) > 0
+        for: 1m
+        labels:
+          severity: info
+        annotations:
+          summary: The calibrator has changed within the last hour.
+          runbook: docs/alerts.md#calibwatchmapchanged
 
       - alert: CalibwatchSegmentDrifting
         expr: |
@@ -218,6 +233,15 @@ groups:
         annotations:
           summary: Two workers have one advertise_url, so some queries and commands fail.
           runbook: docs/alerts.md#calibwatchsharedurl
+
+      - alert: CalibwatchWebhookFailing
+        expr: max by (job, namespace) (calibwatch_problem{kind="webhook_failing"}) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The webhook's receiver takes no messages, so nobody hears of new versions and proposals.
+          runbook: docs/alerts.md#calibwatchwebhookfailing
 
       - alert: CalibwatchNotReady
         expr: max by (job, namespace) (avg_over_time(calibwatch_ready[5m])) < 0.5

@@ -4,9 +4,11 @@ A slot holds the row's distance from ``index_first`` in its low bits and a few m
 them, which spares most probes a visit to the row. Rows that expire stay in it until it is rebuilt.
 """
 
+from inspect import unwrap
+
 import numpy as np
 
-from calib_core.arrays import Ints
+from calib_core.arrays import Ints, Records
 from calib_core.compiled import compiled, compiled_step
 from calibwatch.engine.join.layout import Row, Span
 from calibwatch.engine.tables import Table
@@ -38,6 +40,18 @@ def row_at(span: Span, entry: int, tag: int) -> int:
 @compiled_step
 def entry_for(span: Span, row: int, tag: int) -> int:
     return int(tag | (row - span.index_first + 1))
+
+
+def rows_of(index: Ints, rows: Records, span: Span, key_high: int, key_low: int) -> list[int]:
+    """For one id now and then, which is not worth compiling."""
+    slot, tag = unwrap(home_slot)(key_high, len(index)), unwrap(tag_of)(span, key_low)
+    found = []
+    while index[slot]:
+        row = unwrap(row_at)(span, index[slot], tag)
+        if row >= 0 and (rows["key_high"][row], rows["key_low"][row]) == (key_high, key_low):
+            found.append(row)
+        slot = (slot + 1) % len(index)
+    return found
 
 
 @compiled

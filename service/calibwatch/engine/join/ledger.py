@@ -179,6 +179,10 @@ class Ledger:
         self.counts.expired += waiting
         self.head.progress[number] = np.zeros(1, PROGRESS)[0]
 
+    def find(self, key_high: int, key_low: int) -> list[int]:
+        """The rows of one id."""
+        return slots.rows_of(self._index, self.columns.rows, self._span, key_high, key_low)
+
     def note_changed(self, places: Ints) -> None:
         serials = places.astype(np.int64) + self.head.first_serial
         self._changed.append(serials[serials < self._unsaved_from])

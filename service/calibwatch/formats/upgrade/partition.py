@@ -6,7 +6,7 @@ from calibwatch.formats.v2 import partition as v2
 
 
 def upgrade_partition_head(old: v1.PartitionHead) -> v2.PartitionHead:
-    return carried(old, v2.PartitionHead, deleted={})
+    return carried(old, v2.PartitionHead, deleted={}, run_time_settings={})
 
 
 def upgrade_published(old: v1.Published) -> v2.Published:

@@ -15,7 +15,9 @@ from calib_core.watch.detect.dispersion import Clusters
 from calib_core.watch.detect.incidents import Incidents
 from calib_core.watch.detect.segments import Traffic
 from calib_core.watch.outcomes import CertainMisses, Runs
+from calib_core.watch.records import Candidate
 from calib_core.watch.refit.history import History
+from calib_core.watch.refit.proposals import propose
 from calib_core.watch.refit.registry import Registry
 from calib_core.watch.scan import Scanner
 from calibwatch.formats.convert import carried, carried_records, converter
@@ -37,8 +39,15 @@ def upgrade_watch(old: v1.Watch) -> v2.Watch:
         {name: getattr(mender, name) for name in ("promotions", "rejections", "rollbacks")},
     )
     registry = refitter.registry = converter(v2.Registry, Registry)(
-        carried(mender.registry, v2.Registry, **counts)
+        carried(mender.registry, v2.Registry, awaiting=None, declined=None, undecided=0, **counts)
     )
+    if waits := mender.registry.awaiting:
+        candidate = Candidate(waits.calibrator, waits.fitted_on, waits.evidence)
+        at = max(each.at for each in (registry.current, *registry.decisions))
+        registry.awaiting = propose(
+            candidate, registry.current, watch.history, mender.changed_row, at, "drift"
+        )
+        registry.undecided, refitter.reviewed_row = 1, watch.history.rows
     refitter.shape, refitter.rivals.base = registry.current.calibrator, registry.base()
     refitter.rivals.note_version(registry.current, -np.inf)
     if registry.current.source == "registered" and step["probation_information"] > 0:

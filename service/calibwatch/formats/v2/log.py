@@ -81,12 +81,17 @@ class Configure(Stored, tag=True):
 class Command(Stored, tag=True):
     at: float
     key: bytes
-    action: Literal["register", "refit", "rollback", "pin", "unpin", "approve", "delete", "evict"]
+    action: Literal[
+        "register", "refit", "rollback", "pin", "unpin", "approve", "reject", "settings", "delete", "evict"
+    ]
     model: str
     model_version: str | None
     version: int | None
     calibrator: dict[str, Any] | None
     reason: str
+    actor: str
+    proposal: str | None
+    settings: dict[str, Any] | None
 
 
 Record = Events | Tick | Configure | Command

@@ -1,5 +1,7 @@
 """A partition's head, and a model's published calibrators."""
 
+from typing import Any
+
 from calibwatch.formats.schema import Stored
 from calibwatch.formats.v2.log import DeadLetter
 from calibwatch.formats.v2.settings import StoredPolicies
@@ -13,6 +15,11 @@ class PartitionHead(Stored):
     clock: float
     dead_letters: list[DeadLetter]
     deleted: dict[str, float]
+    run_time_settings: dict[str, dict[str, Any]]
+
+
+class SharedSettings(Stored):
+    models: dict[str, dict[str, Any]]
 
 
 class Served(Stored):

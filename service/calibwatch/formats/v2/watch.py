@@ -17,15 +17,25 @@ class Candidate(Stored):
     evidence: v1.Evidence
 
 
+class Proposal(Stored):
+    id: str
+    at: float
+    row: int
+    candidate: Candidate
+    review: v1.Evidence
+
+
 class Registry(Stored):
     versions: list[v1.Version]
     decisions: list[v1.Decision]
     pinned: bool
-    awaiting: Candidate | None
+    awaiting: Proposal | None
     numbers_kept: int
     promotions: int
     rejections: int
     rollbacks: int
+    declined: Proposal | None
+    undecided: int
 
     def verify(self) -> None:
         require(self.versions, "a model version has no calibrator")
@@ -50,6 +60,8 @@ class Refitter(Stored):
     trial_until: float
     lost_to_base: bool
     fallbacks: int
+    reviewed_row: int
+    nats_against: float
 
 
 class Incident(v1.Incident):

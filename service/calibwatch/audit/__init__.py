@@ -1,0 +1,1 @@
+"""The audit log: kept in the store by `log`, read by `reading`, and announced by `webhook`."""
