@@ -28,10 +28,11 @@ from calibwatch.views.history import incident_view
 from calibwatch.views.plain import to_json
 from scenarios import deliveries
 from scenarios.engine import DAY, START, Engine, as_fields
-from scenarios.late_labels import HALF_CORRECTED, PATTERNS, in_requests, late_events
+from scenarios.late_labels import DELAYS, HALF_CORRECTED, PATTERNS, in_requests, late_events
 from scenarios.programs import wait_until
 from scenarios.service import Service
 
+COMPLETE = [name for name in DELAYS if "ever" not in name and "third" not in name]
 CHANGE, SHIFT = START + 30 * DAY, 0.7
 Requests = list[tuple[float, dict[str, Any]]]
 
@@ -39,6 +40,7 @@ Requests = list[tuple[float, dict[str, Any]]]
 class Pattern(NamedTuple):
     requests: Callable[..., Requests]
     settings: dict[str, Any] = {}  # noqa: RUF012
+    needs_time: bool = False
     logged: Callable[..., Requests] | None = None
     """For a file, where that differs: it must say what receipts tell a service."""
 
@@ -71,12 +73,15 @@ def with_nulls(seed: int, **model: float) -> Requests:
     return deliveries.nightly(pairs | {"outcome": np.where(is_null, np.nan, pairs["outcome"])}, "time")
 
 
-ALL = {name: Pattern(partial(halves, name)) for name in (*PATTERNS, HALF_CORRECTED)}
+ALL = {
+    name: Pattern(partial(halves, name), needs_time=name not in COMPLETE)
+    for name in (*PATTERNS, HALF_CORRECTED)
+}
 ALL["the same, with `maturity`"] = Pattern(partial(halves, HALF_CORRECTED), {"maturity": "20d"})
 ALL["only positives, with `missing_means_negative`"] = Pattern(
     partial(halves, "only positives ever"), {"missing_means_negative": True, "horizon": "10d"}
 )
-ALL["nightly pairs, 2% without a label"] = Pattern(with_nulls, {"horizon": "30d"})
+ALL["nightly pairs, 2% without a label"] = Pattern(with_nulls, needs_time=True)
 for order in deliveries.ORDERS:
     ALL[f"nightly pairs by {order}"] = Pattern(partial(nightly, order, "time"))
 ALL["nightly pairs by outcome, dated by day"] = Pattern(partial(nightly, "outcome", "day"))
@@ -124,7 +129,7 @@ def replayed(pattern: Pattern, requests: Requests, folder: Path) -> Result:
 
 
 def served(service: Service, model: str, pattern: Pattern, requests: Requests, folder: Path) -> Result:
-    if pattern.settings:
+    if pattern.settings or pattern.needs_time:
         command = ["send", "--history", "--url", service.url, "--model-name", model]
         CliRunner().invoke(
             app, [*command, str(write(requests, folder / "events.parquet"))], catch_exceptions=False
@@ -183,7 +188,7 @@ def main() -> None:
     config = "".join(
         f"[models.m{number}]\n"
         + "".join(f"{key} = {to_json(value).decode()}\n" for key, value in settings.items())
-        for number, (_, settings, _) in enumerate(ALL.values())
+        for number, (_, settings, *_) in enumerate(ALL.values())
     )
     print("| Labels | Sound | Drift | Days | Gauge bias | Replay: sound | Drift | Service: sound | Drift |")
     print("|---" + "|---:" * 8 + "|")

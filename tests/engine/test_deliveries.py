@@ -62,6 +62,27 @@ def test_sorted_exports_sent_back_to_back_leave_a_sound_model_alone(dated, rows)
     assert (engine.status()["judged"], engine.report()["n"]) == (12_000, 12_000)
 
 
+@pytest.mark.parametrize("dated", ["time", "day"])
+def test_sorted_exports_that_never_pause_are_not_judged_by_halves(dated):
+    requests = deliveries.nightly(deliveries.pairs(7, size=24_000, days=8), "outcome", 100, dated)
+    engine = Engine()
+    for number, (_, columns) in enumerate(requests):
+        engine.send_columns(at=START + 400 * DAY + 9 * number, **as_fields(columns) | {"id": None})
+    assert engine.status()["judged"] > 12_000
+    assert is_untouched(engine.rest())
+
+
+@pytest.mark.parametrize("in_halves", [False, True])
+def test_a_count_window_is_not_the_end_of_a_sorted_export(in_halves):
+    pairs, engine = deliveries.pairs(8, size=15_000, days=6), Engine(windows=["last_1000"])
+    requests = deliveries.nightly(pairs, "outcome")
+    if in_halves:
+        engine.send_columns(id=pairs["id"], score=pairs["score"])
+        requests = [(at, {"id": each["id"], "outcome": each["outcome"]}) for at, each in requests]
+    report = engine.play(requests).report("last_1000")
+    assert report["base_rate"] == pytest.approx(pairs["outcome"][-report["n"] :].mean())
+
+
 def test_a_status_says_that_a_delivery_is_coming_in():
     engine, (scores, outcomes) = Engine(), traffic(0, 6000)
     order = np.argsort(outcomes)
@@ -138,15 +159,14 @@ def test_a_backfill_from_before_the_traffic_began_holds_nothing_up():
     assert (engine.rest().status()["judged"], engine.report()["n"]) == (6000, 9000)
 
 
-def test_a_lag_that_begins_later_is_learned_and_leaves_no_refit():
+@pytest.mark.parametrize(("slow", "lag", "alarms"), [(0, 12 * HOUR, 2), (1, 3 * DAY, 1)])
+def test_a_lag_that_begins_later_is_learned_and_leaves_no_refit(slow, lag, alarms):
     pairs = deliveries.pairs(5, size=40_000, days=20)
-    known = pairs["timestamp"] + 12 * HOUR * (
-        (pairs["outcome"] == 0) & (pairs["timestamp"] > START + 8 * DAY)
-    )
-    order = np.argsort(known, kind="stable")[:38_000]
-    engine = Engine().play(in_requests({k: v[order] for k, v in pairs.items()}, known[order], HOUR))
-    assert engine.watch().current.calibrator.apply([0.3])[0] == pytest.approx(0.3, abs=0.02)
-    assert engine.status()["state"] == "valid"
+    known = pairs["timestamp"] + lag * ((pairs["outcome"] == slow) & (pairs["timestamp"] > START + 8 * DAY))
+    order = np.argsort(known, kind="stable")[:37_000]
+    engine = Engine().play(in_requests({k: v[order] for k, v in pairs.items()}, known[order], 2 * HOUR))
+    assert (engine.watch().current.calibrator.method, engine.status()["state"]) == ("identity", "valid")
+    assert len(engine.watch().incidents) <= alarms
 
 
 @pytest.mark.parametrize(
