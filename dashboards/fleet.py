@@ -22,7 +22,7 @@ def served(name: str) -> str:
     return owned(name, WINDOW, SERVED, by=LINE)
 
 
-LOSS_SAVED = owned("log_loss", WINDOW, 'view="raw"', by=LINE) + " - " + served("log_loss")
+LOSS_SAVED = owned("log_loss_gain", WINDOW, by=LINE)
 
 ROWS = [
     [
@@ -51,6 +51,8 @@ ROWS = [
                 "Drifting": owned("drift_alarm", by=LINE),
                 "Retrain": owned("retrain_needed", by=LINE),
                 "Evidence": owned("drift_evidence", by=LINE),
+                "Error, logit": owned("error_logit", 'bound="estimate"', by=LINE),
+                "Gain over raw": LOSS_SAVED,
                 "Calibrator": owned("calibrator_version", by=LINE),
                 "Pinned": owned("calibrator_pinned", by=LINE),
                 "Pairs": owned("window_pairs", WINDOW, by=LINE),
@@ -58,6 +60,7 @@ ROWS = [
                 "ECE": served("ece"),
                 "ECE noise floor": served("ece_noise_floor"),
                 "Label coverage": owned("label_coverage", by=LINE),
+                "Idle, seconds": f"time() - {owned('version_last_prediction_timestamp_seconds', by=LINE)}",
             },
             sort_by="Drifting",
             row=("model", "model_version"),

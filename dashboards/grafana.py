@@ -91,11 +91,11 @@ def table(title: str, description: str, columns: dict[str, str], *, sort_by=None
 
 
 def curve(title: str, description: str, columns: dict[str, str], *, joined_on: str) -> Json:
-    """The other columns plotted against the first, on the unit square."""
+    """The other columns plotted against the first. The axes end with the data, which may all be near 0."""
     across = next(iter(columns))
     in_order = {"id": "sortBy", "options": {"sort": [{"field": across}]}}
     transformations = [*_joined(columns, hidden=["Time", joined_on]), in_order]
-    defaults = {"min": 0, "max": 1, "custom": {"showPoints": "always", "pointSize": 6}}
+    defaults = {"min": 0, "custom": {"showPoints": "always", "pointSize": 6}}
     more = {"options": {"xField": across}, "transformations": transformations}
     return _panel("trend", title, description, _table_targets(columns), defaults, **more)
 

@@ -58,14 +58,42 @@ ROWS = [
             owned("label_coverage", LINE),
             unit="percentunit",
         ),
+        stat(
+            "Gain over raw",
+            "Log loss saved in the window. Below 0, the maps did harm.",
+            owned("log_loss_gain", WINDOW),
+        ),
+        stat(
+            "Last prediction",
+            "Of this model version.",
+            f"time() - {owned('version_last_prediction_timestamp_seconds', LINE)}",
+            unit="s",
+        ),
         stat("Pairs", "Labelled predictions in the window.", owned("window_pairs", WINDOW)),
+    ],
+    [
+        graph(
+            "Present error, on the logit",
+            "With its 99% interval. Above 0, the current map serves too low.",
+            {"{{bound}}": owned("error_logit", LINE, by="bound")},
+        ),
+        graph(
+            "Slope that would mend the map",
+            "With its 99% interval. 1 is right; below it, the map is too sure.",
+            {"{{bound}}": owned("error_slope", LINE, by="bound")},
+        ),
+        graph(
+            "Gain over raw",
+            "Raw log loss less served. Below 0, the maps did harm.",
+            {"{{window}}": owned("log_loss_gain", LINE, by="window")},
+        ),
     ],
     [
         reliability_diagram("raw"),
         reliability_diagram("served"),
         bars(
             "Pairs by served score",
-            "A bin with few pairs can lie far from the diagonal by chance.",
+            "By lower edge. A bin with few pairs can lie far from the diagonal by chance.",
             owned("bin_pairs", LINE, SERVED, by="bin"),
             "{{bin}}",
         ),
@@ -78,6 +106,7 @@ ROWS = [
                 "evidence": owned("drift_evidence", LINE),
                 "alarm": owned("drift_alarm", LINE),
                 "early warning": owned("early_warning", LINE),
+                "wandering": owned("wandering", LINE),
                 "score shift": owned("score_shift", LINE),
             },
             min=0,
@@ -123,7 +152,12 @@ ROWS = [
             sort_by="Drifting",
         ),
         graph(
-            "Refits", "What became of each.", {"{{result}}": owned_growth("refits_total", LINE, by="result")}
+            "Refits",
+            "What became of each.",
+            {
+                "{{result}}": owned_growth("refits_total", LINE, by="result"),
+                "back to the base map": owned_growth("fallbacks_total", LINE),
+            },
         ),
     ],
     [

@@ -11,6 +11,7 @@ from calibwatch.formats.codec import decode, encode
 from calibwatch.intake.decode import columns_of, decode_events
 from calibwatch.intake.validate import Rules, validate
 from calibwatch.settings import ModelSettings, Policies
+from calibwatch.views.over_time import history_view
 from calibwatch.views.plain import to_json
 from calibwatch.views.reports import report_view
 from calibwatch.views.status import status_view
@@ -95,6 +96,9 @@ class Engine:
 
     def counts(self, name="default"):
         return self.status(name, next(iter(self.model(name).model_versions), ""))["counts"]
+
+    def history(self, window="all"):
+        return history_view(self.model().model_versions[""], self.policies.default, self.now, window)
 
     def report(self, window="all", view="raw", segment=None, name="default", version=""):
         model = self.model(name)

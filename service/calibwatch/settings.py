@@ -107,7 +107,7 @@ class ModelSettings(BaseModel):
         ("1h", "24h", "7d", "30d", "last_10000", "all"), min_length=1, max_length=16
     )
     bins: Annotated[Literal[2, 3, 4, 5, 10, 15, 20], BeforeValidator(int)] = 10
-    binning: Literal["width", "mass", "logit"] = "width"
+    binning: Literal["auto", "width", "mass", "logit"] = "auto"
 
     tolerance: float = Field(0.05, ge=0, le=1)
     events_per_false_alarm: float = Field(1e6, ge=1000)

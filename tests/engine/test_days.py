@@ -10,7 +10,6 @@ from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 import calib_core
 from calibwatch.errors import CalibwatchError
 from calibwatch.views.dates import Dates
-from calibwatch.views.over_time import history_view
 from scenarios.engine import DAY, START, Engine, traffic
 
 EXACT = ("n", "base_rate", "brier", "log_loss", "ece", "reliability", "resolution")
@@ -80,7 +79,7 @@ def long_history(days, segments=1, **settings):
 
 def test_the_history_has_a_point_a_day_for_400_days_and_months_before_that():
     engine, times, scores, outcomes, _ = long_history(500)
-    points = history_view(windows(engine), 10)["points"]
+    points = engine.history()["points"]
     assert (len(points), sum(point["n"] for point in points)) == (433, len(times))
     for point, rows in zip(points[-400::57], np.arange(len(times)).reshape(-1, 60)[-400::57], strict=True):
         assert (seconds(point["from"]), point["n"]) == (times[rows[0]], 60)
@@ -99,7 +98,7 @@ def test_the_history_has_a_point_a_day_for_400_days_and_months_before_that():
 def test_segments_give_way_first_when_memory_is_short():
     engine, times, scores, outcomes, shops = long_history(400, segments=20, window_memory_mb=6)
     assert windows(engine).nbytes() <= 6 * 2**20
-    assert len(history_view(windows(engine), 10)["points"]) == 400
+    assert len(engine.history()["points"]) == 400
     day, march = ("2024-03-05", "2024-03-06"), ("2024-03-01", "2024-04-01")
     assert assert_reports(engine, day, times, outcomes, scores=scores) == (*day, None)
     assert (
@@ -124,11 +123,11 @@ def test_k_classes_stay_exact_over_the_stated_days_whatever_the_memory(megabytes
 def test_days_that_are_pooled_for_lack_of_memory_keep_their_points_until_late_labels_outdate_them():
     roomy, (cramped, times, *_) = long_history(100)[0], long_history(100, window_memory_mb=0.2)
     assert len(windows(cramped).days.overall()) < 50
-    points, expected = (history_view(windows(each), 10)["points"] for each in (cramped, roomy))
+    points, expected = (each.history()["points"] for each in (cramped, roomy))
     for point, other in zip(points, expected, strict=True):
         assert point == other | {view: pytest.approx(other[view]) for view in ("raw", "served")}
     cramped.send_columns(timestamp=times[:600], score=[0.5] * 600, outcome=[1] * 600)
-    points = history_view(windows(cramped), 10)["points"]
+    points = cramped.history()["points"]
     assert (points[0]["n"] > 1200, sum(point["n"] for point in points)) == (True, 6600)
 
 
@@ -136,8 +135,21 @@ def test_a_new_model_s_history_has_points_within_its_first_day():
     engine, (scores, outcomes) = Engine(), traffic(0, 12_000)
     for minute, rows in enumerate(np.array_split(np.arange(12_000), 12)):
         engine.send_columns(at=START + 300 * minute, score=scores[rows], outcome=outcomes[rows])
-    history = history_view(windows(engine), 10)
+    history = engine.history()
     assert (history["by"], [point["n"] for point in history["points"]]) == ("window", [1000] * 12)
+
+
+def test_a_history_follows_its_window_or_dates_and_drops_no_pair():
+    engine, (scores, outcomes) = Engine(), traffic(0, 30_000)
+    for second, rows in enumerate(np.array_split(np.arange(30_000), 30)):
+        engine.send_columns(at=START + second, score=scores[rows], outcome=outcomes[rows])
+    first, *rest = engine.history()["points"]
+    assert (first["n"], sum(point["n"] for point in rest)) == (20_000, 10_000)
+    assert first["raw"]["brier"] == pytest.approx(np.mean((scores - outcomes)[:20_000] ** 2))
+    for day in (1, 2, 3):
+        engine.send_columns(at=START + day * DAY + 7200, score=scores[:day], outcome=outcomes[:day])
+    for window, sizes in [("1h", [3]), (Dates(START + DAY, START + 3 * DAY), [1, 2])]:
+        assert [point["n"] for point in engine.history(window)["points"]] == sizes
 
 
 @pytest.mark.parametrize(

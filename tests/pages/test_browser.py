@@ -1,5 +1,10 @@
 """The real service's page in real Chromium."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
@@ -22,7 +27,7 @@ def page():
         tab.on("request", lambda request: requests.append(request.url))
         yield tab
         browser.close()
-    assert complaints == []
+    assert [each for each in complaints if "status of 40" not in each] == []
     assert all(url.startswith(("http://127.0.0.1:", "file:", "data:")) for url in requests)
 
 
@@ -36,8 +41,9 @@ def test_from_an_empty_service_to_a_drifting_model(service, page):
     live = service('[models.drifting]\nrefit = "off"')
     page.goto(live.url)
     assert "/v1/events" in page.inner_text("main")
-    assert page.get_attribute("meta[http-equiv=refresh]", "content").isdigit()
-    page.goto("about:blank")  # or the page's own refresh could interrupt a later step
+    live.http.post("/v1/events", json={"model": "junk", "score": 7})
+    page.reload()
+    assert "must be a probability" in page.inner_text("#rejected")
 
     send(live, "calm", 3000)
     send(live, "drifting", 8000, shift=1)
@@ -50,10 +56,12 @@ def test_from_an_empty_service_to_a_drifting_model(service, page):
     wait_until(lambda: live.get("/v1/models/drifting")["alarm"])
 
     page.goto(live.url)
-    links = [link.get_attribute("href") for link in page.locator("tbody a").all()]
+    links = [link.get_attribute("href") for link in page.locator("#models tbody a").all()]
     page.click("tbody a")
     assert page.inner_text("h1") == "drifting"
     assert live.get("/v1/models/drifting")["reason"].lower() in page.inner_text(".verdict").lower()
+    assert 'refit = "off"' in page.inner_text("#steering")
+    assert f"{live.get('/v1/models/drifting')['error']['logit']:+.2f}" in page.inner_text(".tiles")
     page.click("nav >> text=last_10000")
     assert (page.inner_text("h1"), page.inner_text("[aria-current]")) == ("drifting", "last_10000")
     assert page.locator("[aria-label='Reliability diagram'] .raw .interval").count() == 10
@@ -63,15 +71,65 @@ def test_from_an_empty_service_to_a_drifting_model(service, page):
 
     page.set_viewport_size({"width": 360, "height": 700})
     texts = {}
-    for link in ["/", *links]:
-        assert page.goto(live.url + link).ok
+    for link in ["", *links]:
+        assert page.goto(f"{live.url}/{link}").ok
         assert page.evaluate(FITS_THE_SCREEN), link
-        assert page.locator("img, script").count() == 0
+        assert (page.locator("img").count(), page.locator("script").count()) == (0, 1)
         texts[page.inner_text("h1")] = page.inner_text("main")
     assert f"land:{MARKUP}" in texts[f"{MARKUP} @ {MARKUP}"]
     assert "Class 2" in texts["classes"]
     assert "logit scale" in texts["rare"]
     assert "No labelled pairs" in texts["unlabelled"]
+
+
+def paste(command, token):
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    variables = os.environ | {"PATH": path, "CALIBWATCH_TOKEN": token, "NO_PROXY": "127.0.0.1"}
+    subprocess.run(["sh", "-ec", command], env=variables, check=True, capture_output=True)
+
+
+def test_commands_work_when_pasted_and_links_lead_somewhere(service, page):
+    live = service('refit = "approve"', ingest_token="ingest", admin_token="admin")
+    page.clock.install()
+    page.goto(live.url)
+    paste(page.inner_text("pre >> nth=0"), "ingest")
+    page.clock.fast_forward(11_000)
+    page.click("#models a")
+    assert "setting" not in page.inner_text("#verdict")
+
+    name, shops = "-it's $HOME", [f"shop {at % 30}" for at in range(9000)]
+    send(live, name, 8100, shift=1, model_version="old one", segments={"shop": shops[:8100]})
+    send(live, name, 900, shift=1, model_version="old one", id=np.arange(900), segments={"shop": shops[:900]})
+    live.send_columns(model=name, model_version="new", id=np.arange(900), score=np.full(900, 0.01))
+    wait_until(lambda: any(each["awaiting_approval"] for each in live.get("/v1/models")["models"]))
+    page.click(".brand")
+    page.fill("[name=q]", "OLD")
+    page.keyboard.press("Enter")
+    page.wait_for_url("**q=OLD")
+    page.click("#models a")
+    assert "Version old one is better" in page.inner_text("#comparison")
+    page.click("#segments >> text=Next")
+    assert page.locator("#segments tbody a").count() == 5
+
+    page.focus("#segments tbody a")
+    command = page.inner_text("#steering pre >> nth=0")
+    page.evaluate("getSelection().selectAllChildren(document.querySelector('#steering pre'))")
+    paste(command, "admin")
+    send(live, name, 30, model_version="old one", segments={"shop": shops[:30]})
+    page.clock.fast_forward(11_000)
+    page.wait_for_selector("#calibrators tr:has-text('v1'):has-text('Current')")
+    assert page.evaluate("getSelection().toString()").strip() == command
+    assert "301" in page.inner_text("#segments")
+
+    segment = page.inner_text("#segments a:focus")
+    page.keyboard.press("Enter")
+    assert page.inner_text("#covered").startswith("301 pairs")
+    page.fill("[name=to]", "2020-01-01")
+    page.click("#period button")
+    assert "No labelled pairs on these days" in page.inner_text("#diagrams")
+    assert segment in page.inner_text("#segment")
+    assert page.goto(f"{live.url}/?model=absent").status == 404
+    assert "No model is called 'absent'" in page.inner_text("#error")
 
 
 def test_the_html_report_stands_alone(run, tmp_path, page):

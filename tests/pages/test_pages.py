@@ -10,26 +10,51 @@ from hypothesis import strategies as st
 from scipy.special import expit, logit
 
 import calib_core
-from calibwatch.pages import fleet_page, formats, plots
+from calibwatch.pages import Place, fleet_page, formats, plots
 from calibwatch.pages.axes import count_axis, linear_axis, logit_axis, time_axis
 
 
 def status(model, state, **changes):
     quiet = {"model_version": None, "drifting_segments": [], "awaiting_approval": None, "score_shift": False}
-    facts = {"label_coverage": None, "last_prediction_at": None, "judged": 0}
+    facts = {"label_coverage": None, "last_prediction_at": None, "judged": 0, "gain_over_raw": None}
     return {"model": model, "state": state} | quiet | facts | changes
 
 
-def test_the_fleet_is_listed_worst_first():
+def test_the_fleet_is_listed_worst_first_with_versions_together():
     statuses = [
         status("a", "valid"),
         status("b", "waiting"),
         status("c", "valid", drifting_segments=["country:KR"]),
         status("d", "drifting", model_version="1&2"),
         status("e", "retrain"),
+        status("d", "valid", model_version="0"),
     ]
-    links = re.findall(r'href="/\?model=(.*?)"', fleet_page(statuses))
-    assert links == ["e", "d&amp;model_version=1%262", "c", "b", "a"]
+
+    def listed(**query):
+        return re.findall(r'href="\?model=(.*?)"', fleet_page(Place(query), statuses, True, [], []))
+
+    assert listed() == ["e", "d&amp;model_version=1%262", "d&amp;model_version=0", "c", "b", "a"]
+    assert listed(q="D", state="valid") == ["d&amp;model_version=0"]
+
+
+def test_a_list_that_is_still_loading_is_not_empty():
+    assert "No models yet" in fleet_page(Place(), [], True, [], [])
+    assert "No models yet" not in fleet_page(Place(), [], False, [], [])
+
+
+@pytest.mark.parametrize("asked", ["1", "3", "99", "0", "-1", "x", "9" * 5000])
+def test_a_table_s_pages_hold_each_row_once(asked):
+    sheet = Place({"rows_page": asked}).sheet("rows", range(25), 10)
+    assert list(sheet.rows) == list(range(20, 25) if asked in ("3", "99") else range(10))
+
+
+def test_an_observed_0_lies_below_a_logit_axis():
+    bins = [
+        {"n": 99, "mean_score": p, "observed_rate": rate} for p, rate in [(0.02, 0), (0.2, 0.01), (0.6, 0.6)]
+    ]
+    plot = plots.reliability({"raw": bins}, "logit")
+    assert plot["logit_scale"]
+    assert plot["frame"].y(0) > plot["frame"].y(0.01) + 20
 
 
 @pytest.mark.parametrize(
@@ -67,12 +92,21 @@ def test_the_diagram_draws_each_bin_where_it_belongs(run, tmp_path, centre, warp
         ElementTree.fromstring(svg) for svg in re.findall("<svg .*?</svg>", page, re.S)[-2:]
     )
     labels = [each for each in diagram.iter("text") if each.get("class") == "end"]
+    if warp is logit:
+        labels = [each for each in labels if each.text not in ("0%", "100%")]
     values = warp(np.array([float(each.text.rstrip("%")) / 100 for each in labels]))
     scale = np.polyfit([float(each.get("y")) - 4 for each in labels], values, 1)
     drawn = np.polyval(scale, [float(mark.get("y")) + 3.5 for mark in diagram.iter("rect")])
     bins = calib_core.report(outcomes, scores=scores, binning="mass")["bins"]
     assert drawn == pytest.approx(warp(np.array([each["observed_rate"] for each in bins])), abs=abs(scale[0]))
     assert sum(int(bar.text.split()[0].replace(",", "")) for bar in histogram.iter("title")) == len(scores)
+
+
+def test_points_of_one_moment_are_spread_by_their_pairs():
+    moment = {"from": "2027-01-02T00:00:00Z", "to": "2027-01-02T00:00:00Z"}
+    points = [moment | {"n": n, "raw": {"brier": 0.2}, "served": None} for n in (600, 200, 200)]
+    (brier,) = plots.history(points, [], [])
+    assert [at for at, _ in brier["series"]["raw"]] == [300, 700, 900]
 
 
 def test_history_marks_what_falls_in_its_span():

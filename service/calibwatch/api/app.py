@@ -9,6 +9,7 @@ from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from calibwatch.api import page
 from calibwatch.api.access import Access, DeniedError
 from calibwatch.api.bodies import SCHEMAS, BodyRoom, json_response
 from calibwatch.api.control import control_routes
@@ -36,6 +37,7 @@ def create_app(worker: Worker, ingest: Ingest, router: Router, access: Access, s
     app.include_router(model_routes(router, settings))
     app.include_router(control_routes(worker.store, router, settings))
     app.include_router(operation_routes(worker, router, settings))
+    app.include_router(page.page_routes(worker, router, settings))
     app.openapi()["components"]["schemas"].update(SCHEMAS)
 
     room = BodyRoom(settings.max_body_bytes)
@@ -43,6 +45,8 @@ def create_app(worker: Worker, ingest: Ingest, router: Router, access: Access, s
     def refuse(error: CalibwatchError, path: str) -> Response:
         if path not in ("/healthz", "/readyz") and error.status not in (404, 409):
             worker.meters.refused.labels(str(error.status)).inc()
+        if path == page.PATH:
+            return page.error_response(error, _ERROR_HEADERS.get(error.status))
         return json_response(to_json({"detail": str(error)}), error.status, _ERROR_HEADERS.get(error.status))
 
     @app.exception_handler(CalibwatchError)

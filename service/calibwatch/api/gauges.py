@@ -13,12 +13,13 @@ import msgspec
 import numpy as np
 
 from calib_core.arrays import Floats
+from calib_core.cells import fixed_edges
 from calib_core.sums import COUNT, WEIGHT, bin_means
 from calibwatch.api.families import FAMILIES, SEGMENT_MEASURES, VIEW_MEASURES, WINDOW_MEASURES
 from calibwatch.engine.join.layout import FATES
 from calibwatch.engine.model import MonitoredModel
 from calibwatch.engine.model_version import ModelVersion
-from calibwatch.engine.windows.measures import measures_of
+from calibwatch.engine.windows.measures import Bins, measures_of
 from calibwatch.engine.windows.tally import VIEWS
 from calibwatch.settings import ModelSettings
 from calibwatch.views.early_warning import delay_curve, standing_warning
@@ -49,7 +50,7 @@ class Gauges:
         self._now = now
         self._labels: defaultdict[str, list[str]] = defaultdict(list)
         self._values: defaultdict[str, list[float]] = defaultdict(list)
-        self._windows: defaultdict[tuple[int, ...], list[_Window]] = defaultdict(list)
+        self._windows: defaultdict[tuple[Bins, tuple[int, ...]], list[_Window]] = defaultdict(list)
         self._segments: list[tuple[list[str], Floats]] = []
         self._held_bytes = 0
 
@@ -90,6 +91,7 @@ class Gauges:
             refit_not_helping=status.refit_not_helping,
             score_shift=model_version.scores.shifted_at is not None,
             early_warning=standing_warning(model_version) is not None,
+            version_last_prediction_timestamp_seconds=model_version.head.last_prediction_at or None,
             calibrator_version=current.version,
             calibrator_pinned=status.pinned,
             calibrator_awaiting_approval=status.awaiting_approval is not None,
@@ -123,15 +125,16 @@ class Gauges:
         self, labels: str, model: MonitoredModel, model_version: ModelVersion, settings: ModelSettings
     ) -> None:
         detailed = DETAIL_WINDOW if DETAIL_WINDOW in settings.windows else settings.windows[0]
+        scheme = model_version.windows.bins_for(settings)
         for name in dict.fromkeys(settings.windows):
-            buckets, _ = window_of(model, model_version, name, settings, self._now)
+            buckets, _ = window_of(model_version, name, settings, self._now)
             if not buckets:
                 continue
-            own, bins = f'{labels},window="{name}"', model_version.windows.bins(buckets, settings.bins)
-            self._windows[bins.shape].append(_Window(own, bins, name == detailed))
+            own, bins = f'{labels},window="{name}"', model_version.windows.bins(buckets, scheme)
+            self._windows[scheme, bins.shape].append(_Window(own, bins, name == detailed))
             self._held_bytes += bins.nbytes
             if name == detailed and (segments := model.segments.numbers):
-                by_segment = model_version.windows.segment_bins(buckets, settings.bins, len(segments))
+                by_segment = model_version.windows.segment_bins(buckets, scheme, len(segments))
                 names = [f"{own},{_label('segment', segment)}" for segment in segments]
                 self._segments.append((names, by_segment[1:, VIEWS.index("served")]))
                 self._held_bytes += by_segment.nbytes
@@ -151,8 +154,8 @@ class Gauges:
         self._values[family] += values.ravel()[kept].tolist()
 
     def _measure_held(self) -> None:
-        for windows in self._windows.values():
-            self._measure(windows)
+        for (scheme, _), windows in self._windows.items():
+            self._measure(windows, scheme)
         for labels, bins in self._segments:
             measures = measures_of(bins)
             for family, measure in SEGMENT_MEASURES.items():
@@ -170,7 +173,7 @@ class Gauges:
                 samples = f"\n{name}{{".join(map("} ".join, zip(labels, numbers, strict=True)))
                 yield f"# HELP {name} {text}\n# TYPE {name} {kind}\n{name}{{{samples}\n".encode()
 
-    def _measure(self, windows: list[_Window]) -> None:
+    def _measure(self, windows: list[_Window], scheme: Bins) -> None:
         sums = np.array([window.bins for window in windows])
         measures = measures_of(sums)
         by_window = [window.labels for window in windows]
@@ -184,7 +187,8 @@ class Gauges:
 
         detailed = [window.is_detailed for window in windows]
         bins = sums[detailed][:, :, 0]
-        edges = [f"{k / bins.shape[2]:.2f}" for k in range(bins.shape[2])]
+        digits = 2 if scheme.binning == "width" else 6
+        edges = [f"{edge:.{digits}f}" for edge in fixed_edges(*scheme)[:-1]]
         tails = [f',view="{view}",bin="{edge}"' for view in VIEWS for edge in edges]
         by_bin = [labels + tail for labels in compress(by_window, detailed) for tail in tails]
         mean_score, observed_rate, *_ = bin_means(bins)

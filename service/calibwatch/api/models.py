@@ -25,7 +25,7 @@ from calibwatch.settings import Settings
 from calibwatch.views.dates import Dates
 from calibwatch.views.plain import to_json
 from calibwatch.worker.published import Held, Published, Served, calibrator_of, choose
-from calibwatch.worker.queries import About, KeptVersion, Order, Purge, Question, Survey
+from calibwatch.worker.queries import About, Compare, KeptVersion, Order, Purge, Question, Survey
 from calibwatch.worker.router import Router
 
 Subject = tuple[str, str | None]
@@ -62,7 +62,7 @@ async def _subject(model: str, model_version: str | None = None) -> Subject:
     return subject_of(unquote(model), model_version)
 
 
-def _covered(
+def covered(
     window: str = "all",
     start: Annotated[str | None, Query(alias="from", description="The first UTC day of predictions.")] = None,
     end: Annotated[str | None, Query(alias="to", description="The UTC day after the last.")] = None,
@@ -75,14 +75,14 @@ def _covered(
 
 
 Named = Annotated[Subject, Depends(_subject)]
-Covered = Annotated[str | Dates, Depends(_covered)]
+Covered = Annotated[str | Dates, Depends(covered)]
 
 
 def model_routes(router: Router, settings: Settings) -> APIRouter:
     routes = APIRouter(prefix="/v1", tags=["models"], route_class=StrictRoute)
     large = CapacityLimiter(2)
 
-    async def ask(query: Question) -> Response:
+    async def ask(query: Question | Compare) -> Response:
         return json_response(await run_in_threadpool(router.ask, query))
 
     async def published_of(model: str) -> Published:
@@ -138,6 +138,17 @@ def model_routes(router: Router, settings: Settings) -> APIRouter:
     async def segments(subject: Named, window: Covered, view: ViewName = "raw") -> Response:
         """The main measures of every segment."""
         return await ask(Question("segments", *subject, window, view))
+
+    @routes.get("/models/{model}/history")
+    async def history(subject: Named, window: Covered) -> Response:
+        """The Brier terms over time: in a window, or for each day of predictions."""
+        return await ask(Question("history", *subject, window))
+
+    @routes.get("/models/{model}/compare")
+    async def compare(model: str, a: str, b: str) -> Response:
+        """Which of two model versions is better on the ids that both scored. Empty is the unversioned one."""
+        (name, old), (_, new) = (subject_of(unquote(model), each or None) for each in (a, b))
+        return await ask(Compare(name, (old or "", new or "")))
 
     @routes.get("/models/{model}/calibrator")
     async def calibrator(
@@ -216,7 +227,6 @@ _QUESTIONS: dict[About, str] = {
     "calibrators": "Every version, with why and on what it was fitted.",
     "incidents": "Drifts, when they began and when they cleared.",
     "decisions": "Every promotion, refusal and rollback, with its evidence.",
-    "history": "The Brier terms for each day of predictions.",
 }
 _ORDERS: dict[Action, str] = {
     "refit": "Refit now. 409 if no candidate does better on data that it was not fitted on.",

@@ -1,31 +1,22 @@
-"""Metrics, probes, the web page, and the route that workers use to reach one another."""
+"""Metrics, probes, and the route that workers use to reach one another."""
 
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-import msgspec
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import HTMLResponse
 from prometheus_client import generate_latest
 
-from calib_core.cells import Binning
-from calibwatch import pages
 from calibwatch.api.bodies import json_response, parse, read_body
 from calibwatch.api.gauges import Gauges
-from calibwatch.api.models import subject_of
 from calibwatch.errors import UnavailableError
-from calibwatch.pages.plots import crowded
 from calibwatch.settings import Settings
 from calibwatch.worker.problems import KINDS
-from calibwatch.worker.queries import About, Question, Survey
 from calibwatch.worker.router import PEER_PATH, Query, Router
 from calibwatch.worker.worker import Worker
 
 SCRAPE_WAIT_SECONDS = 0.1
-_PAGE_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
 
 
 def operation_routes(worker: Worker, router: Router, settings: Settings) -> APIRouter:
@@ -57,35 +48,6 @@ def operation_routes(worker: Worker, router: Router, settings: Settings) -> APIR
         if problem := worker.problem():
             raise UnavailableError(problem)
         return {"status": "ready"}
-
-    @routes.get("/", response_class=HTMLResponse)
-    def page(model: str | None = None, model_version: str | None = None, window: str = "all") -> Response:
-        """All models, or one."""
-
-        def ask(about: About, view: str = "raw", binning: Binning | None = None) -> Any:
-            question = Question(about, *subject_of(model or "", model_version), window, view, None, binning)
-            return msgspec.json.decode(router.ask(question))
-
-        if model is None:
-            fleet = router.survey(Survey("models"))
-            html = pages.fleet_page(fleet.items, fleet.problems)
-        elif (status := ask("status"))["last_prediction_at"] is None:
-            html = pages.fleet_page([status])
-        else:
-            raw = ask("report")
-            if raw["binning"] == "width" and crowded(raw["bins"]):
-                raw = ask("report", "raw", "logit")
-            html = pages.model_page(
-                status=status,
-                window=window,
-                raw=raw,
-                served=ask("report", "served", raw["binning"]),
-                history=ask("history"),
-                versions=ask("calibrators"),
-                incidents=ask("incidents"),
-                segments=ask("segments", "served"),
-            )
-        return HTMLResponse(html, headers={"Content-Security-Policy": _PAGE_POLICY})
 
     @routes.post(PEER_PATH, include_in_schema=False)
     async def answer_peer(request: Request) -> Response:

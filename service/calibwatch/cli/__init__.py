@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from calibwatch.cli import audit, backup, demo, export, fit, manage, replay, report, send, serve, steer
+from calibwatch.cli import audit, backup, compare, demo, export, fit, manage, replay, report, send, serve, steer
 from calibwatch.errors import CalibwatchError
 
 app = typer.Typer(
@@ -22,7 +22,7 @@ _PANELS = {
     "Look at a running service": dict.fromkeys(
         ("status", "measures", "versions", "incidents", "decisions", "prediction", "dead_letters"), manage
     )
-    | {"audit": audit, "export": export},
+    | {"audit": audit, "compare": compare, "export": export},
     "Steer a running service": dict.fromkeys(
         ("refit", "register", "rollback", "pin", "unpin", "approve", "reject", "settings", "delete", "purge"),
         steer,

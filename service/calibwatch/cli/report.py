@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 
 class Binning(StrEnum):
+    auto = "auto"
     width = "width"
     mass = "mass"
     logit = "logit"
@@ -26,7 +27,7 @@ def report(
     as_json: Annotated[bool, typer.Option("--json", help="Print every measure as JSON.")] = False,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a page with plots.")] = None,
     bins: Annotated[int, typer.Option(min=1, max=1000, help="How many bins.")] = 10,
-    binning: Annotated[Binning, typer.Option(help="mass or logit suit rare events.")] = Binning.width,
+    binning: Annotated[Binning, typer.Option(help="auto is logit for rare events.")] = Binning.auto,
     by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Also report each of its values.")] = None,
     only: Only = None,
 ) -> None:
@@ -56,6 +57,6 @@ def report(
         print_summary(title, result, findings, by)
     if html:
         findings.details.extend(problems.notes)
-        bars = histogram(pairs, logit_scale=plots.crowded(result["bins"]))
+        bars = histogram(pairs, logit_scale=plots.on_logit_scale(result))
         page = report_page(title=title, report=result, findings=findings, histogram=bars, by=by)
         write_output(html, page, sources=files)

@@ -63,6 +63,15 @@ def status(answer: Json) -> None:
     _print(("", ""), [(name, fact) for name, fact in facts.items() if fact], "")
 
 
+def comparison(answer: Json) -> None:
+    from calibwatch.pages.measures import compared
+
+    Console().print(_text(answer["reason"]), soft_wrap=True)
+    if rows := compared(answer):
+        a, b = (f"{side}: {answer[side]['model_version'] or 'unversioned'}" for side in "ab")
+        _print(("", "", "", "", ""), [("", a, b, "b less a", "99% interval"), *rows], "")
+
+
 def report(answer: Json) -> None:
     from calibwatch.pages.formats import percent
     from calibwatch.pages.measures import measures

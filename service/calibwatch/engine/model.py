@@ -220,11 +220,14 @@ class MonitoredModel:
         names, places = batch.names["model_version"], batch.events["model_version"]
         scored = batch.events["width"].nonzero()[0]
         numbers = np.full(len(names), NO_MODEL_VERSION, np.uint8)
-        for first, place in first_appearances(places[scored], len(names)):
+        own, lasts = places[scored], np.zeros(len(names), np.int64)
+        lasts[own] = scored
+        for first, place in first_appearances(own, len(names)):
             if names[place] not in self.model_versions and len(self.model_versions) < MAX_MODEL_VERSIONS:
                 self.open_model_version(names[place], float(math.floor(received[scored[first]])))
             if model_version := self.model_versions.get(names[place]):
                 numbers[place] = model_version.number
+                model_version.head.last_prediction_at = math.floor(received[lasts[place]])
         return numbers.take(places)
 
     def _join(

@@ -35,6 +35,7 @@ class ModelVersionHead(msgspec.Struct):
     scores: ScoreWatch
     queue: QueueHead
     shown: int = 0
+    last_prediction_at: int = 0
 
 
 class ModelVersion:

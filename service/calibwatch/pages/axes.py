@@ -9,6 +9,7 @@ _DAY = 86400
 _TIME_STEPS = (1, 2, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 7200, 10800, 21600, 43200)
 _DAY_STEPS = (1, 2, 4, 7, 14, 30, 61, 91, 183, 365, 730, 1461, 3652, 7305, 18262, 36525)
 _SMALLEST_DECADE = -7
+_END_GAP = 0.1
 
 
 class Axis(NamedTuple):
@@ -58,6 +59,18 @@ def logit_axis(low: float, high: float) -> Axis:
     shown = [marks[at] for at in range(first, last + 1) if (at - len(tail)) % stride == 0]
     ticks = [(mark, f"{100 * mark:.5f}".rstrip("0").rstrip(".") + "%") for mark in shown]
     return Axis(marks[first], marks[last], ticks, lambda p: math.log(p / (1 - p)))
+
+
+def with_ends(axis: Axis) -> Axis:
+    """A logit axis has no place for 0% and 100%, so each gets a line of its own, set apart from the rest."""
+    low, high = axis.warp(axis.low), axis.warp(axis.high)
+    gap, top = _END_GAP * (high - low), 1.0 if axis.high >= 0.5 else axis.high
+
+    def warp(share: float) -> float:
+        within = axis.warp(min(max(share, axis.low), axis.high))
+        return low - gap if share == 0 else high + gap if share == 1 else within
+
+    return Axis(0, top, [(0, "0%"), *axis.ticks, *([(1.0, "100%")] if top == 1 else [])], warp)
 
 
 def time_axis(start: float, end: float) -> Axis:

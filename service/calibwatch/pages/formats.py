@@ -66,3 +66,30 @@ def parameters(params: dict[str, Any]) -> str:
     return ", ".join(
         f"{name} = {figure(value)}" for name, value in params.items() if isinstance(value, int | float)
     )
+
+
+def signed(value: float) -> str:
+    return f"{value:+.2f}"
+
+
+def gain(over_raw: dict[str, Any] | None) -> str:
+    """The share of the raw log loss that the maps have saved."""
+    if not over_raw or not over_raw["raw"]:
+        return UNDEFINED
+    share = over_raw["log_loss"] / over_raw["raw"]
+    return "none" if abs(share) < 5e-5 else f"{100 * share:+.{1 if abs(share) >= 0.01 else 2}f}%"
+
+
+def evidence(facts: dict[str, Any] | None) -> str:
+    """What a decision rested on."""
+    facts, sentences = facts or {}, []
+    rows = f" on {count(facts['held_out_rows'])} held-out pairs" if facts.get("held_out_rows") else ""
+    if lead := facts.get("lead_nats"):
+        sentences.append(f"It led by {figure(lead)} nats of log loss{rows}.")
+    elif leads := facts.get("leads_nats"):
+        each = ", ".join(f"{method} {figure(nats)}" for method, nats in leads.items())
+        sentences.append(f"Leads in nats of log loss{rows}: {each}.")
+    if change := facts.get("logit_change"):
+        sentences.append(f"It moves a typical logit by {figure(change, 2)}.")
+    sentences += [f"Ruled out {method}: {why}." for method, why in (facts.get("refused") or {}).items()]
+    return " ".join(sentences)

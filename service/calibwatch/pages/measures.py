@@ -45,3 +45,14 @@ def measures(report: dict[str, Any]) -> list[tuple[str, str, str]]:
         for name, test in tests.items()
         if test and test["p_value"] is not None
     ]
+
+
+def compared(answer: dict[str, Any]) -> list[tuple[str, str, str, str, str]]:
+    """For each view and loss of a comparison: its name, both values, their difference and its interval."""
+    rows = []
+    for view, difference in reversed(answer["difference"].items()):
+        for key, name in (("log_loss", "Log loss"), ("brier", "Brier score")) if difference else ():
+            a, b, gap = answer["a"][view][key], answer["b"][view][key], difference[key]
+            interval = f"{figure(gap['low'], 2)} to {figure(gap['high'], 2)}"
+            rows.append((f"{name}, {view}", figure(a, 4), figure(b, 4), figure(gap["estimate"], 2), interval))
+    return rows

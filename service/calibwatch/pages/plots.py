@@ -1,10 +1,20 @@
 """The geometry of the plots. ``templates/plots.html`` turns it into SVG."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any
 
-from calibwatch.pages.axes import Axis, count_axis, linear_axis, logit_axis, probability_axis, time_axis
+from calibwatch.pages.axes import (
+    Axis,
+    count_axis,
+    linear_axis,
+    logit_axis,
+    probability_axis,
+    time_axis,
+    with_ends,
+)
 from calibwatch.pages.formats import seconds, time_unit
 
 Json = dict[str, Any]
@@ -12,6 +22,7 @@ BinsByView = Mapping[str, Sequence[Json]]
 
 _TAIL = 0.05
 _CROWDED_SHARE = 0.8
+_DECIDED_WITHIN_SECONDS = 120  # a refit may follow the last pair, once its delivery is seen to be whole
 _HISTORY_TERMS = {
     "brier": ("Brier score", "the whole error; lower is better"),
     "reliability": ("Reliability", "what a refit can mend; lower is better"),
@@ -59,10 +70,18 @@ def crowded(bins: Sequence[Json]) -> bool:
     return near_an_end > _CROWDED_SHARE * sum(each["n"] for each in bins)
 
 
-def _score_axis(views: BinsByView) -> Axis:
+def on_logit_scale(report: Json) -> bool:
+    return report["binning"] == "logit" or crowded(report["bins"])
+
+
+def _score_axis(views: BinsByView, logit_scale: bool) -> Axis:
     bins = [each for view in views.values() for each in occupied(view)]
     inside = [each[key] for each in bins for key in ("mean_score", "observed_rate") if 0 < each[key] < 1]
-    return logit_axis(min(inside), max(inside)) if inside and crowded(bins) else probability_axis()
+    return (
+        logit_axis(min(inside), max(inside))
+        if inside and (logit_scale or crowded(bins))
+        else probability_axis()
+    )
 
 
 def histogram_axis(bins: Sequence[Json], logit_scale: bool) -> Axis:
@@ -81,9 +100,9 @@ def delay(curve: Json) -> Json:
     return {"frame": frame, "line": frame.points(pairs), "unit": unit}
 
 
-def reliability(views: BinsByView) -> Json:
-    axis = _score_axis(views)
-    frame = Frame(axis, axis, height=340)
+def reliability(views: BinsByView, binning: str) -> Json:
+    axis = _score_axis(views, binning == "logit")
+    frame = Frame(axis, with_ends(axis) if axis.low else axis, height=340)
     series = {view: occupied(bins) for view, bins in views.items()}
     lines = {}
     for view, bins in series.items():
@@ -110,31 +129,47 @@ def history(points: Sequence[Json], versions: Sequence[Json], incidents: Sequenc
     if not points:
         return []
     spans = [(seconds(point["from"]), seconds(point["to"])) for point in points]
-    times = time_axis(min(start for start, _ in spans), max(end for _, end in spans))
-    bands = [
-        (seconds(each["changed_at"]), seconds(each["cleared_at"]) if each["cleared_at"] else times.high, each)
-        for each in incidents
+    axis = times = time_axis(min(start for start, _ in spans), max(end for _, end in spans))
+    places = [(start + end) / 2 for start, end in spans]
+    counted = [0, *accumulate(point["n"] for point in points)]
+    if by_pairs := len(set(places)) < len(places):  # an undated file comes all in one moment
+        axis, places = linear_axis(0, counted[-1]), [(low + high) / 2 for low, high in pairwise(counted)]
+
+    def place(time: float) -> float:
+        return counted[sum(end < time for _, end in spans)] if by_pairs else time
+
+    bands = []
+    for each in incidents:
+        start, end = (
+            seconds(each["changed_at"]),
+            seconds(each["cleared_at"]) if each["cleared_at"] else math.inf,
+        )
+        if end >= times.low and start <= times.high:
+            bands.append((place(start), min(place(end), axis.high), each))
+    dated = [(seconds(each["at"]), each) for each in versions if each["version"]]
+    marks = [
+        (place(at), each) for at, each in dated if times.low <= at <= times.high + _DECIDED_WITHIN_SECONDS
     ]
-    marks = [(seconds(each["at"]), each) for each in versions if each["version"]]
     plots = []
     for term, (title, meaning) in _HISTORY_TERMS.items():
         series = {
             view: [
-                ((start + end) / 2, point[view][term])
-                for point, (start, end) in zip(points, spans, strict=True)
+                (at, point[view][term])
+                for point, at in zip(points, places, strict=True)
                 if (point[view] or {}).get(term) is not None
             ]
             for view in ("raw", "served")
         }
         if values := [value for pairs in series.values() for _, value in pairs]:
-            frame = Frame(times, linear_axis(0, max(values)), height=220)
+            frame = Frame(axis, linear_axis(0, max(values)), height=220)
             plots.append(
                 {
                     "title": title,
                     "meaning": meaning,
                     "frame": frame,
                     "series": series,
-                    "bands": [band for band in bands if band[1] >= times.low],
+                    "bands": bands,
+                    "across": "Pairs, in the order counted" if by_pairs else "",
                     "marks": _version_marks(frame, marks),
                 }
             )
@@ -142,12 +177,12 @@ def history(points: Sequence[Json], versions: Sequence[Json], incidents: Sequenc
 
 
 def _version_marks(frame: Frame, versions: Sequence[tuple[float, Json]]) -> list[Json]:
-    """Each gets a line; working back from the newest, those with room get their number too."""
+    """Working back from the newest, those with room get a line, and those with more their number too."""
     marks: list[Json] = []
     free_until = float(frame.width)
-    for time, version in sorted(versions, key=lambda each: -each[1]["version"]):
-        x = frame.x(time)
-        if time >= frame.horizontal.low and not (marks and marks[-1]["x"] - x < 2):
+    for at, version in sorted(versions, key=lambda each: -each[1]["version"]):
+        x = frame.x(at)
+        if not marks or marks[-1]["x"] - x >= 12:
             marks.append({"x": x, "version": version, "labelled": x <= free_until})
-            free_until = x - 26 if x <= free_until else free_until
+            free_until = x - 10 * len(f"v{version['version']} ") if x <= free_until else free_until
     return marks

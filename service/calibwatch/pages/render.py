@@ -1,29 +1,34 @@
 """The documents. Every value passes through Jinja's escaping, so users' names stay text."""
 
-from collections.abc import Sequence
-from urllib.parse import urlencode
+import base64
+import hashlib
+import shlex
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader
 
 from calibwatch.pages import formats, plots
-from calibwatch.pages.measures import Findings, measures
+from calibwatch.pages.measures import Findings, compared, measures
+from calibwatch.pages.place import Place, subject_arguments
 from calibwatch.pages.plots import Json
 
 REFRESH_SECONDS = 10
 _STATES_WORST_FIRST = ("retrain", "drifting", "suspect", "waiting", "valid")
 _FLAGS = ("drifting_segments", "awaiting_approval", "early_warning", "score_shift")
 _CLASSES_SHOWN = 12
-
-
-def _link(status: Json, window: str | None = None) -> str:
-    query = {"model": status["model"], "model_version": status["model_version"], "window": window}
-    return "/?" + urlencode({name: value for name, value in query.items() if value is not None})
-
+_ERROR_HEADINGS = {401: "Sign in", 403: "Not allowed", 404: "Not found", 503: "Not available now"}
+_SCRIPT = files(__package__).joinpath("templates/refresh.js").read_text(encoding="utf-8")
+_SCRIPT_HASH = base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
+POLICY = (
+    f"default-src 'none'; script-src 'sha256-{_SCRIPT_HASH}'; connect-src 'self'; form-action 'self'; "
+    "style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
+)
 
 _templates = Environment(
     loader=PackageLoader("calibwatch.pages"), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
-_templates.globals.update(link=_link, plots=plots)
+_templates.globals.update(plots=plots, compared=compared, script=_SCRIPT)
 _templates.filters.update(
     figure=formats.figure,
     percent=formats.percent,
@@ -32,50 +37,93 @@ _templates.filters.update(
     moment=formats.moment,
     parameters=formats.parameters,
     delay_summary=formats.delay_summary,
+    signed=formats.signed,
+    gain=formats.gain,
+    evidence=formats.evidence,
+    quote=shlex.quote,
+    subject_arguments=subject_arguments,
 )
 
 
-def fleet_page(statuses: list[Json], problems: Sequence[Json] = ()) -> str:
-    """All models, worst first, from the ``models`` and ``problems`` of ``GET /v1/models``."""
+def fleet_page(
+    place: Place, statuses: list[Json], complete: bool, problems: Sequence[Json], rejected: Sequence[Json]
+) -> str:
+    """The models that fit the filter, worst first, each with its versions together."""
 
     def urgency(status: Json) -> tuple[bool, int, bool, str, str]:
         rank = _STATES_WORST_FIRST.index(status["state"])
         flagged = any(map(status.get, _FLAGS))
-        return rank > 1 and not flagged, rank, not flagged, status["model"], status["model_version"] or ""
+        is_calm = status["state"] in ("waiting", "valid") and not flagged
+        return is_calm, rank, not flagged, status["model"], status["model_version"] or ""
 
-    totals = {state: sum(each["state"] == state for each in statuses) for state in _STATES_WORST_FIRST}
-    return _templates.get_template("fleet.html").render(
-        statuses=sorted(statuses, key=urgency),
-        totals=totals,
+    models: dict[str, list[Json]] = {}
+    part, state = place.query.get("q", "").strip().casefold(), place.query.get("state")
+    for status in sorted(statuses, key=urgency):
+        name = (
+            f"{status['model']} @ {status['model_version']}" if status["model_version"] else status["model"]
+        )
+        if part in name.casefold() and state in (None, status["state"]):
+            models.setdefault(status["model"], []).append(status)
+    return _served(
+        "fleet.html",
+        place,
+        statuses=statuses,
+        models=list(models.values()),
+        totals={state: sum(each["state"] == state for each in statuses) for state in _STATES_WORST_FIRST},
+        complete=complete,
         problems=problems,
-        refresh_seconds=REFRESH_SECONDS,
+        rejected=rejected,
     )
 
 
 def model_page(
-    *,
+    place: Place,
     status: Json,
-    window: str,
-    raw: Json,
-    served: Json,
-    history: Json,
-    versions: Json,
-    incidents: Json,
-    segments: Json,
+    siblings: list[Json],
+    problems: Sequence[Json],
+    rejected: Sequence[Json],
+    answers: Mapping[str, Json],
 ) -> str:
-    """One model, from the answers of the calls that these arguments are named after."""
-    worst_first = sorted(segments["segments"], key=lambda each: (not each["alarm"], -_excess_error(each)))
-    return _templates.get_template("model.html").render(
-        status=status,
-        window=window,
-        views={"raw": raw, "served": served},
-        history=plots.history(history["points"], versions["versions"], incidents["incidents"]),
-        versions=sorted(versions["versions"], key=lambda each: -each["version"]),
-        incidents=sorted(incidents["incidents"], key=lambda each: -formats.seconds(each["at"])),
-        segments={each["segment"]: each for each in worst_first},
-        classes=_worst_classes(served if served["n"] else raw),
-        refresh_seconds=REFRESH_SECONDS,
+    """One model version. ``answers`` are the API's, by call or by view; a model with no scores has few."""
+
+    def listed(call: str, key: str | None = None) -> list[Json]:
+        return list(answers[call][key or call]) if call in answers else []
+
+    versions, segment = listed("calibrators", "versions"), place.query.get("segment")
+    incidents = [each for each in listed("incidents") if segment in (None, each["segment"])]
+    segments = sorted(
+        listed("segments"), key=lambda each: (not each["alarm"], -_excess_error(each) * each["n"] ** 0.5)
     )
+    views = {view: answers[view] for view in ("raw", "served") if view in answers}
+    return _served(
+        "model.html",
+        place,
+        status=status,
+        siblings=sorted(siblings, key=lambda each: each["last_prediction_at"] or "", reverse=True),
+        problems=problems,
+        rejected=rejected,
+        views=views,
+        comparison=answers.get("compare"),
+        history=plots.history(
+            listed("history", "points"), versions, [each for each in incidents if not each["segment"]]
+        ),
+        versions=versions[::-1],
+        decisions=listed("decisions")[::-1],
+        incidents=sorted(
+            incidents, key=lambda each: (bool(each["cleared_at"]), -formats.seconds(each["at"]))
+        ),
+        segments={each["segment"]: each for each in segments},
+        classes=_worst_classes(views["served" if views["served"]["n"] else "raw"]) if views else [],
+    )
+
+
+def error_page(place: Place, status: int, detail: str, rejected: Sequence[Json] = ()) -> str:
+    heading = _ERROR_HEADINGS.get(status, "That cannot be shown")
+    return _served("error.html", place, heading=heading, detail=detail, rejected=rejected)
+
+
+def _served(template: str, place: Place, **values: object) -> str:
+    return _templates.get_template(template).render(place=place, refresh_seconds=REFRESH_SECONDS, **values)
 
 
 def report_page(
@@ -99,7 +147,7 @@ def notebook_view(report: Json) -> str:
 
 
 def _excess_error(report: Json) -> float:
-    """ECE beyond what chance explains; ranking by ECE alone would put the smallest groups first."""
+    """ECE beyond what chance explains on average."""
     return float((report["ece"] or 0) - (report.get("ece_noise_floor") or 0))
 
 

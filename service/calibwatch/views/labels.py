@@ -8,6 +8,7 @@ from calibwatch.settings import ModelSettings
 from calibwatch.views.plain import View, rfc3339
 
 LABELS_HELD_TO_SAY_SO = 1000
+PAIRS_BEFORE_ADVICE = 50  # fewer are somebody's first try, and show nothing about the feed
 _SAY_HOW_LABELS_GO_MISSING = (
     "If only positives are reported, set missing_means_negative; "
     "if whether and when a label comes does not depend on the outcome, set labels_are_unbiased."
@@ -71,6 +72,8 @@ def waiting_for(
         return _OVERTAKEN
     if not labels.pairs:
         return no_labels(model)
+    if labels.is_one_class and labels.pairs + labels.waiting < PAIRS_BEFORE_ADVICE and not labels.is_stalled:
+        return Waiting("one_class", "The few labels so far are all of one class; more are needed.")
     if labels.is_stalled:
         return _STALLED
     if labels.blocked_by and labels.labels_held >= min(judged, LABELS_HELD_TO_SAY_SO):
@@ -84,7 +87,12 @@ def waiting_for(
 
 
 def no_labels(model: MonitoredModel) -> Waiting:
-    outcomes = int(model.ledger.feed.outcomes)
+    outcomes, rejected = int(model.ledger.feed.outcomes), int(model.ledger.counts.rejected)
+    if rejected and not model.ledger.feed.last_prediction_at:
+        return NO_LABELS._replace(
+            reason=f"No prediction has been accepted, and {rejected:,} event{'s' * (rejected > 1)} rejected: "
+            "calibwatch dead-letters says why."
+        )
     if not outcomes or model.totals()["pairs"]:
         return NO_LABELS
     unmatched = f"{outcomes:,} outcome{'s' * (outcomes > 1)} found no prediction"

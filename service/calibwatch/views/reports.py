@@ -21,9 +21,7 @@ _COARSE_CELLS = len(COARSE_EDGES) - 1
 _PER_SEGMENT = ("brier", "ece", "ece_noise_floor", "base_rate", "mean_score")
 
 
-def window_of(
-    model: MonitoredModel, model_version: ModelVersion, name: str, settings: ModelSettings, now: float
-) -> Window:
+def window_of(model_version: ModelVersion, name: str, settings: ModelSettings, now: float) -> Window:
     if name != "all" and name not in settings.windows:
         raise NotFoundError(f"no window is called {name!r}; the model has {', '.join(settings.windows)}")
     return model_version.windows.select(name, now, model_version.head.shown)
@@ -32,7 +30,7 @@ def window_of(
 def gain_view(model_version: ModelVersion, settings: ModelSettings) -> View | None:
     """How much lower the log loss of what was served is than that of the raw scores, over all pairs."""
     windows = model_version.windows
-    sums = windows.bins(windows.select("all", 0, 0).buckets, settings.bins)[:, 0].sum(axis=1)
+    sums = windows.bins(windows.select("all", 0, 0).buckets, windows.bins_for(settings))[:, 0].sum(axis=1)
     if not (sums[:, WEIGHT] > 0).all():
         return None
     raw, served = (sums[:, LOSS] / sums[:, WEIGHT]).tolist()
@@ -40,7 +38,6 @@ def gain_view(model_version: ModelVersion, settings: ModelSettings) -> View | No
 
 
 def _select(
-    model: MonitoredModel,
     model_version: ModelVersion,
     window: str | Dates,
     settings: ModelSettings,
@@ -51,7 +48,7 @@ def _select(
     """The buckets, and what they cover."""
     if isinstance(window, Dates):
         return select_days(model_version.windows.days, window, by_segment=by_segment)
-    buckets, start = window_of(model, model_version, window, settings, now)
+    buckets, start = window_of(model_version, window, settings, now)
     earliest = min((bucket.earliest for bucket in buckets), default=None)
     latest = max((bucket.latest for bucket in buckets), default=None)
     bounds = (earliest, latest) if start is None else (start, max(now, latest or now))
@@ -71,7 +68,7 @@ def report_view(
         raise NotFoundError(
             f"no segment is called {segment!r}; write it as dimension:value, as the status does"
         )
-    buckets, bounds = _select(model, model_version, window, settings, now, by_segment=segment is not None)
+    buckets, bounds = _select(model_version, window, settings, now, by_segment=segment is not None)
     cells = model_version.windows.cells(buckets, model.segments.numbers.get(segment or "", 0), view)
     edges, sums = (EDGES, cells[0]) if segment is None else (COARSE_EDGES, cells[0, :_COARSE_CELLS])
     if any(bucket.is_coarse for bucket in buckets):
@@ -81,7 +78,7 @@ def report_view(
         sums,
         class_sums=cells[1:, :_COARSE_CELLS] if len(cells) > 1 else None,
         bins=settings.bins,
-        binning=settings.binning,
+        binning="mass" if settings.binning == "mass" else model_version.windows.bins_for(settings).binning,
     )
     for entry, label in zip(report.get("classes") or (), settings.classes, strict=False):
         entry["class"] = label
@@ -102,8 +99,9 @@ def segments_view(
     window: str | Dates,
     view: str,
 ) -> View:
-    buckets, bounds = _select(model, model_version, window, settings, now, by_segment=True)
-    bins = model_version.windows.segment_bins(buckets, settings.bins, len(model.segments.numbers))
+    buckets, bounds = _select(model_version, window, settings, now, by_segment=True)
+    windows = model_version.windows
+    bins = windows.segment_bins(buckets, windows.bins_for(settings), len(model.segments.numbers))
     measures, drifting = (
         measures_of(bins[:, VIEWS.index(view)]),
         model_version.watch.status().drifting_segments,

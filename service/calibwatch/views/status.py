@@ -20,7 +20,10 @@ def status_views(name: str, model: MonitoredModel, settings: ModelSettings, now:
 def status_view(name: str, model: MonitoredModel, version: str, settings: ModelSettings, now: float) -> View:
     """A model that has only outcomes or rejects so far is shown with a blank model version."""
     model_version = model.model_versions.get(version) or ModelVersion.start(0, 1, 0)
-    last_prediction_at, last_outcome_at = model.last_events()
+    last_prediction_at, last_outcome_at = (
+        model_version.head.last_prediction_at or None,
+        model.last_events()[1],
+    )
     status, incident = model_version.watch.status(), _standing_incident(model_version)
     labels = {"label_coverage": None, "provisional": False, "withheld": 0}
     waiting: Waiting | None = no_labels(model)
@@ -48,6 +51,7 @@ def status_view(name: str, model: MonitoredModel, version: str, settings: ModelS
         **early_view(model, model_version),
         "calibrator_version": model_version.watch.current.version,
         "method": model_version.watch.current.calibrator.method,
+        "refit": settings.refit,
         "pinned": status.pinned,
         "awaiting_approval": with_dates(status.awaiting_approval),
         **labels,

@@ -16,6 +16,7 @@ from calibwatch.engine.model_version import ModelVersion
 from calibwatch.engine.records import Action, Command
 from calibwatch.errors import CalibwatchError, ConflictError, NotFoundError, UnavailableError
 from calibwatch.store.base import FencedError
+from calibwatch.views.comparison import comparison_view
 from calibwatch.views.dates import Dates
 from calibwatch.views.history import calibrator_view, incident_view, version_view
 from calibwatch.views.over_time import history_view
@@ -28,7 +29,9 @@ from calibwatch.worker.leased_partition import LeasedPartition
 from calibwatch.worker.worker import Worker
 
 FRESH_WITHIN_SECONDS = 0.25
-About = Literal["status", "report", "calibrators", "incidents", "decisions", "history", "segments"]
+About = Literal[
+    "status", "report", "calibrators", "incidents", "decisions", "history", "segments", "model_versions"
+]
 
 
 class Question(msgspec.Struct, tag=True):
@@ -56,6 +59,11 @@ class Order(msgspec.Struct, tag=True):
     key: bytes = msgspec.field(default_factory=lambda: os.urandom(16))
 
 
+class Compare(msgspec.Struct, tag=True):
+    model: str
+    versions: tuple[str, str]
+
+
 class KeptVersion(msgspec.Struct, tag=True):
     """One of a model's calibrators, by its number."""
 
@@ -81,7 +89,7 @@ class SettingsInForce(msgspec.Struct, tag=True):
     model: str
 
 
-Reading = Question | KeptVersion | DeletedAt | OnePrediction | SettingsInForce
+Reading = Question | Compare | KeptVersion | DeletedAt | OnePrediction | SettingsInForce
 
 
 class Refresh(msgspec.Struct, tag=True):
@@ -124,23 +132,28 @@ def answer(worker: Worker, leased: LeasedPartition, question: Reading) -> bytes:
         return to_json(_view(leased, question))
 
 
-def _view(leased: LeasedPartition, question: Question | KeptVersion | OnePrediction) -> View:
+def _view(leased: LeasedPartition, question: Question | Compare | KeptVersion | OnePrediction) -> View:
     name, now = question.model, time.time()
     model, settings = leased.state.models.get(name), leased.state.policies.of(name)
     if model is None:
         raise NotFoundError(f"no model is called {name!r}")
     if isinstance(question, OnePrediction):
         return prediction_view(name, model, question.model_version, question.id)
+    if isinstance(question, Compare):
+        return comparison_view(name, model, question.versions, settings)
     if isinstance(question, KeptVersion):
         return _kept_view(find_model_version(name, model, question.model_version)[1], question.version)
+    if question.about == "model_versions":
+        return {"models": status_views(name, model, settings, now)}
     if question.about == "status" and not model.model_versions:
         return status_view(name, model, "", settings, now)
     version, model_version = find_model_version(name, model, question.model_version)
+    if question.binning:
+        settings = settings.model_copy(update={"binning": question.binning})
     match question.about:
         case "status":
             return status_view(name, model, version, settings, now)
         case "report":
-            settings = settings.model_copy(update={"binning": question.binning or settings.binning})
             report = report_view(
                 model, model_version, settings, now, question.window, question.view, question.segment
             )
@@ -153,7 +166,7 @@ def _view(leased: LeasedPartition, question: Question | KeptVersion | OnePredict
         case "decisions":
             return {"decisions": with_dates(model_version.watch.decisions)}
         case "history":
-            return history_view(model_version.windows, settings.bins)
+            return history_view(model_version, settings, now, question.window)
         case "segments":
             return segments_view(model, model_version, settings, now, question.window, question.view)
 
@@ -241,8 +254,11 @@ def survey(worker: Worker, asked: Survey) -> bytes:
         else:
             for name, model in leased.state.models.items():
                 items += status_views(name, model, leased.state.policies.of(name), time.time())
+    return to_json({"items": items, "partitions": partitions, "problems": problems_of(worker)})
+
+
+def problems_of(worker: Worker) -> list[View]:
     standing = [("not_ready", worker.problem()), *worker.problems.standing().items()]
-    problems = [
+    return [
         {"worker": worker.leases.url, "kind": kind, "detail": detail} for kind, detail in standing if detail
     ]
-    return to_json({"items": items, "partitions": partitions, "problems": problems})

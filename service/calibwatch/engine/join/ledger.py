@@ -153,6 +153,9 @@ class Ledger:
     def __len__(self) -> int:
         return int(self._span.tail - self._span.head)
 
+    def remembered(self) -> Remembered:
+        return self.columns.part(slice(int(self._span.head), int(self._span.tail)))
+
     def set_width(self, width: int) -> None:
         self.width = self._span.width = width
         self.columns.values = np.zeros((len(self.columns.rows), width))

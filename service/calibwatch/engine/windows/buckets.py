@@ -59,7 +59,7 @@ class Bucket(msgspec.Struct, dict=True):
 
     def __post_init__(self) -> None:
         self.saved = False
-        self.binned: Floats | None = None
+        self.binned: dict[object, Floats] = {}
 
     @staticmethod
     def empty(start: int, end: int) -> "Bucket":
@@ -73,14 +73,14 @@ class Bucket(msgspec.Struct, dict=True):
             min(self.earliest, float(times.min())),
             max(self.latest, float(times.max())),
         )
-        self.saved, self.binned = False, None
+        self.saved, self.binned = False, {}
 
     def leave_fine_grid(self) -> bool:
         """False if it had already."""
         if self.is_coarse:
             return False
         self.keys, self.sums = tally.off_fine_grid(self.keys, self.sums)
-        self.is_coarse, self.saved = True, False
+        self.is_coarse, self.saved, self.binned = True, False, {}
         return True
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from calib_core.arrays import Floats, Ints
 from calibwatch.engine.windows import tally
 from calibwatch.engine.windows.buckets import BEGINNING, Bucket, cell_bytes, pooled
-from calibwatch.engine.windows.measures import point_of
+from calibwatch.engine.windows.measures import fitting_bins, point_of
 
 DAY = 86400
 FINE_DAYS = 128  # a quarter and its late labels; a day on the fine grid takes five times the memory
@@ -39,7 +39,7 @@ class Days:
         )
         self._held: list[tuple[tally.Pairs, Floats]] = []
         self._held_values, self._room = 0, np.inf
-        self._channels, self._bins = channels, 1
+        self._channels, self._bins = channels, (1, "width")
         self._measure()
 
     @property
@@ -58,7 +58,7 @@ class Days:
         """What ``overall`` was made from."""
         return self._undated + self.overall()
 
-    def add(self, pairs: tally.Pairs, predicted_at: Floats, room_bytes: float, bins: int) -> None:
+    def add(self, pairs: tally.Pairs, predicted_at: Floats, room_bytes: float, bins: tuple[int, str]) -> None:
         self._held.append((pairs, predicted_at))
         self._held_values += pairs.probabilities.size
         self._room, self._bins = room_bytes, bins
@@ -97,11 +97,9 @@ class Days:
     def _pooled_with_points(self, buckets: list[Bucket]) -> Bucket:
         """So that the history keeps its point a day."""
         pool = pooled(buckets)
+        bins = fitting_bins([pool], self._channels, *self._bins)
         pool.points = np.concatenate(
-            [
-                each.points if len(each.points) else point_of([each], self._channels, self._bins)
-                for each in buckets
-            ]
+            [each.points if len(each.points) else point_of([each], self._channels, bins) for each in buckets]
         )
         return pool
 

@@ -1,24 +1,40 @@
-"""From buckets to equal-width bins, and from those to measures."""
+"""From buckets to bins, and from those to measures."""
 
 from collections.abc import Iterable, Sequence
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from calib_core.arrays import Floats, Records
 from calib_core.assemble import BRIER_TERMS
-from calib_core.sums import N_SUMS, binned_measures
+from calib_core.cells import Binning, fitting_binning
+from calib_core.sums import COUNT, N_SUMS, binned_measures
 from calibwatch.engine.windows import tally
 from calibwatch.engine.windows.buckets import OVER_TIME, POINT, Bucket
 
 _bin_of_cells = cache(tally.bin_of_cells)
 
 
-def in_bins(buckets: Iterable[Bucket], channels: int, bins: int, segments: int) -> Floats:
+class Bins(NamedTuple):
+    """Bins whose edges do not depend on the data, so that buckets and segments can share them."""
+
+    number: int
+    binning: Binning = "width"
+
+
+def fitting_bins(buckets: Iterable[Bucket], channels: int, bins: int, binning: str) -> Bins:
+    """Those that the setting names, or else those that suit the raw and the served scores."""
+    if binning not in ("auto", "mass") or channels > 1:
+        return Bins(bins, "logit" if binning == "logit" else "width")
+    return Bins(bins, fitting_binning(in_bins(buckets, 1, Bins(10), 0)[..., COUNT]))
+
+
+def in_bins(buckets: Iterable[Bucket], channels: int, bins: Bins, segments: int) -> Floats:
     """Sums as [segment, view, channel, bin, sum]."""
-    totals = np.zeros((1 + segments, len(tally.VIEWS), channels, bins, N_SUMS))
+    totals = np.zeros((1 + segments, len(tally.VIEWS), channels, bins.number, N_SUMS))
     for bucket in buckets:
-        tally.add_bins(bucket.keys, bucket.sums, _bin_of_cells(bins), totals)
+        tally.add_bins(bucket.keys, bucket.sums, _bin_of_cells(*bins), totals)
     return totals
 
 
@@ -31,8 +47,12 @@ def measures_of(bins: Floats) -> dict[str, Floats]:
     return measures
 
 
-def point_of(buckets: Sequence[Bucket], channels: int, bins: int) -> Records:
-    """An array of one ``POINT``."""
-    measures = measures_of(in_bins(buckets, channels, bins, 0)[0])
+def point_of(buckets: Sequence[Bucket], channels: int, bins: Bins) -> Records:
     earliest, latest = min(each.earliest for each in buckets), max(each.latest for each in buckets)
+    return point_from(in_bins(buckets, channels, bins, 0)[0], earliest, latest)
+
+
+def point_from(sums: Floats, earliest: float, latest: float) -> Records:
+    """An array of one ``POINT``, from sums as [view, channel, bin, sum]."""
+    measures = measures_of(sums)
     return np.array([(earliest, latest, measures["n"][0], *(measures[name] for name in OVER_TIME))], POINT)

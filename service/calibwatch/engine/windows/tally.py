@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from calib_core.arrays import Bools, Floats, Ints, Records
-from calib_core.cells import COARSE_EDGES, EDGES
+from calib_core.cells import COARSE_EDGES, EDGES, Binning, bin_starts
 from calib_core.compiled import compiled
 from calib_core.scores import EPSILON
 from calib_core.sums import CERTAIN_WRONG, COUNT, LOSS, N_SUMS, P_SQ, PY, WEIGHT, WEIGHT_SQ, P, Y
@@ -184,10 +184,10 @@ def add_cells(keys: Ints, sums: Floats, segment: int, view: int, totals: Floats)
     totals[channels[own], cells[own]] += sums[own]
 
 
-def bin_of_cells(bins: int) -> Ints:
-    """For each grid, the equal-width bin that each of its cells lies in."""
-    lower_edges = np.pad(_UPPER_EDGES[:, :-1], ((0, 0), (1, 0)))
-    return np.searchsorted(np.arange(1, bins) / bins, lower_edges, side="right")
+def bin_of_cells(bins: int, binning: Binning) -> Ints:
+    """For each grid, the bin that each of its cells lies in."""
+    grids = (bin_starts(edges, edges, bins, binning) for edges in (EDGES, COARSE_EDGES))
+    return np.array([starts.searchsorted(np.arange(CELLS), side="right") - 1 for starts in grids])
 
 
 @compiled

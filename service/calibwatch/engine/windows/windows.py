@@ -12,8 +12,10 @@ from calib_core.sums import N_SUMS
 from calibwatch.engine.windows import tally
 from calibwatch.engine.windows.buckets import Bucket, Buckets, Tiers, tiers_for
 from calibwatch.engine.windows.days import Days
-from calibwatch.engine.windows.measures import in_bins, point_of
+from calibwatch.engine.windows.measures import Bins, fitting_bins, in_bins, point_of
 from calibwatch.settings import ModelSettings, duration_seconds, window_count
+
+_GROWTH_TO_REFIT_BINS = 1.05  # choosing reads every bucket, which each scrape cannot afford
 
 
 class Window(NamedTuple):
@@ -31,6 +33,8 @@ class Windows:
         self.by_count = Buckets(axes.get("count", []), keeps_all=False)
         self.days = Days(self._channels, axes.get("day", []), axes.get("segment day", []))
         self._budget = math.inf
+        self._fitting: dict[tuple[int, str], Bins] = {}
+        self._fitted_at = 0
 
     def axes(self) -> dict[str, list[Bucket]]:
         """Every bucket, under the names that they are stored by."""
@@ -56,8 +60,11 @@ class Windows:
         self.by_time.add(pairs, np.floor(times).astype(np.int64), times, now, time_tiers)
         self.by_count.add(pairs, positions, times, total, count_tiers)
         self._budget, used = settings.window_memory_mb * 2**20, self._window_bytes()
-        self.days.add(pairs, predicted_at, max(self._budget - used, self._budget / 2), settings.bins)
+        room = max(self._budget - used, self._budget / 2)
+        self.days.add(pairs, predicted_at, room, (settings.bins, settings.binning))
         self._fit(used)
+        if total > _GROWTH_TO_REFIT_BINS * self._fitted_at:
+            self._fitting, self._fitted_at = {}, total
 
     def nbytes(self) -> int:
         return self._window_bytes() + self.days.nbytes
@@ -87,22 +94,28 @@ class Windows:
             tally.add_cells(bucket.keys, bucket.sums, segment, tally.VIEWS.index(view), totals)
         return totals
 
-    def segment_bins(self, buckets: Iterable[Bucket], bins: int, segments: int) -> Floats:
-        """Sums in equal-width bins as [segment, view, channel, bin, sum]."""
+    def bins_for(self, settings: ModelSettings) -> Bins:
+        """Chosen on all its pairs, so that its windows, views and segments can be compared."""
+        if (asked := (settings.bins, settings.binning)) not in self._fitting:
+            self._fitting[asked] = fitting_bins(self.by_time.buckets, self._channels, *asked)
+        return self._fitting[asked]
+
+    def segment_bins(self, buckets: Iterable[Bucket], bins: Bins, segments: int) -> Floats:
+        """Sums as [segment, view, channel, bin, sum]."""
         return in_bins(buckets, self._channels, bins, segments)
 
-    def point(self, buckets: Sequence[Bucket], bins: int) -> Records:
+    def point(self, buckets: Sequence[Bucket], bins: Bins) -> Records:
         return point_of(buckets, self._channels, bins)
 
-    def bins(self, buckets: Iterable[Bucket], bins: int) -> Floats:
+    def bins(self, buckets: Iterable[Bucket], bins: Bins) -> Floats:
         """The same for segment 0 alone. Every scrape asks for it, so each bucket keeps its share."""
-        totals = np.zeros((len(tally.VIEWS), self._channels, bins, N_SUMS))
+        totals = np.zeros((len(tally.VIEWS), self._channels, bins.number, N_SUMS))
         for bucket in buckets:
-            binned = bucket.binned
-            if binned is None or binned.shape != totals.shape:
+            if (binned := bucket.binned.get(bins)) is None:
                 binned = self.segment_bins([bucket], bins, 0)[0]
                 # With many classes and few pairs, the share would be far larger than the bucket.
-                bucket.binned = binned if self._channels == 1 or binned.nbytes <= bucket.sums.nbytes else None
+                if self._channels == 1 or binned.nbytes <= bucket.sums.nbytes:
+                    bucket.binned = {bins: binned}
             totals += binned
         return totals
 

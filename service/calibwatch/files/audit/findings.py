@@ -14,7 +14,7 @@ FALSE_FINDING_RATE = 0.003
 """For each question put to the data: are the scores too high, too extreme, wrong in some segment, ..."""
 _FEW_OUTCOMES = 30
 _SMALL_ERROR = 0.02
-_CLASSES_NAMED = 3
+_CLASSES_NAMED, _SEGMENTS_NAMED = 3, 5
 
 
 def find(report: Report, pairs: Pairs) -> Findings:
@@ -28,8 +28,13 @@ def find(report: Report, pairs: Pairs) -> Findings:
         for name, each in report.get("segments", {}).items()
     }
     details = list(faults.values())
-    if wrong := sum(map(bool, segments.values())):
-        details.append(f"Segments that are off by more than chance: {wrong} of {len(segments)}.")
+    if wrong := [name for name, finding in segments.items() if finding]:
+        wrong.sort(key=lambda name: -abs(by_segment[name].level))
+        named = [f"{name} ({segments[name]})" for name in wrong[:_SEGMENTS_NAMED]]
+        details.append(
+            f"Segments that are off by more than chance: {len(wrong)} of {len(segments)}. "
+            f"{'They are' if len(named) == len(wrong) else 'The clearest are'} {'; '.join(named)}."
+        )
     details += _cautions(report) + pairs.notes()
 
     rate = report["base_rate"]

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 import calib_core
-from calib_core.cells import bin_of, fixed_edges
+from calib_core.arrays import Floats, Ints
+from calib_core.cells import bin_of, fitting_binning, fixed_edges
 from calib_core.scores import chunks, to_probabilities
 from calibwatch.errors import CalibwatchError
 from calibwatch.files.audit.pairs import MAX_SEGMENTS, Pairs
@@ -22,7 +23,7 @@ def audit(pairs: Pairs, classes: tuple[str, ...], bins: int, binning: str) -> di
             weights=pairs.weights,
             segments=pairs.segments,
             bins=bins,
-            binning=binning,
+            binning=_fitting_binning(pairs) if binning == "auto" else binning,
             max_segments=MAX_SEGMENTS,
         )
     except ValueError as error:
@@ -40,14 +41,25 @@ def audit(pairs: Pairs, classes: tuple[str, ...], bins: int, binning: str) -> di
     return report
 
 
+def _fitting_binning(pairs: Pairs) -> str:
+    (values,) = pairs.predictions.values()
+    is_binary = values.ndim == 1 or values.shape[1] == 2
+    return fitting_binning(_counts(pairs, fixed_edges(10, "width"))) if is_binary else "width"
+
+
+def _counts(pairs: Pairs, edges: Floats) -> Ints:
+    counts = np.zeros(len(edges) - 1, int)
+    for rows in chunks(len(pairs.outcomes)):
+        counts += np.bincount(bin_of(edges, pairs.channel(rows)[0]), minlength=len(counts))
+    return counts
+
+
 def histogram(pairs: Pairs, *, logit_scale: bool) -> list[dict[str, Any]]:
     """Bins of equal width on the scale that the page will draw them on."""
     edges = fixed_edges(_HISTOGRAM_BINS, "width")
     if logit_scale:
         edges = np.r_[0, to_probabilities(_HISTOGRAM_LOGITS), 1]
-    counts = np.zeros(len(edges) - 1, int)
-    for rows in chunks(len(pairs.outcomes)):
-        counts += np.bincount(bin_of(edges, pairs.channel(rows)[0]), minlength=len(counts))
+    counts = _counts(pairs, edges)
     return [
         {"lower": lower, "upper": upper, "n": n}
         for lower, upper, n in zip(edges[:-1].tolist(), edges[1:].tolist(), counts.tolist(), strict=True)

@@ -38,6 +38,8 @@ class Pairs:
     models: list[str]
     unlabelled: Ints
     repeated: int
+    ids: tuple[Array, Floats] | None = None
+    """Each pair's hashed id and its time, if they were asked for."""
 
     def channel(self, rows: slice) -> tuple[Floats, Ints]:
         """Some rows as probabilities of a yes or no: for K classes, that the top class is right."""
@@ -68,6 +70,7 @@ def read_pairs(
     *,
     by: str | None = None,
     only: str | None = None,
+    keep_ids: bool = False,
 ) -> Pairs:
     """``by`` is the column to segment by; ``only`` picks ``MODEL``, ``MODEL@VERSION`` or ``@VERSION``."""
     column = fold(by) if by else None
@@ -79,7 +82,7 @@ def read_pairs(
             table.add(chunk, number)
     try:
         table.check()
-        pairs = table.pairs(paths, problems)
+        pairs = table.pairs(paths, problems, keep_ids=keep_ids)
     except CalibwatchError as error:
         raise CalibwatchError(f"{', '.join(map(name_of, paths[:3]))}: {error}") from None
     return pairs
@@ -180,7 +183,7 @@ class _Table:
         if len(self.shapes) > 1:
             raise CalibwatchError("its predictions differ in their number of classes")
 
-    def pairs(self, paths: Sequence[Path], problems: Problems) -> Pairs:
+    def pairs(self, paths: Sequence[Path], problems: Problems, *, keep_ids: bool) -> Pairs:
         scored, outcomes, models = self._take("scored"), self._take("outcome"), self._take("model")
         lines, (files, sizes) = self._take("line"), zip(*self.files, strict=True)
 
@@ -191,6 +194,7 @@ class _Table:
                 problems.add_rows(paths[file], own.with_columns(problem=pl.lit(reason)))
 
         weights = None if all((part == 1).all() for part in self.parts["weight"]) else self._take("weight")
+        ids = [np.concatenate(self.parts[name])[scored] for name in ("key", "time") if keep_ids]
         first, orphans = join(self._take("key"), self._take("time"), scored, outcomes, weights, models)
         if not self.only:
             leave_out(np.flatnonzero(orphans), "it has no score, and no prediction has its id")
@@ -219,6 +223,7 @@ class _Table:
             models=list(self.models),
             unlabelled=np.bincount(segments[unlabelled], minlength=len(self.segments)),
             repeated=int((~first).sum()),
+            ids=(ids[0][used], ids[1][used]) if ids else None,
         )
 
     def _take(self, name: str) -> Array:

@@ -19,6 +19,7 @@ class ModelVersionHead(Stored):
     scores: ScoreWatch
     queue: QueueHead
     shown: int
+    last_prediction_at: int
 
 
 class ModelHead(Stored):
