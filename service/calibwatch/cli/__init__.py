@@ -6,7 +6,20 @@ from typing import Annotated
 
 import typer
 
-from calibwatch.cli import audit, backup, compare, demo, export, fit, manage, replay, report, send, serve, steer
+from calibwatch.cli import (
+    audit,
+    backup,
+    compare,
+    demo,
+    export,
+    fit,
+    manage,
+    replay,
+    report,
+    send,
+    serve,
+    steer,
+)
 from calibwatch.errors import CalibwatchError
 
 app = typer.Typer(
