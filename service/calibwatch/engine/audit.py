@@ -134,4 +134,5 @@ def _of_incident(model: MonitoredModel, action: str, at: float, incident: Incide
         "segment": model.segments.name(incident.segment) if incident.segment else None,
         "class_index": incident.class_index,
     }
-    return AuditEntry(at, "incident", action, reason=incident.reason, details=details)
+    reason = f"it last said: {incident.reason}" if action == "cleared" else incident.reason
+    return AuditEntry(at, "incident", action, reason=reason, details=details)
