@@ -1,13 +1,15 @@
-"""What the watch is compared with: river's detectors, an oracle, and three ways to recalibrate online."""
+"""What the watch is compared with: other detectors, an oracle, and ways to recalibrate online."""
 
 import math
+from contextlib import suppress
 
 import numba
 import numpy as np
 from river.drift import ADWIN, PageHinkley
 from scipy.special import expit, logit
 
-from calib_core.calibrators import fit
+from calib_core.calibrators import Identity, NoFitError, fit
+from scenarios.real import DAY, nightly
 
 
 def residuals(stream):
@@ -55,6 +57,8 @@ def oracle_delay(stream, calm_rows, events_per_false_alarm=1e6):
 def log_loss(served, outcomes):
     """``outcomes`` may be true probabilities, which takes the luck out of a comparison."""
     served = served.clip(2.0**-52, 1 - 2.0**-52)
+    if served.ndim == 2:
+        return float(-np.log(served[np.arange(len(outcomes)), outcomes]).mean())
     return float(-np.mean(outcomes * np.log(served) + (1 - outcomes) * np.log1p(-served)))
 
 
@@ -103,3 +107,47 @@ def scheduled(stream, every=1000, window=5000):
         calibrator = fit("platt", stream.outcomes[past], logits=stream.logits[past])
         served[ahead] = calibrator.apply_logits(stream.logits[ahead])
     return served
+
+
+HINDSIGHT_STEPS = (1e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2)
+
+
+def hindsight(real):
+    """Online logistic regression on the labels as they come, at the step size that turns out best.
+
+    Scores are clipped at 1e-6, without which one miss of a certain score would wreck it.
+    """
+    logits, order = real.logits.clip(logit(1e-6), -logit(1e-6)), np.argsort(real.known_at, kind="stable")
+    learned = np.minimum(real.known_at[order].searchsorted(real.predicted_at, "right"), np.arange(len(order)))
+    losses = []
+    for step in HINDSIGHT_STEPS:
+        maps = np.vstack([[1.0, 0.0], _gradient_steps(logits[order], real.outcomes[order], step)])[learned]
+        losses.append(log_loss(expit(maps[:, 0] * logits + maps[:, 1]), real.outcomes))
+    return min(losses)
+
+
+def nightly_fit(real, method, days=28, fewest_rows=100):
+    """Each morning, a fit on the known labels of the latest ``days`` of predictions that have any."""
+    logits, times, known_at = real.logits, real.predicted_at, real.known_at
+    served, calibrator = Identity().apply_logits(logits), Identity()
+    mornings = nightly(times - 3 * 3600) - DAY
+    for morning in np.unique(mornings):
+        known = (known_at <= morning) & (times < morning)
+        known &= times > times[known].max(initial=0) - days * DAY
+        if known.sum() >= fewest_rows:
+            with suppress(NoFitError):
+                calibrator = fit(method, real.outcomes[known], logits=logits[known])
+        served[mornings == morning] = calibrator.apply_logits(logits[mornings == morning])
+    return log_loss(served, real.outcomes)
+
+
+def probcal_alarm_rows(stream, batch_rows=200, alpha=0.05):
+    """Where probcal's CalibrationMonitor fires. Its alarm never ends, so a new monitor takes over after each."""
+    from probcal.monitor import CalibrationMonitor
+
+    monitor, scores = CalibrationMonitor(alpha), expit(stream.logits)
+    for start in range(0, len(scores), batch_rows):
+        part = slice(start, start + batch_rows)
+        if monitor.update(stream.outcomes[part], scores[part]).alarm:
+            yield start + batch_rows - 1
+            monitor = CalibrationMonitor(alpha)
