@@ -1,6 +1,6 @@
 """Prints the first tables of docs/statistics.md: real files through `replay`, at default settings.
 
-    python -m benchmarks.real_streams [--data DIRECTORY]
+python -m benchmarks.real_streams [--data DIRECTORY]
 """
 
 import argparse
@@ -66,7 +66,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="where the real files are")
     directory = parser.parse_args().data
-    header = ["Stream, labels", "Raw", "Served", "Hindsight", "Nightly Platt", "Share of the gain", "Versions"]
+    header = [
+        "Stream, labels",
+        "Raw",
+        "Served",
+        "Hindsight",
+        "Nightly Platt",
+        "Share of the gain",
+        "Versions",
+    ]
     print_table("Two classes", header, binary_rows(directory))
     header = ["Stream, labels", "Raw", "Served", "Nightly temperature", "Versions"]
     print_table("More classes", header, class_rows(directory))

@@ -142,7 +142,7 @@ def nightly_fit(real, method, days=28, fewest_rows=100):
 
 
 def probcal_alarm_rows(stream, batch_rows=200, alpha=0.05):
-    """Where probcal's CalibrationMonitor fires. Its alarm never ends, so a new monitor takes over after each."""
+    """Where probcal's CalibrationMonitor fires. Its alarm never ends, so a new one takes over after each."""
     from probcal.monitor import CalibrationMonitor
 
     monitor, scores = CalibrationMonitor(alpha), expit(stream.logits)

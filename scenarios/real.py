@@ -1,6 +1,8 @@
 """Real files with their labels as late and as batched as people get them, run through `replay`."""
 
+import io
 import tempfile
+from contextlib import redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,7 +71,7 @@ class Delivered:
         """What `replay --json` prints of the model, and what each row was served."""
         longest = float(np.max(self.known_at - self.predicted_at))
         settings = Settings(**{"horizon": max(30 * DAY, longest * 4 / 3)} | settings)
-        with tempfile.TemporaryDirectory() as folder, Problems() as problems:
+        with tempfile.TemporaryDirectory() as folder, redirect_stderr(io.StringIO()), Problems() as problems:
             self.table.write_parquet(path := Path(folder) / "events.parquet")
             run = Replay(settings, problems, keep_served=True)
             run.run([path], ReadOptions())

@@ -21,8 +21,10 @@ ALARMED: tuple[Phase, ...] = ("drifting", "confirming", "on_trial")
 # About 60,000 rows. Following for longer is quicker on the next change, and makes more versions by chance.
 FOLLOWING_INFORMATION = 10_000.0
 # One step is mended in fewer versions than this. Less calls a model wandering sooner, and hides its steps.
-# Outcomes count as clustered from a dispersion that a young stream does not show by chance.
 WANDERING_VERSIONS, WANDERING_VERSIONS_IN_CLUSTERS, VERSIONS_MEMORY_INFORMATION = 24.0, 4.0, 2000.0
+# And within this much information. Waiting longer keeps a wandering model in alarm for longer.
+STEP_INFORMATION = 600.0
+# Outcomes count as clustered from a dispersion that a young stream does not show by chance.
 INDEPENDENT, CLUSTERED = 2.0, 5.0
 # In nats: what a version must be expected to gain, which grows with their number. Less makes more of them.
 VERSION_COST = 0.2
@@ -67,6 +69,8 @@ class Course(msgspec.Struct):
     def enter(self, phase: Phase, now: float) -> None:
         if phase in ALARMED and self.phase not in ALARMED:
             self.alarmed_at = now
+        if (self.phase, phase) == ("confirming", "following"):
+            self.versions = 0.0
         if phase != self.phase:
             self.phase, self.since = phase, now
 
@@ -77,12 +81,9 @@ class Course(msgspec.Struct):
         return self.versions * math.exp((self.refitted_at - now) / VERSIONS_MEMORY_INFORMATION)
 
     def _next(self, signs: Signs, now: float) -> Phase:
-        has_lasted = now - self.since >= INFORMATION_TO_CLEAR
-        versions = self.recent_versions(now)
-        # 1 where a model begins to count as wandering.
-        in_clusters = min(versions / WANDERING_VERSIONS_IN_CLUSTERS, (signs.dispersion - 1) / (CLUSTERED - 1))
-        movement = signs.may_refit * max(versions / WANDERING_VERSIONS, in_clusters)
-        wanders = movement >= 1
+        has_lasted, versions = now - self.since >= INFORMATION_TO_CLEAR, self.recent_versions(now)
+        enough = WANDERING_VERSIONS_IN_CLUSTERS if signs.dispersion > CLUSTERED else WANDERING_VERSIONS
+        wanders = signs.may_refit and versions >= enough and now - self.alarmed_at >= STEP_INFORMATION
         match self.phase:
             case "steady" if signs.is_wrong:
                 return "drifting"
@@ -97,11 +98,12 @@ class Course(msgspec.Struct):
             case "following" if wanders or signs.is_wrong:
                 return "wandering" if wanders else "drifting"
             case "following" if now - self.since > FOLLOWING_INFORMATION:
-                return "steady"
+                # Among clusters the next alarm is slow to come, and a map left standing would go stale.
+                return "wandering" if signs.may_refit and signs.dispersion > CLUSTERED else "steady"
             case "wandering" if signs.is_far_off:
                 return "drifting"
             case "wandering" if not signs.may_refit:
                 return "steady"
-            case "wandering" if movement < 1 / 4 or (signs.dispersion < INDEPENDENT and movement < 1):
+            case "wandering" if signs.dispersion < INDEPENDENT and versions < WANDERING_VERSIONS / 2:
                 return "following"
         return self.phase

@@ -158,6 +158,7 @@ def _scan(
                 clusters.dispersion,
                 test.dispersion[UP, 0],
                 for_lead,
+                budget.seconds_a_row,
                 misses.recur,
                 is_delivered,
             )

@@ -65,6 +65,14 @@ STORIES = {
         {ALARM: "1x100 0x20", JUDGED: "0+10000x120"},
         {60: [], 70: ["MapInvalid"], 101: []},
     ),
+    "refits lose to the base map": Story(
+        "RefitsLost", {of("fallbacks_total"): "0x20 1x100"}, {25: [], 35: ["RefitsLost"], 100: []}
+    ),
+    "a wandering model is followed": Story(
+        "RefitsLost",
+        {of("fallbacks_total"): "2x500", of("wandering"): "1x500", ALARM: "0x500", JUDGED: "0+10000x500"},
+        {450: []},
+    ),
     "a wrong map is pinned": Story(
         "MapInvalid", {ALARM: "1x70", of("calibrator_pinned"): "1x70"}, {61: ["MapInvalid"]}
     ),

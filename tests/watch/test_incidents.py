@@ -8,6 +8,7 @@ import pytest
 
 from calib_core.calibrators import fit
 from calib_core.watch import Watch, WatchPolicy
+from scenarios import peers
 from scenarios import streams as scenarios
 from scenarios.streams import CALM_ROWS, changing, usual_logits, watched
 
@@ -23,6 +24,16 @@ def test_no_kind_of_drift_is_missed(name):
         stream = changed(change, scores, seed)
         first = watched(stream, refit="off").incidents[0]
         assert 0 < stream.row_at(first.at) - CALM_ROWS < (20_000 if "ramp" in name else 10_000)
+
+
+@pytest.mark.parametrize("name", scenarios.UNSEEN_DRIFTS)
+def test_on_kinds_not_tuned_on_the_delay_stays_near_the_oracles(name):
+    ratios = []
+    for seed in range(7):
+        stream = changed(*scenarios.UNSEEN_DRIFTS[name][::-1], seed)
+        delay = stream.row_at(watched(stream, refit="off").incidents[0].at) - CALM_ROWS
+        ratios.append(delay / peers.oracle_delay(stream, CALM_ROWS))
+    assert 1 < np.median(ratios) < 3.2
 
 
 @pytest.mark.parametrize("refit", ["auto", "off"])

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from calib_core.arrays import Floats, Records, dtype_of
-from calib_core.compiled import compiled_stage, compiled_step
+from calib_core.compiled import compiled_stage
 from calib_core.watch.blocks import BLOCK_ROWS, CERTAIN, Clock, Rows
 from calib_core.watch.refit import filters, snapshots, stacking, tracker
 from calib_core.watch.refit.fit import VECTOR, Frame, fit_rows, information_of
@@ -25,11 +25,15 @@ UNCHANGED, TRACKER, SCALE_ONLY, FIRST_FILTER = range(4)
 MIXTURE = FIRST_FILTER + len(MEMORIES)
 # Until a delay has passed, nothing has earned anything and the prior decides. It trusts the tracker while
 # outcomes are independent, and long memories once they cluster, since a storm then looks like a change.
+UNCHANGED_PRIOR, TRACKER_PRIOR, MEMORY_PRIORS = 4.0, 100.0, (4.0, 4.0, 2.0, 2.0, 1.0, 0.5, 0.25)
 # With K classes it trusts a temperature, which has so much less to learn than their shifts.
 CLASS_SCALE_PRIOR = 24.0
-PRIOR = (4.0, 100.0, 1.0, 4.0, 4.0, 2.0, 2.0, 1.0, 0.5, 0.25)
 # Each loss to the base multiplies its odds. More is safer among storms, and slower on a real change.
 FALLBACK_ODDS = 8.0
+# What has lasted under this share of the delay is unlikely to outlast it. More refits later, and more safely.
+YOUNG_SHARE = 0.1
+# Evidence of about eight nats can still bring in any candidate.
+LEAST_PRIOR = 0.01
 # The first rows may be one cluster. A tighter start is safer then, and slower to see a bad base.
 FIRST_PRECISION = 300.0
 # Where corrected logits lie this far out and still miss, their curvature says nothing.
@@ -102,14 +106,27 @@ def find_frame(
     frame.reach = REACH * min(width, 2) * frame.width if is_bounded else math.inf
 
 
-@compiled_step
-def weigh_prior(prior: Floats, stack: Stack, dispersion: float) -> None:
-    periods: Periods = stack.periods[0]
-    total, width = 0.0, len(stack.residuals)
+@compiled_stage
+def weigh_prior(
+    prior: Floats, candidates: Candidates, clock: Clock, dispersion: float, delay_rows: float
+) -> None:
+    """A candidate is the less likely to pay, the shorter its memory is beside the labels' delay."""
+    periods: Periods = candidates.stack.periods[0]
+    regime = tracker.leader_of(candidates.tracker)
+    prior[UNCHANGED] = UNCHANGED_PRIOR * FALLBACK_ODDS ** min(periods.fallbacks, 3)
+    age = (clock.row + BLOCK_ROWS - regime.row) / (delay_rows * YOUNG_SHARE + 1)
+    prior[TRACKER] = TRACKER_PRIOR * min(age, 1.0) ** 4 / dispersion**2
+    delay = delay_rows * clock.information / (clock.row + BLOCK_ROWS)
+    for each in range(len(MEMORIES)):
+        staleness = 1 + (delay / MEMORIES[each]) ** 2 * math.sqrt(dispersion) * YOUNG_SHARE
+        prior[FIRST_FILTER + each] = MEMORY_PRIORS[each] / staleness
+    if len(candidates.stack.residuals) > 1:
+        prior[SCALE_ONLY] = CLASS_SCALE_PRIOR
+    else:
+        prior[SCALE_ONLY] = prior[FIRST_FILTER + SCALE_MEMORY] / 2
+    total = 0.0
     for each in range(MIXTURE):
-        prior[each] = CLASS_SCALE_PRIOR if each == SCALE_ONLY and width > 1 else PRIOR[each]
-        prior[each] /= dispersion**2 if each == TRACKER else 1.0
-        prior[each] *= FALLBACK_ODDS ** min(periods.fallbacks, 3) if each == UNCHANGED else 1.0
+        prior[each] = max(prior[each], LEAST_PRIOR)
         total += prior[each]
     for each in range(MIXTURE):
         prior[each] /= total

@@ -8,8 +8,7 @@ import numpy as np
 from calib_core.arrays import Floats, Records, dtype_of
 from calib_core.compiled import compiled_stage, compiled_step
 from calib_core.watch.blocks import BLOCK_ROWS, Clock, Rows, likelihood
-from calib_core.watch.phases import INDEPENDENT
-from calib_core.watch.refit import candidates, gate, leads, snapshots, stacking, tracker
+from calib_core.watch.refit import candidates, gate, leads, snapshots, stacking
 from calib_core.watch.refit.candidates import MIXTURE, Candidates, Scratch
 from calib_core.watch.refit.fit import information_of
 from calib_core.watch.refit.gate import Gate, Permission, Verdict
@@ -61,6 +60,7 @@ class Conditions(NamedTuple):
     dispersion: float
     evidence_divisor: float
     budget: float
+    seconds_a_row: float
     certain_misses_recur: bool
     is_delivered: bool
 
@@ -113,7 +113,9 @@ def follow_block(
     candidates.find_frame(own, rows.shaped[start:end], served, given.neutral, most < math.inf, scratch)
     periods: Periods = own.stack.periods[0]
     wary = max(given.dispersion, periods.usual_dispersion)
-    candidates.weigh_prior(scratch.prior, own.stack, wary)
+    delay = rows.known_until[start] - rows.predicted_until[start]
+    delay_rows = min(delay / (given.seconds_a_row + 1e-9), clock.row)
+    candidates.weigh_prior(scratch.prior, own, clock, wary, delay_rows)
     if not own.snapshots.used[0]:
         candidates.restart(own, clock, scratch.prior)
 
@@ -135,11 +137,6 @@ def follow_block(
 
     if candidates.learn(own, clock, blundered, scratch):
         gate.choose_target(shadow.gate, scratch.fit, own.points[MIXTURE], scratch.apart[0])
-        # Beside a long delay, waiting a little costs next to nothing, and most young changes are chance.
-        verdict: Verdict = shadow.gate.verdict[0]
-        delay = rows.known_until[start] - rows.predicted_until[start]
-        if clock.at - tracker.regime_began_at(own.tracker) < delay / snapshots.A_DELAY:
-            verdict.is_due &= permission.is_alarmed or permission.wanders or given.dispersion > INDEPENDENT
     return news
 
 

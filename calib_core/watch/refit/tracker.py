@@ -62,10 +62,10 @@ def restart(tracker: Tracker, point: Floats, frame: Frame, clock: Clock, precisi
 
 
 @compiled_step
-def regime_began_at(tracker: Tracker) -> float:
+def leader_of(tracker: Tracker) -> Guess:
     progress: Progress = tracker.progress[0]
     leader: Guess = tracker.guesses[progress.leader]
-    return leader.at
+    return leader
 
 
 @compiled_step

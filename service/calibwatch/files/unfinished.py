@@ -31,7 +31,8 @@ def without_unfinished_end(table: pl.DataFrame, problems: Problems) -> pl.DataFr
     shortfall = expected - (is_slow & at_end).sum()
     is_short = shortfall > pl.max_horizontal(LEAST_SHORTFALL * expected, LEAST_ERRORS * expected.sqrt())
     is_whole = (at_end & pl.col("is_alone")).sum() > shortfall / 2  # it lists those that still wait
-    is_biased = is_pair & at_end & is_short & ~is_whole & expected.is_finite()
+    is_uneven = pl.col("slow").max() > (1 + LEAST_SHORTFALL) * pl.col("slow").min()
+    is_biased = is_pair & is_uneven & at_end & is_short & ~is_whole & expected.is_finite()
     biased = rows.select(is_biased.over("model").fill_null(False)).to_series()
     if not biased.any():
         return table

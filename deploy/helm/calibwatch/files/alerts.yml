@@ -89,6 +89,15 @@ groups:
           summary: The calibrator has changed within the last hour.
           runbook: docs/alerts.md#calibwatchmapchanged
 
+      - alert: CalibwatchRefitsLost
+        expr: max by (job, namespace, model, model_version) (increase(calibwatch_fallbacks_total[1h])) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Refitted maps did clearly worse than the base map, which is served again.
+          runbook: docs/alerts.md#calibwatchrefitslost
+
       - alert: CalibwatchSegmentDrifting
         expr: |
           max by (job, namespace, model, model_version, segment) (
