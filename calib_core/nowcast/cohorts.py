@@ -6,7 +6,7 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
-from calib_core.arrays import Floats, Records, dtype_of
+from calib_core.arrays import Floats, Ints, Records, dtype_of
 from calib_core.calibrators import Calibrator
 from calib_core.compiled import compiled, compiled_step
 from calib_core.nowcast.triangle import BLOCKS_A_HORIZON, DelayCurve, Triangle, chain_ladder
@@ -122,6 +122,18 @@ class Cohorts(msgspec.Struct):
         for array in (self.positives, self.weights, self.scores, self.squares):
             array[older] = 0
         self.state["first"] = cohort
+
+    def rows_of(self, predicted_at: Floats) -> Ints:
+        """The row of each prediction's cohort: the pool's, if that is past the horizon."""
+        ages, cohorts = self.positives.shape[1], np.minimum(predicted_at // self.step_seconds, self.now)
+        rows: Ints = np.where(cohorts > self.now - ages, cohorts % ages, ages).astype(np.intp)
+        return rows
+
+    def thin(self, shares: Floats) -> None:
+        """From now on, only this share of each row's predictions can get their positives."""
+        for array in (self.positives, self.weights, self.scores):
+            array *= shares[:, None]
+        self.squares *= shares
 
     def triangle(self, calibrator: Calibrator) -> Triangle:
         rows = self._rows()

@@ -204,6 +204,7 @@ class Settings(BaseSettings, ModelSettings):
 
     max_body_mb: float = Field(16, gt=0)
     max_backlog_mb: float = Field(128, gt=0)
+    id_memory_mb: float = Field(2048, gt=0)
     max_models: int = Field(2000, ge=1)
     max_clock_skew: Seconds = 300
 

@@ -93,7 +93,7 @@ def test_classes_can_be_named_but_not_reordered():
         ({"horizon": "1d"}, {"expired": 100, "pending": 0}),
         ({"horizon": "1d", "missing_means_negative": True}, {"counted": 100, "pending": 0}),
         ({"missing_means_negative": True}, {"pending": 100}),
-        ({"max_ids": 10}, {"pending": 100}),
+        ({"max_ids": 10}, {"expired": 0, "rejected": 0}),
         ({"sample_rate": 0.1}, {"pending": 100}),
     ],
 )
@@ -103,12 +103,6 @@ def test_what_a_change_does_to_predictions_that_wait(settings, fates):
     engine.tick(START + 2 * DAY)
     change(engine, **settings)
     assert fates.items() <= engine.rest().counts().items()
-
-
-def test_a_lower_sample_rate_cannot_turn_positives_into_zeros():
-    engine = Engine(missing_means_negative=True)
-    engine.send([{"id": 1, "score": 0.5}])
-    assert isinstance(change(engine, sample_rate=0.1), ConflictError)
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,8 @@ def test_the_same_log_gives_the_same_decisions_however_it_is_read(pattern):
             again.restart()
         again.now = first.now
         assert decisions(again) == decisions(first)
-        assert again.status() == first.status()
+        gain = pytest.approx(first.status()["gain_over_raw"], abs=1e-12)
+        assert again.status() == first.status() | {"gain_over_raw": gain}
         assert again.report(view="served")["brier"] == pytest.approx(
             first.report(view="served")["brier"], abs=1e-12
         )

@@ -115,13 +115,6 @@ def test_sampling_keeps_or_drops_both_halves():
     assert engine.report()["n"] == pytest.approx(2000, abs=150)
 
 
-def test_past_max_ids_new_ids_are_rejected_and_old_ones_still_join():
-    engine = Engine(max_ids=2)
-    engine.send([{"id": number, "score": 0.5} for number in range(3)] + [{"id": 0, "outcome": 1}])
-    assert fates(engine) == {"counted": 2, "pending": 1, "rejected": 1}
-    assert "max_ids=2" in engine.partition.dead_letters[0].reason
-
-
 def test_an_event_of_another_shape_is_rejected_by_the_engine_too():
     engine = Engine()
     engine.send([{"id": "early", "outcome": 5}])

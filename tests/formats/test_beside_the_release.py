@@ -72,6 +72,21 @@ def test_the_old_client_calibrates_two_scores(release, service):
         assert "two classes" in running.get(f"/v1/models/{name}")["warnings"][0]
 
 
+def test_a_model_that_the_release_left_at_its_limit_recovers(release, tmp_path):
+    ids, scores = list(range(3000)), [0.5] * 3000
+    with contextlib.closing(Service(tmp_path, max_ids=2000, partitions=1)) as service:
+        service.environment = release
+        service.start().send_columns(id=ids, score=scores)
+        assert service.get("/v1/models/default")["counts"]["rejected"] == 1000
+        service.stop()
+        service.environment = {}
+        service.start().send_columns(id=[3000 + each for each in ids], score=scores)
+        service.send_columns(id=list(range(6000)), outcome=[0, 1] * 3000)
+        status = service.get("/v1/models/default")
+        assert (status["counts"]["rejected"], status["thinned_by"]) == (1000, "max_ids")
+        assert status["counts"]["pairs"] == pytest.approx(5000 * status["sample_rate"], rel=0.1)
+
+
 def test_an_old_worker_beside_a_new_one_harms_nothing(release, tmp_path):
     with contextlib.ExitStack() as stack:
         redis = stack.enter_context(RedisServer(tmp_path))

@@ -65,6 +65,7 @@ class Gauges:
             events_received_total=totals["received"],
             pending_events=totals["pending"],
             remembered_ids=totals["remembered"],
+            sample_rate=model.sample_rate(settings),
             corrections_total=totals["corrections"],
             unknown_calibrator_version_total=totals["unknown_versions"],
             last_prediction_timestamp_seconds=last_prediction_at,

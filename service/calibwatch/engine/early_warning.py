@@ -11,12 +11,14 @@ from itertools import pairwise
 import msgspec
 import numpy as np
 
-from calib_core.arrays import Floats, Ints, Records
+from calib_core.arrays import Bools, Floats, Ints, Records
 from calib_core.nowcast import ENTRY, Cohorts, Finding, Nowcast, Rules, step_for
+from calib_core.sums import ratio
 from calib_core.watch import Incident, Version, Watch
+from calibwatch.engine.join.layout import GONE
 from calibwatch.engine.join.ledger import Ledger
 from calibwatch.engine.labels.status import label_status
-from calibwatch.engine.model_version import ModelVersion, logits_of, watch_policy
+from calibwatch.engine.model_version import ROWS_AT_ONCE, ModelVersion, logits_of, watch_policy
 from calibwatch.intake.batch import NEVER_LABELLED
 from calibwatch.settings import ModelSettings
 
@@ -106,6 +108,22 @@ class EarlyWarning(msgspec.Struct):
                 outlook.nowcast = Nowcast(Cohorts.start(settings.horizon, float(own["clock"][0])))
             if outlook.nowcast:
                 outlook.nowcast.cohorts.add(own)
+
+    def thin(self, ledger: Ledger, is_kept: Bools) -> None:
+        """Only these rows stay, so each cohort expects, and is taken to have seen, their share of it."""
+        for number, outlook in self.outlooks.items():
+            if outlook.nowcast is None:
+                continue
+            cohorts = outlook.nowcast.cohorts
+            counts = np.zeros((len(cohorts.squares), 2))
+            for start in range(len(is_kept) - len(ledger), len(is_kept), ROWS_AT_ONCE):
+                kept = is_kept[start : start + ROWS_AT_ONCE]
+                rows = ledger.columns.rows[start : start + len(kept)]
+                own = (rows["model_version"] == number) & (rows["flags"] & (GONE | NEVER_LABELLED) == 0)
+                cells = 2 * cohorts.rows_of(rows["time"][own]) + kept[own]
+                counts += np.bincount(cells, minlength=counts.size).reshape(-1, 2)
+            counts[-1] = counts.sum(axis=0)
+            cohorts.thin(ratio(counts[:, 1], counts.sum(axis=1), 1.0))
 
     def note_settled(self, number: int, predicted_at: Floats) -> None:
         outlook = self._outlook(number)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import count, pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from calibwatch.engine.clock import ARRIVAL, arrivals_of
 from calibwatch.engine.early_warning import EarlyWarning
 from calibwatch.engine.follow import follow
 from calibwatch.engine.history import History
-from calibwatch.engine.join.layout import COUNTS, NO_MODEL_VERSION, NO_ROOM, UNKNOWN_VERSION
+from calibwatch.engine.join.layout import COUNTS, NO_MODEL_VERSION, UNKNOWN_VERSION
 from calibwatch.engine.join.ledger import Ledger, LedgerHead
 from calibwatch.engine.labels.corrections import note_withdrawal
 from calibwatch.engine.labels.feed import note_gap
@@ -22,7 +22,7 @@ from calibwatch.engine.labels.withdrawal import withdraw_for_corrections
 from calibwatch.engine.model_version import ModelVersion, rows_at_once, watch_policy
 from calibwatch.engine.segments import MAX_SEGMENTS_TIMES_CLASSES, SegmentTable
 from calibwatch.intake.batch import EVENT, REJECTED, Batch, first_appearances, misfit_reason, misfits
-from calibwatch.intake.validate import Rejection, full_reason
+from calibwatch.intake.validate import Rejection
 from calibwatch.settings import ModelSettings
 
 MAX_MODEL_VERSIONS = 250
@@ -31,6 +31,7 @@ TWO_SCORES_FOR_ONE = (
     "Events have two scores, and this model is binary, so the second is taken. A 0.1.0 client that passes "
     "two may serve them uncalibrated: pass the positive class's score, or upgrade it."
 )
+Limit = Literal["max_ids", "scores", "id_memory_mb"]
 _REPLAYED = np.empty(0, np.int64)
 _NO_EVENTS = Batch(np.empty(0, EVENT), np.empty(0), {})
 
@@ -67,6 +68,7 @@ class MonitoredModel:
         self.model_versions = model_versions or {}
         self.early = EarlyWarning()
         self.history = History()
+        self.thinned_by: Limit | None = None
         self.saved_keys: set[str] = set()
         self.warnings: dict[str, float] = {}
         """What looked wrong with its feeds, and when it last did."""
@@ -125,6 +127,20 @@ class MonitoredModel:
         for queue in queues:
             queue.discount(start, end)
         return self.ledger.discount(start, end) or bool(queues)
+
+    def thin(self, rows: int, limit: Limit, settings: ModelSettings) -> None:
+        """Leave well under this many rows, unless there are fewer already."""
+        ledger = self.ledger
+        if len(ledger) >= max(rows, 1):
+            is_kept = ledger.rows_to_keep(rows * 3 // 4, settings)
+            self.early.thin(ledger, is_kept)
+            ledger.keep_only(is_kept)
+            for each in self.model_versions.values():
+                each.queue.buffer.thin(ledger.ceiling(), float(ledger.sampling.first_rate))
+            self.thinned_by = limit
+
+    def sample_rate(self, settings: ModelSettings) -> float:
+        return min(settings.sample_rate, self.ledger.ceiling())
 
     def labels(self, model_version: ModelVersion, now: float) -> LabelStatus:
         now = self.ledger.clock.now if self.history.is_loading else now
@@ -211,9 +227,7 @@ class MonitoredModel:
         limit = min(settings.max_segments, MAX_SEGMENTS_TIMES_CLASSES // max(width, 1))
         scored = batch.events["width"].nonzero()[0]
         segments = self.segments.number_rows(events["segments"][scored], batch.names["segments"], limit)
-
-        for place in self._join(_Numbered(batch, model_versions, segments), arrivals, settings, versions):
-            rejections[place] = Rejection("limit", full_reason(self.ledger.capacity(settings)))
+        self._join(_Numbered(batch, model_versions, segments), arrivals, settings, versions)
         return rejections
 
     def _number_model_versions(self, batch: Batch, received: Floats) -> Ints:
@@ -230,12 +244,9 @@ class MonitoredModel:
                 model_version.head.last_prediction_at = math.floor(received[lasts[place]])
         return numbers.take(places)
 
-    def _join(
-        self, events: _Numbered, arrivals: Records, settings: ModelSettings, versions: Ints
-    ) -> list[int]:
-        """Fills in ``versions``, and returns the events for which there was no room."""
+    def _join(self, events: _Numbered, arrivals: Records, settings: ModelSettings, versions: Ints) -> None:
+        """Fills in ``versions``."""
         ledger, done = self.ledger, 0
-        no_room: list[int] = []
         while True:
             joined = ledger.join(*events, arrivals[done:], settings)
             for model_version in self.model_versions.values():
@@ -249,13 +260,14 @@ class MonitoredModel:
             if len(joined.placed):
                 weights, clocks = events.batch.events["weight"], _seconds(joined.arrivals)
                 self.early.observe(ledger, joined.placed, weights, joined.counted, clocks, settings)
-            no_room += (done + np.flatnonzero(joined.placed == NO_ROOM)).tolist()
             if not joined.must_resume:
-                return no_room
+                return
             if ledger.corrections.calls_for_withdrawal:
                 for each in self.model_versions.values():
                     withdraw_for_corrections(each.watch, each.scores, ledger, watch_policy(settings))
                 note_withdrawal(ledger.corrections, ledger.clock.now)
+            if len(ledger) > (capacity := ledger.capacity(settings)):
+                self.thin(capacity, "max_ids" if capacity == settings.max_ids else "scores", settings)
             events, done = events.after(len(joined.placed)), done + len(joined.arrivals)
 
 

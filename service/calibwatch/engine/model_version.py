@@ -117,7 +117,7 @@ class ModelVersion:
         probabilities[1] = self.serve(rows.values, flags, rows.rows["version"])
         outcomes, signs = np.ascontiguousarray(changes["outcome"]), np.ascontiguousarray(changes["sign"])
         served, total = ~np.isnan(probabilities[1, :, 0]), self.head.shown
-        pairs = Pairs.of(probabilities, served, outcomes, rows.all_weights(), signs, rows.segments)
+        pairs = Pairs.of(probabilities, served, outcomes, rows.window_weights(), signs, rows.segments)
         positions = total - ((total - rows.rows["position"].astype(np.int64)) & 0xFFFFFFFF)
         positions[rows.rows["marks"] & POSITION_UNKNOWN > 0] = BEGINNING
         times = np.ascontiguousarray(rows.rows["time"])

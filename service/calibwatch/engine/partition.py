@@ -219,6 +219,9 @@ class Partition:
             elif command.action in ("delete", "evict") and command.model_version is None:
                 self._dropped_keys |= saved.keys_of(name, self.models.pop(name))
                 self.results[command.key] = ""
+            elif command.action == "thin":
+                self.models[name].thin(command.rows * 9 // 10, "id_memory_mb", self.policies.of(name))
+                self.results[command.key] = ""
             else:
                 model = self.models.get(name) or MonitoredModel()
                 if command.action == "refit":

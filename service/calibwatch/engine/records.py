@@ -59,9 +59,20 @@ class Configure(msgspec.Struct, tag=True):
 
 
 Action = Literal[
-    "register", "refit", "rollback", "pin", "unpin", "approve", "reject", "settings", "delete", "evict"
+    "register",
+    "refit",
+    "rollback",
+    "pin",
+    "unpin",
+    "approve",
+    "reject",
+    "settings",
+    "delete",
+    "evict",
+    "thin",
 ]
-"""``evict`` deletes a model only if it is still idle junk when its turn comes."""
+"""``evict`` deletes a model only if it is still idle junk when its turn comes, and ``thin`` thins its ids
+only if it still has about ``rows`` of them."""
 
 
 class Command(msgspec.Struct, tag=True):
@@ -76,6 +87,7 @@ class Command(msgspec.Struct, tag=True):
     actor: str = ""
     proposal: str | None = None
     settings: dict[str, Any] | None = None
+    rows: int = 0
 
 
 Record = Events | Tick | Configure | Command

@@ -60,16 +60,6 @@ def changed_by(
     old = _over(configured, own)
     if model and "classes" in asked:
         _check_classes(old.classes, new.classes, model.ledger.width)
-    if (
-        model
-        and model.ledger.counts.pending
-        and new.missing_means_negative
-        and new.sample_rate < old.sample_rate
-    ):
-        raise ConflictError(
-            "a lower sample_rate would drop the positives of predictions that wait, and count them as zeros; "
-            "send the model under a new name"
-        )
     return after
 
 

@@ -16,7 +16,7 @@ from calibwatch.engine.early_warning import EarlyWarning
 from calibwatch.engine.history import History
 from calibwatch.engine.join.ledger import Block, Ledger, LedgerHead
 from calibwatch.engine.labels.reorder import HeldRows
-from calibwatch.engine.model import MonitoredModel
+from calibwatch.engine.model import Limit, MonitoredModel
 from calibwatch.engine.model_version import ModelVersion, ModelVersionHead
 from calibwatch.engine.segments import SegmentTable
 from calibwatch.engine.windows.buckets import Bucket
@@ -39,6 +39,7 @@ class ModelHead(msgspec.Struct):
     early: EarlyWarning
     warnings: dict[str, float]
     history: History
+    thinned_by: Limit | None
 
 
 def key(*parts: object) -> str:
@@ -71,6 +72,7 @@ def save(name: str, model: MonitoredModel) -> Changes:
             model.early,
             model.warnings,
             model.history,
+            model.thinned_by,
         )
     )
     return changes
@@ -106,7 +108,7 @@ def _assemble(name: str, fetch: Fetch) -> MonitoredModel:
     model = MonitoredModel(ledger, head.segments, model_versions)
     model.early = head.early
     model.saved_keys = {*head.buckets, *dict(_held(name, model))}
-    model.warnings, model.history = head.warnings, head.history
+    model.warnings, model.history, model.thinned_by = head.warnings, head.history, head.thinned_by
     return model
 
 

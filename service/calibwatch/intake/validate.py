@@ -38,7 +38,7 @@ class Rejection(NamedTuple):
 
 
 class Rules(NamedTuple):
-    """``widths`` has the known models (0 before any score); ``full`` those that can take no more ids.
+    """``widths`` has the known models (0 before any score).
 
     ``spare`` counts the known models that would give their place to a new one.
     ``look_up`` gives the widths of those among some models that exist elsewhere. It is slow, so it is called
@@ -49,7 +49,6 @@ class Rules(NamedTuple):
     max_models: int
     max_clock_skew_seconds: float
     widths: Mapping[str, int]
-    full: frozenset[str] = frozenset()
     spare: int = 0
     look_up: Callable[[list[str]], Mapping[str, int]] = lambda names: {}
 
@@ -70,10 +69,6 @@ def event_text(columns: Columns, index: int) -> str:
     event = {name: each[index] if isinstance(each, list) else each for name, each in columns.fields.items()}
     event["segments"] = dict(event.get("segments", ())) or None
     return excerpt({name: value for name, value in event.items() if value is not None})
-
-
-def full_reason(max_ids: int) -> str:
-    return f"the model already remembers max_ids={max_ids} ids; raise it, or lower horizon or sample_rate"
 
 
 def models_full_reason(max_models: int) -> str:
@@ -288,7 +283,7 @@ class _Check:
 
     def check_against_models(self) -> None:
         """What the engine would refuse later, as far as this worker knows, so that the sender hears of it."""
-        models, places, rules = self.names["model"], self.events["model"], self.rules
+        places = self.events["model"]
         self.check_room_for_models()
         widths, is_fixed = self.model_widths()
         own = widths.take(places)
@@ -297,10 +292,6 @@ class _Check:
             is_other_form = is_fixed.take(places) & (self.events["width"] * own == 2)
             wrong &= ~is_other_form | (self.events["outcome"] >= 2)
             self.reject(wrong, "shape", lambda i: misfit_reason(self.events[i], own[i]))
-        for name in rules.full.intersection(models):
-            waits = (places == models.index(name)) & (self.events["width"] > 0)
-            reason = full_reason(rules.policies.of(name).max_ids)
-            self.reject(waits & (self.flags & layout.HAS_ID > 0), "limit", reason)
 
     def accepted(self) -> Bools:
         accepted = np.ones(self.size, bool)

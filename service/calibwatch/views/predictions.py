@@ -39,6 +39,6 @@ def prediction_view(name: str, model: MonitoredModel, model_version: str | None,
     if not predictions:
         raise NotFoundError(
             f"model {name!r} remembers no prediction with the id {asked!r}: it never came, is past the "
-            "horizon, or was left out by sample_rate"
+            "horizon, or was left out by sample_rate or thinning"
         )
     return {"model": name, "id": asked, "predictions": predictions}

@@ -56,6 +56,8 @@ def status_view(name: str, model: MonitoredModel, version: str, settings: ModelS
         "awaiting_approval": with_dates(status.awaiting_approval),
         **labels,
         "judged": status.judged,
+        "sample_rate": model.sample_rate(settings),
+        "thinned_by": model.thinned_by if model.sample_rate(settings) < settings.sample_rate else None,
         "windows": list(settings.windows),
         "segments": list(model.segments.numbers),
         "segments_overflowed": model.segments.overflowed,

@@ -7,7 +7,6 @@ from collections.abc import Collection, Container, Iterable
 from calibwatch.engine.model import MonitoredModel
 from calibwatch.engine.records import partition_of
 from calibwatch.formats.codec import decode
-from calibwatch.settings import ModelSettings
 from calibwatch.store.base import Store
 from calibwatch.worker.published import Published, published_key
 
@@ -17,8 +16,6 @@ class ModelCatalog:
         self._store, self.max_models = store, max_models
         self.widths: dict[str, int] = {}
         """0 before any score, and for other workers' models, whose width could change unseen."""
-        self.full: frozenset[str] = frozenset()
-        """The models that can take no more ids."""
         self.spare: set[str] = set()
         """Idle junk. A new model is let in on its account, and it is evicted afterwards."""
         self._admitting = threading.Lock()
@@ -35,18 +32,15 @@ class ModelCatalog:
                 self.expect(name, 0)
             return name in self.widths
 
-    def update(self, name: str, model: MonitoredModel | None, settings: ModelSettings) -> None:
+    def update(self, name: str, model: MonitoredModel | None) -> None:
         self.spare.discard(name)
         if model:
             self.widths[name] = model.ledger.width
         else:
             self.widths.pop(name, None)
-        if bool(model and len(model.ledger) >= model.ledger.capacity(settings)) != (name in self.full):
-            self.full ^= {name}
 
     def disown(self, names: Collection[str]) -> None:
         self.widths.update(dict.fromkeys(names, 0))
-        self.full = self.full.difference(names)
 
     def look_up(self, names: Iterable[str]) -> dict[str, int]:
         """The widths of those that any worker has published."""

@@ -52,7 +52,6 @@ class Ingest:
             settings.max_models,
             settings.max_clock_skew,
             catalog.widths,
-            catalog.full,
             len(catalog.spare),
             catalog.look_up,
         )

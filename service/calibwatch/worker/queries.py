@@ -190,7 +190,7 @@ def carry_out(worker: Worker, leased: LeasedPartition, order: Order) -> bytes:
         worker.catch_up(leased)
     except UnavailableError as error:
         if order.model not in leased.state.models:
-            worker.catalog.update(order.model, None, leased.state.policies.of(order.model))
+            worker.catalog.update(order.model, None)
         advice = "the command may yet be carried out, so see the versions before you repeat it"
         raise UnavailableError(f"{error}; {advice}") from None
     result = leased.state.results.get(order.key)

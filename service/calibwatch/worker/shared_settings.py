@@ -10,7 +10,7 @@ from calibwatch.settings import ModelSettings, Policies
 from calibwatch.store.base import Store
 
 SETTINGS_KEY = "settings"
-_USED_BY_INTAKE = ("classes", "max_ids")
+_USED_BY_INTAKE = ("classes",)
 
 
 class SharedSettings(msgspec.Struct):

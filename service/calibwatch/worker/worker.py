@@ -232,6 +232,7 @@ class Worker:
         if time.monotonic() - self._ticked_at > TICK_SECONDS:
             self._tick()
             self._make_room_for_models()
+            self._make_room_for_ids()
 
     def _maintain(self, leased: LeasedPartition) -> None:
         crowded = sum(self.log.sizes) > self.log.max_bytes / 2
@@ -290,6 +291,20 @@ class Worker:
             self.meters.evicted_models.inc(len(evicted))
             logger.warning("evicting idle models with few events", models=len(evicted), first=evicted[0][2])
 
+    def _make_room_for_ids(self) -> None:
+        """Through the log, so that whoever replays it thins the same model at the same event."""
+        sizes, now = [], time.time()
+        for number, leased in self.leased.items():
+            with leased.lock:
+                for name, model in leased.state.models.items():
+                    sizes.append((model.ledger.nbytes(), len(model.ledger), name, number))
+        excess = sum(size for size, *_ in sizes) - self.settings.id_memory_mb * 2**20
+        for size, rows, name, number in sorted(sizes, reverse=True) if excess > 0 else ():
+            self.log.append([(number, Command(now, os.urandom(16), "thin", name, actor=SERVICE, rows=rows))])
+            logger.info("thinning a model's ids to fit id_memory_mb", model=name, ids=rows)
+            if (excess := excess - size / 2) <= 0:
+                break
+
     def _follow_leases(self) -> None:
         held = self.leases.held
         for number, leased in self.leased.items():
@@ -344,7 +359,7 @@ class Worker:
         with leased.lock:
             for name in leased.publish():
                 self._models_touched += 1
-                self.catalog.update(name, leased.state.models.get(name), leased.state.policies.of(name))
+                self.catalog.update(name, leased.state.models.get(name))
             if leased.caught_up:
                 self.meters.count_rejected(leased.state.rejected)
             leased.state.rejected.clear()

@@ -19,6 +19,7 @@ from calibwatch.engine.join.layout import (
     Rules,
     Span,
 )
+from calibwatch.engine.join.sampling import SAMPLING, Sampling
 from calibwatch.engine.labels.corrections import CORRECTIONS, Corrections
 from calibwatch.engine.labels.cursors import CURSOR, WINDOW_CURSOR, Cursor, WindowCursor
 from calibwatch.engine.labels.feed import FEED, Feed
@@ -35,6 +36,7 @@ class State:
     feed: Annotated[Feed, FEED]
     speed: Annotated[Speed, SPEED]
     corrections: Annotated[Corrections, CORRECTIONS]
+    sampling: Annotated[Sampling, SAMPLING]
     faded_at: int
     windows_wait: bool
 

@@ -20,6 +20,7 @@ class Row:
     model_version: Annotated[int, "u1"]
     flags: Annotated[int, "u1"]
     marks: Annotated[int, "u1"]
+    level: Annotated[int, "<i2"]  # how many it stands for in the windows: see `sampling.level_of`
 
 
 NO_MODEL_VERSION = 255  # an outcome that came before its prediction
@@ -94,7 +95,7 @@ class Call:
     shown: int
     settled: int
     touched: int
-    must_resume: bool  # it stopped early, or a switch of the windows is due
+    must_resume: bool  # it stopped early, or a switch of the windows or a thinning is due
 
 
 class Change:
@@ -121,7 +122,7 @@ class Release:
 
 
 LEFT_OUT = 0
-NOT_PLACED, NO_ROOM = -1, -2
+NOT_PLACED = -1
 
 ROW, SPAN, COUNTS, PAIRING = dtype_of(Row), dtype_of(Span), dtype_of(Counts), dtype_of(Pairing)
 RULES, CALL, CHANGE, RELEASE = dtype_of(Rules), dtype_of(Call), dtype_of(Change), dtype_of(Release)

@@ -7,12 +7,14 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from calib_core.arrays import Floats, Ints, Records
+from calib_core.arrays import Bools, Floats, Ints, Records
 from calibwatch.engine.clock import Clock
 from calibwatch.engine.join import index as slots
+from calibwatch.engine.join import thinning
 from calibwatch.engine.join.book import PROGRESS, SCRATCH, STATE, Memory, Outputs
 from calibwatch.engine.join.layout import CHANGE, GONE, RELEASE, ROW, RULES, Counts, Span
 from calibwatch.engine.join.match import Inputs, join
+from calibwatch.engine.join.sampling import LEVELS_A_DOUBLING, Sampling
 from calibwatch.engine.join.spelling import keep_stored_keys
 from calibwatch.engine.labels.corrections import Corrections
 from calibwatch.engine.labels.feed import Feed
@@ -25,6 +27,8 @@ SCORE_BYTES_PER_MODEL = 2 << 30
 BLOCK_BYTES = 4 << 20
 # A block this small is written again with the next rows: more costs writes, less costs keys.
 OPEN_BLOCK_BYTES = 64 << 10
+# What a thinning leaves is written again in one checkpoint. More keeps a larger sample for the next horizon.
+THINNED_BYTES = 256 << 20
 _ROWS_IN_PROGRESS = (
     *(("cursor", name) for name in ("row", "skip_before", "overtaken_before")),
     ("pairing", "last_labelled"),
@@ -54,6 +58,13 @@ class Remembered(msgspec.Struct):
 
     def all_weights(self) -> Floats:
         return self.weights if len(self.weights) else np.ones(len(self.rows))
+
+    def window_weights(self) -> Floats:
+        """Each row also stands for those that were sampled out in its place."""
+        levels = self.rows["level"]
+        return (
+            self.all_weights() * np.exp2(levels / LEVELS_A_DOUBLING) if levels.any() else self.all_weights()
+        )
 
     @staticmethod
     def joined(parts: Sequence["Remembered"]) -> "Remembered":
@@ -136,6 +147,7 @@ class Ledger:
         self.counts = record_at(head.state["counts"], 0, Counts)
         self.feed = record_at(head.state["feed"], 0, Feed)
         self.corrections = record_at(head.state["corrections"], 0, Corrections)
+        self.sampling = record_at(head.state["sampling"], 0, Sampling)
         self._spans = head.state["span"]
         self._span = record_at(self._spans, 0, Span)
         self.width, size = int(self._span.width), int(self._span.tail)
@@ -162,6 +174,40 @@ class Ledger:
 
     def capacity(self, settings: ModelSettings) -> int:
         return min(settings.max_ids, SCORE_BYTES_PER_MODEL // (8 * max(self.width, 1)))
+
+    def ceiling(self) -> float:
+        """The highest sample rate that thinning allows."""
+        return 0.5 ** int(self.sampling.halvings)
+
+    def nbytes(self) -> int:
+        """Of the remembered rows and their index."""
+        return int(len(self) * (self._row_bytes() + self._index.itemsize * slots.SLOTS_PER_ROW))
+
+    def rows_to_keep(self, most: int, settings: ModelSettings) -> Bools:
+        """Lower the ceiling until no more than these stay. Pass the result to ``keep_only`` afterwards."""
+        most = min(most, THINNED_BYTES // self._row_bytes())
+        rules = _scratch(settings, self.capacity(settings))["rules"]
+        return thinning.choose(self.head.state, self.head.progress, self.columns.rows, rules, most)
+
+    def keep_only(self, is_kept: Bools) -> None:
+        """The rows get new serial numbers, so the next checkpoint drops every block and writes them anew."""
+        head, kept = self.head, np.flatnonzero(is_kept)
+        self._index = np.zeros(0, np.uint32)
+        for array in self.columns.arrays():  # in place and in parts, since memory is short
+            for start in range(0, len(kept), 1 << 16):
+                part = kept[start : start + (1 << 16)]
+                array[start : start + len(part)] = array.take(part, 0)
+            array.resize((len(kept) + 1, *array.shape[1:]), refcheck=False)
+        head.progress["pairing"]["last_labelled"] += 1  # it must not move on to a row that has no label
+        for part_name, name in _ROWS_IN_PROGRESS:
+            head.progress[part_name][name] = kept.searchsorted(head.progress[part_name][name])
+        head.progress["pairing"]["last_labelled"] -= 1
+        self._unsaved_from = head.first_serial = head.first_serial + len(is_kept)
+        self._span.head, self._span.tail, self._changed = 0, len(kept), []
+        self._reindex(0)
+
+    def _row_bytes(self) -> int:
+        return sum(array.itemsize * math.prod(array.shape[1:]) for array in self.columns.arrays())
 
     def open_model_version(self, number: int) -> None:
         if number == len(self.head.progress):
@@ -312,7 +358,7 @@ class Ledger:
         return changes
 
     def _write(self, serials: Ints) -> dict[int, Block]:
-        head, row_bytes = self.head, sum(array[:1].nbytes for array in self.columns.arrays()) or 1
+        head, row_bytes = self.head, self._row_bytes()
         step, blocks, self._open_block = BLOCK_BYTES // row_bytes, {}, serials[:0]
         for start in range(0, len(serials), step):
             part = serials[start : start + step]

@@ -13,13 +13,13 @@ from calib_core.arrays import Floats, Ints
 from calib_core.compiled import compiled, compiled_step
 from calibwatch.engine.clock import Arrival, age_of, uptime
 from calibwatch.engine.join import index as slots
+from calibwatch.engine.join import sampling
 from calibwatch.engine.join.book import Book, Memory, Outputs, Scratch
 from calibwatch.engine.join.layout import (
     CAME_JOINED,
     CORRECTED,
     GONE,
     NO_MODEL_VERSION,
-    NO_ROOM,
     NOT_PLACED,
     OUTCOMES_WEIGHT,
     PREDICTION_DATED,
@@ -42,8 +42,9 @@ class Inputs(NamedTuple):
 def join(memory: Memory, scratch: Table[Scratch], inputs: Inputs, outputs: Outputs) -> int:
     """Returns how many arrivals it took. ``memory.rows`` has room for them all.
 
-    It stops early where the caller has to act between two events: at a withdrawal, and around a switch of the
-    windows. A prediction that need not be remembered is put in that room from the far end, for this call.
+    It stops early where the caller has to act between two events: at a withdrawal, at a full ledger, and
+    around a switch of the windows. A prediction that need not be remembered is put in that room from the far
+    end, for this call.
     """
     book = Book(
         state=memory.states[0],
@@ -76,6 +77,8 @@ def _take_all(book: Book, index: Ints, inputs: Inputs, placed: Ints, by_class: F
         if math.floor(arrival.received) > state.clock.now or i == len(events):
             _pass_time(book, math.floor(arrival.received))
             end = len(book.progress)
+        if i == 0:
+            sampling.follow(state.sampling, state.clock, book.rules)
         if i < len(events):
             call.changed_version = NO_MODEL_VERSION
             placed[i] = _take(book, index, events[i], int(inputs.model_versions[i]))
@@ -85,7 +88,10 @@ def _take_all(book: Book, index: Ints, inputs: Inputs, placed: Ints, by_class: F
             settle.advance(book, number, by_class, i == len(events))
             if state.windows_wait:
                 withhold.advance(book, number)
-        if state.corrections.calls_for_withdrawal or withhold.must_wait(book) != state.windows_wait:
+        must_act = (
+            state.corrections.calls_for_withdrawal or state.span.tail - state.span.head > book.rules.max_ids
+        )
+        if must_act or withhold.must_wait(book) != state.windows_wait:
             call.must_resume = True
             return i + 1
     return len(inputs.arrivals)
@@ -105,6 +111,9 @@ def _pass_time(book: Book, now: int) -> None:
     while span.head < span.tail and age_of(state.clock, book.rows[span.head].received) >= book.rules.horizon:
         _expire(book, span.head)
         span.head += 1
+    if state.sampling.first_rate:
+        sampling.relax(state.sampling, state.clock, book.rules, span.tail - span.head)
+        sampling.follow(state.sampling, state.clock, book.rules)
     for number in range(len(book.progress) if span.head > first else 0):
         settle.release(book, number)
 
@@ -117,7 +126,9 @@ def _expire(book: Book, place: int) -> None:
         return
     state.counts.pending -= 1
     if is_alone:
-        state.counts.expired += 1
+        is_left_out = sampling.may_have_left_out(state.sampling, row.key_high)
+        state.counts.sampled_out += is_left_out
+        state.counts.expired += not is_left_out
         return
     pairing = book.progress[row.model_version].pairing
     pairing.waiting -= 1
@@ -139,9 +150,6 @@ def _take(book: Book, index: Ints, event: EventRecord, number: int) -> int:
     state.counts.received += 1
     if event.flags & REJECTED:
         state.counts.rejected += 1
-        return NOT_PLACED
-    if event.flags & HAS_ID and event.key_high & np.uint64(0xFFFFFFFF) >= book.rules.sample_rate * 2.0**32:
-        state.counts.sampled_out += 1
         return NOT_PLACED
     if event.width:
         feed.note_prediction(state.feed, state.clock)
@@ -179,14 +187,21 @@ def _take_with_id(book: Book, index: Ints, event: EventRecord, number: int) -> i
         counts.counted += call.counted > counted_before
         counts.duplicate += call.counted == counted_before
         return NOT_PLACED
-    if span.tail - span.head >= book.rules.max_ids:
-        counts.rejected += 1
-        return NO_ROOM
+    rate = book.state.sampling.rates[0]
+    if event.width:
+        rate = sampling.rate_for(
+            book.state.sampling, book.state.clock, event.time, event.outcome != NO_OUTCOME
+        )
+    if sampling.draw_of(event.key_high) >= rate:
+        counts.counted += call.counted > counted_before
+        counts.sampled_out += call.counted == counted_before
+        return NOT_PLACED
 
     place = span.tail
     span.tail += 1
     index[slot] = slots.entry_for(span, place, tag)
     _start_row(book, place, event, number if event.width else NO_MODEL_VERSION)
+    book.rows[place].level = sampling.level_of(book.state.sampling, rate)
     if event.width == 0:
         counts.pending += 1
         return NOT_PLACED
@@ -201,13 +216,18 @@ def _take_without_id(book: Book, event: EventRecord, number: int) -> int:
     """A pair settles at once unless earlier predictions still wait: it may have come early by its outcome."""
     span, call, is_pair = book.state.span, book.call, event.outcome != NO_OUTCOME
     queues = is_pair and book.progress[number].cursor.unsettled > 0 and not book.rules.labels_are_unbiased
-    if queues and span.tail - span.head < book.rules.max_ids:
+    if queues:
+        draw = sampling.draw_of(sampling.scrambled(book.state.counts.received))
+        if draw >= sampling.ceiling(book.state.sampling):
+            book.state.counts.sampled_out += 1
+            return NOT_PLACED
         place = span.tail
         span.tail += 1
     else:
         call.spare_row -= 1
         place = call.spare_row
     _start_row(book, place, event, number)
+    book.rows[place].level = queues * book.state.sampling.halvings * sampling.LEVELS_A_DOUBLING
     _account(book, place)
     if is_pair and not queues:
         settle.emit(book, place, False)
@@ -296,6 +316,8 @@ def _adopt_label(book: Book, place: int, labelled: int) -> None:
     if other.model_version == NO_MODEL_VERSION:
         other.flags |= GONE
         _touch(book, labelled)
+        lead = age_of(book.state.clock, other.received) + 1
+        book.state.sampling.longest_lead = max(book.state.sampling.longest_lead, lead)
         counts.pending -= 1
         counts.counted += fits
         counts.rejected += not fits

@@ -12,13 +12,12 @@ It then ends once no more has come for a while, or when it has gone on for too l
 import math
 from typing import Annotated, NamedTuple
 
-import numpy as np
-
 from calib_core.arrays import dtype_of
 from calib_core.compiled import compiled, compiled_step
 from calib_core.watch import MISSING
 from calibwatch.engine.clock import Arrival
 from calibwatch.engine.join.layout import CAME_JOINED, LEFT_OUT, PREDICTION_DATED, Release, Row, Rules
+from calibwatch.engine.join.sampling import scrambled
 from calibwatch.engine.labels import delays, runs, watermark
 from calibwatch.engine.labels.delays import BY_OUTCOME, PROMPT_SECONDS, ByOutcome
 from calibwatch.engine.labels.runs import RUNS, Runs
@@ -238,7 +237,7 @@ def _describe(
     if entry.is_undated_pair and inflow.delivery.is_open and is_one_export:
         entry.time = min(row.time, inflow.delivery.opened_at)
     if is_dated or inflow.has_pairs:
-        entry.draw = row.key_high if row.flags & HAS_ID else _scrambled(inflow.rows)
+        entry.draw = row.key_high if row.flags & HAS_ID else scrambled(inflow.rows)
     is_biased = watermark.withholds(inflow.watermark)
     entry.is_withheld = release.is_prompt and (is_biased or runs.is_sorted_feed(inflow.runs))
     entry.pair_lag = int(inflow.watermark.wait) if is_biased else 0
@@ -328,12 +327,3 @@ def _end(inflow: Inflow, rules: Rules, end: End, event: int, at: float, is_cut_s
 @compiled_step
 def _export_seconds(delivery: Delivery) -> float:
     return min(max(delivery.newest - delivery.earliest, 1.0), watermark.DAY)
-
-
-@compiled_step
-def _scrambled(number: int) -> int:
-    """The finaliser of SplitMix64."""
-    bits = np.uint64(number + 1) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))  # type: ignore[return-value]

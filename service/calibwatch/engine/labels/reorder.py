@@ -1,5 +1,6 @@
 """A reorder buffer: rows wait here until the watermark passes them, and leave in the order of prediction."""
 
+import math
 from collections.abc import Sequence
 
 import msgspec
@@ -8,8 +9,10 @@ import numpy as np
 from calib_core.arrays import Ints, Records
 from calib_core.compiled import compiled
 from calibwatch.engine.join.ledger import BLOCK_BYTES, Remembered
+from calibwatch.engine.join.sampling import LEVELS_A_DOUBLING
 from calibwatch.engine.labels.deliveries import End, Queued
 from calibwatch.engine.tables import Table
+from calibwatch.intake.batch import HAS_ID
 
 
 class HeldRows(msgspec.Struct, dict=True):
@@ -62,7 +65,10 @@ class ReorderBuffer:
             if len(last) > 2 * len(rows) or last.nbytes() > BLOCK_BYTES:
                 break
             rows = HeldRows.joined([self._take(number, len(last)), rows])
-        self.blocks[self.head.next_block] = rows.take(np.argsort(rows.queued["time"], kind="stable"))
+        self._append(rows.take(np.argsort(rows.queued["time"], kind="stable")))
+
+    def _append(self, rows: HeldRows) -> None:
+        self.blocks[self.head.next_block] = rows
         self.head.left[self.head.next_block] = 0
         self.head.next_block += 1
 
@@ -73,6 +79,17 @@ class ReorderBuffer:
             if block.queued["time"][self.head.left[number]] <= time
         }
         return [self._take(number, end) for number, end in due.items()]
+
+    def thin(self, ceiling: float, first_rate: float) -> None:
+        """As the ledger is thinned, since the slow outcomes of these rows' times will come thinned too."""
+        level = round(LEVELS_A_DOUBLING * math.log2(first_rate / ceiling))
+        for number in list(self.blocks):
+            held = self._take(number, len(self.blocks[number]))
+            rows = held.columns.rows
+            has_id = rows["flags"] & HAS_ID > 0
+            rows["level"][has_id] = np.maximum(rows["level"][has_id], level)
+            if len(kept := np.flatnonzero(~has_id | (rows["key_high"].astype(np.uint32) < ceiling * 2**32))):
+                self._append(held.take(kept))
 
     def take_oldest(self) -> HeldRows:
         number = next(iter(self.blocks))

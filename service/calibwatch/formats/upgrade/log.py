@@ -16,7 +16,7 @@ def upgrade_record(old: v1.Record) -> v2.Record:
         case v1.Configure():
             return carried(old, v2.Configure)
         case v1.Command():
-            return carried(old, v2.Command, actor="", proposal=None, settings=None)
+            return carried(old, v2.Command, actor="", proposal=None, settings=None, rows=0)
 
 
 def _batch(old: v1.Batch) -> v2.Batch:

@@ -19,6 +19,7 @@ def upgrade_model_head(old: v1.ModelHead) -> v2.ModelHead:
         model_versions={name: _model_version_head(old, line) for name, line in old.lines.items()},
         early=EarlyWarning({}, events=0, positives=0, positives_needed=16, looked_at=0.0, due_at=math.inf),
         warnings={},
+        thinned_by=None,
         history=History("", -1, -math.inf, -math.inf, is_loading=False),
     )
 

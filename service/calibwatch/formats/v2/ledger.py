@@ -23,6 +23,7 @@ ROW = np.dtype(
         ("model_version", "u1"),
         ("flags", "u1"),
         ("marks", "u1"),
+        ("level", "<i2"),
     ]
 )
 _DELAYS = [*numbers("<f8", "count log_sum log_squares longest"), ("bins", "<f8", (128,))]
@@ -59,6 +60,12 @@ _CORRECTIONS = [
     *numbers("<i8", "too_late_since withdrawn_at"),
     ("calls_for_withdrawal", "?"),
 ]
+_SAMPLING = [
+    ("rates", "<f8", (8,)),
+    ("since", "<f8", (8,)),
+    ("first_rate", "<f8"),
+    *numbers("<i8", "halvings changed_at longest_lead"),
+]
 STATE = np.dtype(
     [
         ("span", numbers("<i8", "head tail index_first index_bits width")),
@@ -67,6 +74,7 @@ STATE = np.dtype(
         ("feed", _FEED),
         ("speed", _SPEED),
         ("corrections", _CORRECTIONS),
+        ("sampling", _SAMPLING),
         ("faded_at", "<i8"),
         ("windows_wait", "?"),
     ]

@@ -82,7 +82,17 @@ class Command(Stored, tag=True):
     at: float
     key: bytes
     action: Literal[
-        "register", "refit", "rollback", "pin", "unpin", "approve", "reject", "settings", "delete", "evict"
+        "register",
+        "refit",
+        "rollback",
+        "pin",
+        "unpin",
+        "approve",
+        "reject",
+        "settings",
+        "delete",
+        "evict",
+        "thin",
     ]
     model: str
     model_version: str | None
@@ -92,6 +102,7 @@ class Command(Stored, tag=True):
     actor: str
     proposal: str | None
     settings: dict[str, Any] | None
+    rows: int
 
 
 Record = Events | Tick | Configure | Command

@@ -1,5 +1,7 @@
 """A model's head: all of it but its ids and its windows' buckets, whose keys it lists."""
 
+from typing import Literal
+
 from calibwatch.formats.schema import Stored, require
 from calibwatch.formats.v2.early_warning import EarlyWarning
 from calibwatch.formats.v2.labels import History, QueueHead
@@ -30,6 +32,7 @@ class ModelHead(Stored):
     early: EarlyWarning
     warnings: dict[str, float]
     history: History
+    thinned_by: Literal["max_ids", "scores", "id_memory_mb"] | None
 
     def verify(self) -> None:
         for each in self.model_versions.values():
