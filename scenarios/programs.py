@@ -5,6 +5,7 @@ import shutil
 import socket
 import time
 from contextlib import suppress
+from functools import cache
 from itertools import cycle
 
 import pytest
@@ -20,8 +21,7 @@ HOW_TO_GET = {
     "helm": "micromamba install -c conda-forge kubernetes-helm",
     "docker-compose": "micromamba install -c conda-forge docker-compose",
 }
-_FIRST_PORT = 11_000 + 1000 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw20").removeprefix("gw"))
-_PORTS = cycle(range(_FIRST_PORT, _FIRST_PORT + 1000))
+_BLOCKS = range(14_000, 31_000, 500)  # below the ports that the system hands out
 
 
 def require(program):
@@ -33,11 +33,22 @@ def require(program):
     return path
 
 
+@cache
+def _own_ports():
+    """A process claims a block of ports by keeping the first one bound until it exits."""
+    for first in _BLOCKS:
+        with suppress(OSError), socket.socket() as claim:
+            claim.bind(("127.0.0.1", first))
+            claim.detach()
+            return cycle(range(first + 1, first + _BLOCKS.step))
+    raise RuntimeError("every block of ports is claimed by another test run")
+
+
 def free_port():
-    """Each process counts through ports of its own, below those that the system hands out."""
+    """A port that no other process of this or another test run is given."""
     while True:
         with suppress(OSError), socket.socket() as probe:
-            probe.bind(("127.0.0.1", port := next(_PORTS)))
+            probe.bind(("127.0.0.1", port := next(_own_ports())))
             return port
 
 

@@ -14,7 +14,7 @@ from redis.crc import key_slot
 from redis.retry import Retry
 
 from scenarios.programs import free_port, require, wait_until
-from tests.support.proxy import Proxy, Relay
+from scenarios.proxy import Proxy, Relay
 
 
 class RedisServer:

@@ -14,8 +14,8 @@ from calibwatch.store import redis_client
 from calibwatch.store.base import Entry, FencedError
 from calibwatch.store.redis import partition_tags
 from scenarios.programs import wait_until
+from scenarios.proxy import Proxy, Relay
 from scenarios.redis import RedisCluster, RedisServer, ReplyDropper
-from tests.support.proxy import Proxy, Relay
 
 PASSWORD = "s3cret/@#?word"
 

@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from tests.support.proxy import Proxy, Relay
+from scenarios.proxy import Proxy, Relay
 
 confluent_kafka = pytest.importorskip("confluent_kafka", reason="needs the kafka extra")
 
