@@ -69,7 +69,7 @@ def parameters(params: dict[str, Any]) -> str:
 
 
 def signed(value: float) -> str:
-    return f"{value:+.2f}"
+    return f"{value:+z.2f}"
 
 
 def gain(over_raw: dict[str, Any] | None) -> str:
