@@ -15,6 +15,7 @@ MAX_BINS = 1000
 _LOGIT_RANGE = 10
 # Scores are of a rare event if one end's tenth holds this share, of enough pairs to be worth splitting.
 _CROWDED_SHARE, _FEWEST_CROWDED = 0.8, 100
+_RARE_RATE = 0.05  # higher serves more models, and fewer ECEs can be set beside published ones
 
 
 def check_binning(bins: int, binning: str) -> None:
@@ -24,14 +25,14 @@ def check_binning(bins: int, binning: str) -> None:
         raise ValueError(f"bins must be a whole number from 1 to {MAX_BINS}, not {bins!r}")
 
 
-def fitting_binning(tenths: Floats | Ints) -> Binning:
+def fitting_binning(tenths: Floats | Ints, base_rate: float) -> Binning:
     """For a binary model with these counts in each tenth of the range, along the last axis.
 
     Within one bin errors cancel, so equal widths hide those of a model whose scores all share the first.
     """
     fullest_end = np.maximum(tenths[..., 0], tenths[..., -1])
-    is_rare = fullest_end > np.maximum(_CROWDED_SHARE * tenths.sum(axis=-1), _FEWEST_CROWDED)
-    return "logit" if is_rare.any() else "width"
+    is_crowded = fullest_end > np.maximum(_CROWDED_SHARE * tenths.sum(axis=-1), _FEWEST_CROWDED)
+    return "logit" if is_crowded.any() and min(base_rate, 1 - base_rate) < _RARE_RATE else "width"
 
 
 def _from_logits(logits: Floats) -> Floats:

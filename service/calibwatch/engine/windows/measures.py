@@ -9,7 +9,7 @@ import numpy as np
 from calib_core.arrays import Floats, Records
 from calib_core.assemble import BRIER_TERMS
 from calib_core.cells import Binning, fitting_binning
-from calib_core.sums import COUNT, N_SUMS, binned_measures
+from calib_core.sums import COUNT, N_SUMS, WEIGHT, Y, binned_measures
 from calibwatch.engine.windows import tally
 from calibwatch.engine.windows.buckets import OVER_TIME, POINT, Bucket
 
@@ -27,7 +27,9 @@ def fitting_bins(buckets: Iterable[Bucket], channels: int, bins: int, binning: s
     """Those that the setting names, or else those that suit the raw and the served scores."""
     if binning not in ("auto", "mass") or channels > 1:
         return Bins(bins, "logit" if binning == "logit" else "width")
-    return Bins(bins, fitting_binning(in_bins(buckets, 1, Bins(10), 0)[..., COUNT]))
+    tenths = in_bins(buckets, 1, Bins(10), 0)[0, :, 0]
+    raw = tenths[0].sum(axis=0)
+    return Bins(bins, fitting_binning(tenths[..., COUNT], raw[Y] / (raw[WEIGHT] or 1)))
 
 
 def in_bins(buckets: Iterable[Bucket], channels: int, bins: Bins, segments: int) -> Floats:

@@ -43,8 +43,10 @@ def audit(pairs: Pairs, classes: tuple[str, ...], bins: int, binning: str) -> di
 
 def _fitting_binning(pairs: Pairs) -> str:
     (values,) = pairs.predictions.values()
-    is_binary = values.ndim == 1 or values.shape[1] == 2
-    return fitting_binning(_counts(pairs, fixed_edges(10, "width"))) if is_binary else "width"
+    if values.ndim > 1:
+        return "width"
+    base_rate = float(np.average(pairs.outcomes, weights=pairs.weights))
+    return fitting_binning(_counts(pairs, fixed_edges(10, "width")), base_rate)
 
 
 def _counts(pairs: Pairs, edges: Floats) -> Ints:
