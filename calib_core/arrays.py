@@ -34,7 +34,8 @@ def dtype_of(record: type) -> np.dtype[Any]:
 
 def record_at(records: Records, place: int, kind: type[Kind]) -> Kind:
     """One record, whose fields Python can then read and write by name as compiled code does."""
-    return cast(Kind, records.view(_named(cast(type, kind)))[place])
+    layout = _layout(cast(type, kind))
+    return cast(Kind, layout.from_buffer(records.view(np.uint8), place * records.itemsize))
 
 
 def first(records: Records, kind: type[Kind]) -> Kind:
@@ -42,5 +43,6 @@ def first(records: Records, kind: type[Kind]) -> Kind:
 
 
 @cache
-def _named(kind: type) -> np.dtype[Any]:
-    return np.dtype((np.record, dtype_of(kind)))
+def _layout(kind: type) -> Any:
+    """A ctypes structure, whose fields are many times quicker to reach than those of numpy's records."""
+    return np.ctypeslib.as_ctypes_type(dtype_of(kind))

@@ -9,7 +9,7 @@ from calib_core.watch.blocks import Clock
 from calib_core.watch.detect import causes
 from calib_core.watch.detect.budget import Limits
 from calib_core.watch.detect.detector import CLEAR_RUN
-from calib_core.watch.detect.dispersion import Clusters
+from calib_core.watch.detect.dispersion import Clusters, pass_over_change
 from calib_core.watch.detect.drift import REST
 from calib_core.watch.detect.error import present_error
 from calib_core.watch.detect.incidents import Incidents, size_of
@@ -95,6 +95,7 @@ class Alarms(msgspec.Struct, dict=True):
         """An open alarm keeps its evidence, which the new map has to work off."""
         clock, phase = first(state.clock, Clock), self.course.phase
         if phase == "drifting":
+            pass_over_change(state.test.stretches)
             keep_since(state.recent, clock.row)
         elif phase == "following" and self.reference is None:
             self.reference, self.reference_until = replaced, float(clock.information) + REFERENCE_INFORMATION
@@ -102,6 +103,7 @@ class Alarms(msgspec.Struct, dict=True):
 
     def note_choice(self, state: Scanner) -> None:
         clock = first(state.clock, Clock)
+        pass_over_change(state.test.stretches)
         self.reference = None
         _drop_evidence(state)
         keep_since(state.recent, clock.row)

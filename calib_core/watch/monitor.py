@@ -202,7 +202,7 @@ class Monitor(msgspec.Struct, dict=True):
         if earned >= batch.HELD_OUT_LEAD or alarms.course.phase in {"steady", "drifting"} - {before}:
             refitter.lost_to_base = False
         if (misses := first(state.misses, CertainMisses)).recur:
-            refitter.bound_certain_scores(self.history, misses.logits, state.shadow, policy)
+            refitter.bound_certain_scores(self.history, np.array(misses.logits), state.shadow, policy)
         self._obey(policy)
         if alarms.changed_row != changed_row:
             self.fit_row = 0

@@ -49,7 +49,7 @@ def of_certain_misses(misses: CertainMisses, current: Calibrator, clock: Clock) 
     depend on each other, a sound map would hardly miss once."""
     if not (misses.recur and misses.blocks > MISSES_THAT_RECUR):
         return None
-    served = current.apply_logits(misses.logits)
+    served = current.apply_logits(misses.logits[:])
     if min(1 - served[0], served[1]) > CERTAIN / 10:
         return None
     said = "the map serves some scores as certain, and they keep missing"

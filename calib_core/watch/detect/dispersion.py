@@ -26,7 +26,7 @@ WARM_UP_BLOCKS = 16
 
 
 class Stretch:
-    """One for each side, direction and length of stretch."""
+    """One for each side, direction and length of stretch. The next ``skipped`` comparisons are not made."""
 
     score: float
     square: float
@@ -37,6 +37,7 @@ class Stretch:
     ratio: float
     error: float
     clustered: bool
+    skipped: int
 
 
 class Clusters:
@@ -45,11 +46,18 @@ class Clusters:
     dispersion: float
 
 
+def pass_over_change(stretches: Records) -> None:
+    """The step that a new map makes in the residuals is no cluster."""
+    stretches["skipped"] = 2
+
+
 @compiled_step
 def _end_stretch(stretch: Stretch, length: int, blocks: int, shorter_ratio: float) -> None:
     """Compare the stretch with the one before it."""
     compared = min(blocks // STRETCH_BLOCKS[length] - 1, 2 * MEMORY_STRETCHES[length])
-    if compared > 0:
+    if stretch.skipped:
+        stretch.skipped -= 1
+    elif compared > 0:
         keep = 1 - 1 / MEMORY_STRETCHES[length]
         expected = stretch.square + stretch.last_square
         most = LARGEST_SURPRISE * max(stretch.ratio, shorter_ratio) * expected

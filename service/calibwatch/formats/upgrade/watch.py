@@ -82,14 +82,14 @@ def _scanner(old: v1.Judge, new: Scanner) -> Scanner:
     first(test.clusters, Clusters).dispersion = step["dispersion"]
     runs, misses = first(new.runs, Runs), first(new.misses, CertainMisses)
     runs.outcome, runs.has_varied = step["last_outcome"], step["varied_row"] > 0
-    misses.logits, misses.repeats, misses.recur = (
+    misses.logits[:], misses.repeats, misses.recur = (
         step["missed_logits"],
         step["certain_misses"],
         step["certainty_fails"],
     )
     test = test._replace(
         spread=_like(old.spreads, test.spread),
-        stretches=_like(old.stretches, test.stretches),
+        stretches=_like(old.stretches, test.stretches, skipped=0),
         overall=_detector(old.overall, test.overall),
         segments=_detector(old.segments, test.segments),
     )

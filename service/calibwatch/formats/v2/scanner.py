@@ -34,6 +34,7 @@ STRETCH = np.dtype(
     [
         *numbers("<f8", "score square last_score last_square seen expected ratio error"),
         *numbers("?", "clustered"),
+        *numbers("<i8", "skipped"),
     ]
 )
 CLUSTERS = np.dtype([*numbers("<f8", "dispersion")])
