@@ -1,6 +1,6 @@
-"""Prints the tables of docs/statistics.md: false alarms, delays and the loss of what is served.
+"""Prints the simulated tables of docs/statistics.md: false alarms, delays and the loss of what is served.
 
-    python -m benchmarks.alarms [--quick] [--long] [--data DIRECTORY]
+    python -m benchmarks.alarms [--quick] [--long]
 
 Everything is seeded, at default settings. Choose constants on other seeds than these.
 """
@@ -8,7 +8,6 @@ Everything is seeded, at default settings. Choose constants on other seeds than 
 import argparse
 from collections import Counter
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from scipy.special import expit
@@ -19,7 +18,7 @@ from scenarios import streams as scenarios
 from scenarios.streams import CALM_ROWS, CHANGED_ROWS, served_by_watch, watched
 
 FIRST_SEED = 80_000
-STREAM_ROWS, PEER_ROWS = 1_000_000, 200_000
+STREAM_ROWS, PEER_ROWS = 1_000_000, 100_000
 ONLINE_STEPS = (0.001, 0.002, 0.003, 0.004, 0.006, 0.008, 0.012)
 LABEL_DELAY_ROWS = 500
 
@@ -133,28 +132,15 @@ def regime_rows(seeds):
         yield name, f"{excess['ours']:.2f}", f"{versions:.0f}", *cells
 
 
-def file_rows(directory):
-    for name in "elec2_hgb.csv.gz", "bank_marketing_hgb.csv.gz", "nba_538.csv", "mlb_538.csv.gz":
-        stream = scenarios.from_file(directory / name)
-        watch, ours = served_by_watch(stream, LABEL_DELAY_ROWS)
-        rivals = (peers.online_platt(stream, LABEL_DELAY_ROWS, clip) for clip in (1e-15, 0.01))
-        losses = (
-            f"{peers.log_loss(each, stream.outcomes):.4f}" for each in (expit(stream.logits), ours, *rivals)
-        )
-        incidents = ", ".join(each.kind for each in watch.incidents) or "none"
-        yield name.split(".")[0], *losses, watch.current.version, incidents
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--quick", action="store_true", help="fewer seeds and shorter runs")
     parser.add_argument("--long", action="store_true", help="only false alarms, in 40M events of each kind")
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="where the real files are")
     options = parser.parse_args()
     if options.long:
         print_table("Sound streams", ["Stream", "Labelled events", "Alarms", "Versions"], long_quiet_rows())
         return
-    streams, seeds = (1, 8) if options.quick else (20, 64)
+    streams, seeds = (1, 8) if options.quick else (10, 32)
 
     header = ["Stream", "Events", "Alarms", "Versions", *peers.DETECTORS]
     print_table("Sound streams", header, quiet_rows(scenarios.SOUND, streams))
@@ -169,20 +155,7 @@ def main():
     )
     print_table("Delay on a busy model", ["Events a second", "Delay"], rate_rows(seeds // 2))
     header = ["Changes", "calibwatch", "Versions", "Online logistic regression", "On a schedule", "No refit"]
-    print_table("Excess log loss, in thousandths", header, regime_rows(seeds // 2))
-    if options.data.is_dir():
-        header = [
-            "File",
-            "Raw",
-            "calibwatch",
-            "Online Platt",
-            "Online Platt, clipped",
-            "Versions",
-            "Incidents",
-        ]
-        print_table("Log loss on real files", header, file_rows(options.data))
-    else:
-        print(f"\nThe real files were left out: {options.data} does not exist.")
+    print_table("Excess log loss, in thousandths", header, regime_rows(seeds))
 
 
 if __name__ == "__main__":

@@ -20,17 +20,20 @@ def brier_losses(stream):
     return residuals(stream) ** 2
 
 
-DETECTORS = {
+RIVER = {
     "ADWIN, residual": (ADWIN, residuals),
     "ADWIN, loss": (ADWIN, brier_losses),
     "Page-Hinkley, residual": (PageHinkley, residuals),
-    "Page-Hinkley, loss": (PageHinkley, brier_losses),
 }
+DETECTORS = (*RIVER, "probcal")
 
 
 def alarm_rows(name, stream):
-    """Where one of river's detectors fires, at its default settings."""
-    kind, signal = DETECTORS[name]
+    """Where a detector fires, at its default settings."""
+    if name not in RIVER:
+        yield from probcal_alarm_rows(stream)
+        return
+    kind, signal = RIVER[name]
     detector = kind()
     for row, value in enumerate(signal(stream).tolist()):
         detector.update(value)
@@ -78,26 +81,8 @@ def _gradient_steps(logits, outcomes, step):
     return maps
 
 
-@numba.njit
-def _newton_steps(logits, outcomes, gamma, rho):
-    maps, a, b, aa, ab, bb = np.empty((len(logits), 2)), 1.0, 0.0, rho, 0.0, rho
-    for i, z in enumerate(logits):
-        error = 1 / (1 + math.exp(-a * z - b)) - outcomes[i]
-        aa, ab, bb = aa + (error * z) ** 2, ab + error**2 * z, bb + error**2
-        step = error / (gamma * (aa * bb - ab**2))
-        a, b = a - step * (bb * z - ab), b - step * (aa - ab * z)
-        maps[i, 0], maps[i, 1] = a, b
-    return maps
-
-
 def online_logistic(stream, step):
     return _serve(_gradient_steps(stream.logits, stream.outcomes, step), stream.logits)
-
-
-def online_platt(stream, delay_rows, clip):
-    """Gupta and Ramdas's method: online Newton steps, here with gamma 0.1 and rho 100."""
-    logits = stream.logits.clip(logit(clip), -logit(clip))
-    return _serve(_newton_steps(logits, stream.outcomes, 0.1, 100.0), logits, delay_rows)
 
 
 def scheduled(stream, every=1000, window=5000):
@@ -141,13 +126,16 @@ def nightly_fit(real, method, days=28, fewest_rows=100):
     return log_loss(served, real.outcomes)
 
 
-def probcal_alarm_rows(stream, batch_rows=200, alpha=0.05):
-    """Where probcal's CalibrationMonitor fires. Its alarm never ends, so a new one takes over after each."""
+def probcal_alarm_rows(stream, batch_rows=250, plug_in_window=8):
+    """Where probcal's CalibrationMonitor fires. Its alarm never ends, so a new one takes over after each.
+
+    A window for its plug-in estimates halves its delay here, against the default of all past batches.
+    """
     from probcal.monitor import CalibrationMonitor
 
-    monitor, scores = CalibrationMonitor(alpha), expit(stream.logits)
+    monitor, scores = CalibrationMonitor(plug_in_window=plug_in_window), expit(stream.logits)
     for start in range(0, len(scores), batch_rows):
         part = slice(start, start + batch_rows)
         if monitor.update(stream.outcomes[part], scores[part]).alarm:
             yield start + batch_rows - 1
-            monitor = CalibrationMonitor(alpha)
+            monitor = CalibrationMonitor(plug_in_window=plug_in_window)

@@ -8,7 +8,7 @@ from calib_core.calibrators import Calibrator
 from calib_core.watch.blocks import Clock
 from calib_core.watch.detect import causes
 from calib_core.watch.detect.budget import Limits
-from calib_core.watch.detect.detector import CLEAR_RUN
+from calib_core.watch.detect.detector import CLEAR_RUN, INFORMATION_TO_CLEAR
 from calib_core.watch.detect.dispersion import Clusters, pass_over_change
 from calib_core.watch.detect.drift import REST
 from calib_core.watch.detect.error import present_error
@@ -18,6 +18,7 @@ from calib_core.watch.detect.recent import keep_since
 from calib_core.watch.outcomes import CertainMisses
 from calib_core.watch.phases import ALARMED, INDEPENDENT, WANDERING_VERSIONS, Course, Signs
 from calib_core.watch.records import Incident, MapError, Version
+from calib_core.watch.refit.gate import Permission, Verdict
 from calib_core.watch.refit.leads import Lead
 from calib_core.watch.refit.stacking import Periods
 from calib_core.watch.scan import Sample, Scanner
@@ -122,7 +123,13 @@ class Alarms(msgspec.Struct, dict=True):
         if course.phase not in ("drifting", "confirming") or first(state.sample, Sample).may_be_biased:
             return False
         enough = INFORMATION_TO_HELP * first(state.test.clusters, Clusters).dispersion
-        is_moving = course.recent_versions(now) > WANDERING_VERSIONS / 2
+        # A change that waits for a delivery to end may yet help, and so may one that waits for its labels.
+        is_due = (
+            first(state.shadow.gate.verdict, Verdict).is_due
+            and first(state.shadow.gate.permission, Permission).may_follow
+        )
+        is_new = now - course.refitted_at < INFORMATION_TO_CLEAR
+        is_moving = is_due or is_new or course.recent_versions(now) > WANDERING_VERSIONS / 2
         return bool(
             state.test.group.wealth >= STRONG_WEALTH and now - course.alarmed_at >= enough and not is_moving
         )

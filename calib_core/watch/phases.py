@@ -93,6 +93,8 @@ class Course(msgspec.Struct):
                 return "drifting"
             case "on_trial" if has_lasted and not signs.is_wrong:
                 return "steady"
+            case "confirming" if has_lasted and signs.is_news and not signs.may_refit:
+                return "drifting"
             case "confirming" if has_lasted and (wanders or not signs.is_wrong) and not signs.is_off:
                 return "wandering" if wanders else "following"
             case "following" if wanders or signs.is_wrong:

@@ -73,6 +73,11 @@ STORIES = {
         {of("fallbacks_total"): "2x500", of("wandering"): "1x500", ALARM: "0x500", JUDGED: "0+10000x500"},
         {450: []},
     ),
+    "a large nightly delivery brings a refit, which the next will confirm": Story(
+        "MapInvalid",
+        {ALARM: "1x500", of("map_being_confirmed"): "0x9 1x490", JUDGED: "0+100000x10 1000000x490"},
+        {65: [], 400: []},
+    ),
     "a wrong map is pinned": Story(
         "MapInvalid", {ALARM: "1x70", of("calibrator_pinned"): "1x70"}, {61: ["MapInvalid"]}
     ),

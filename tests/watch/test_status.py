@@ -83,6 +83,8 @@ def test_one_delivery_of_labels_makes_at_most_one_version():
     engine.send_columns(START + DAY, id=np.arange(30_000), outcome=outcomes)
     engine.tick(START + DAY + 60)
     assert engine.watch().current.version == 1
+    assert [each.action for each in engine.watch().decisions] == ["promoted"]
+    assert not engine.watch().status().refit_not_helping
     assert engine.watch().current.calibrator.apply([0.5])[0] == pytest.approx(expit(0.5), abs=0.04)
 
 
@@ -104,3 +106,10 @@ def test_refits_that_lose_to_the_base_give_way_to_it():
     assert [row for row, _ in changes] == [19_999, 23_999]
     assert (watch.current.source, watch.current.calibrator) == ("rollback", Identity())
     assert (watch.status().fallbacks, watch.status().lost_to_base) == (1, True)
+
+
+def test_one_large_delivery_makes_a_proposal():
+    engine, (scores, outcomes) = Engine(refit="approve"), traffic(0, 9000, shift=1)
+    engine.send_columns(id=np.arange(9000), score=scores, outcome=outcomes)
+    engine.rest()
+    assert engine.status()["awaiting_approval"]["params"] == pytest.approx({"a": 1, "b": 1}, abs=0.1)

@@ -40,6 +40,7 @@ FAMILIES = {
     "error_slope": "The slope that would mend the current map, with its 99% interval. 1 is right.",
     "error_mean_served": "The mean probability that the current map gives the pairs behind that error.",
     "error_observed": "The share of those pairs that came true.",
+    "map_being_confirmed": "1 while a new map waits for the outcomes that would end the alarm.",
     "wandering": "1 while the model keeps moving and refits follow it.",
     "retrain_needed": "1 while the model has lost ranking power that no map can restore.",
     "refit_not_helping": "1 while an alarm stands that refits have failed to clear.",

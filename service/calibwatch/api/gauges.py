@@ -24,7 +24,7 @@ from calibwatch.engine.windows.tally import VIEWS
 from calibwatch.settings import ModelSettings
 from calibwatch.views.early_warning import delay_curve, standing_warning
 from calibwatch.views.labels import waiting_for
-from calibwatch.views.reports import window_of
+from calibwatch.views.reports import SAME_PAIRS, window_of
 
 DETAIL_WINDOW = "24h"
 HELD_BYTES = 4 << 20
@@ -101,6 +101,7 @@ class Gauges:
             labels_stalled=label_status.is_stalled,
             expected_brier_score=model_version.scores.expected_brier(current.calibrator),
             alarms_total=status.alarms,
+            map_being_confirmed=status.phase in ("confirming", "on_trial"),
             wandering=status.phase == "wandering",
             fallbacks_total=status.fallbacks,
             judged_pairs_total=status.judged,
@@ -184,7 +185,9 @@ class Gauges:
         for family, measure in WINDOW_MEASURES.items():
             self._put_defined(family, by_window, measures[measure][:, 0], measures["n"][:, 0])
         raw, served = measures["log_loss"].T
-        self._put_defined("log_loss_gain", by_window, raw - served, measures["n"][:, 1])
+        self._put_defined(
+            "log_loss_gain", by_window, raw - served, measures["n"][:, 1] - SAME_PAIRS * measures["n"][:, 0]
+        )
 
         detailed = [window.is_detailed for window in windows]
         bins = sums[detailed][:, :, 0]

@@ -17,6 +17,8 @@ from calibwatch.views.dates import Dates, select_days
 from calibwatch.views.labels import label_view
 from calibwatch.views.plain import View, rfc3339
 
+# The served view lacks pairs whose version is unknown. With less of them, the two views are not compared.
+SAME_PAIRS = 0.999
 _COARSE_CELLS = len(COARSE_EDGES) - 1
 _PER_SEGMENT = ("brier", "ece", "ece_noise_floor", "base_rate", "mean_score")
 
@@ -31,7 +33,7 @@ def gain_view(model_version: ModelVersion, settings: ModelSettings) -> View | No
     """How much lower the log loss of what was served is than that of the raw scores, over all pairs."""
     windows = model_version.windows
     sums = windows.bins(windows.select("all", 0, 0).buckets, windows.bins_for(settings))[:, 0].sum(axis=1)
-    if not (sums[:, WEIGHT] > 0).all():
+    if not ((sums[:, WEIGHT] > 0).all() and sums[1, COUNT] > SAME_PAIRS * sums[0, COUNT]):
         return None
     raw, served = (sums[:, LOSS] / sums[:, WEIGHT]).tolist()
     return {"log_loss": raw - served, "raw": raw, "served": served, "pairs": round(sums[1, COUNT])}

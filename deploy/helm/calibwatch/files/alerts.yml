@@ -19,6 +19,7 @@ groups:
             or max by (job, namespace, model, model_version) (max_over_time(calibwatch_judged_pairs_total[1h]))
               - min by (job, namespace, model, model_version) (min_over_time(calibwatch_judged_pairs_total[1h]))
               > 50000
+              unless on (job, namespace, model, model_version) last_over_time(calibwatch_map_being_confirmed[5m]) == 1
             or ALERTS{alertname="CalibwatchMapInvalid", alertstate="firing"}
           )
           unless on (job, namespace, model, model_version) last_over_time(calibwatch_retrain_needed[5m]) == 1
@@ -36,11 +37,12 @@ groups:
           unless on (job, namespace, model, model_version) ALERTS{
             alertname=~"Calibwatch(MapInvalid|RefitNotHelping|RetrainNeeded)", alertstate="firing"
           }
+          unless on (job, namespace, model, model_version) last_over_time(calibwatch_map_being_confirmed[5m]) == 1
         for: 6h
         labels:
           severity: warning
         annotations:
-          summary: The calibrator has been wrong for six hours, with few labels to refit it on.
+          summary: The calibrator has been wrong for six hours, and nothing has replaced it.
           runbook: docs/alerts.md#calibwatchrefitslow
 
       - alert: CalibwatchRefitNotHelping
