@@ -40,7 +40,7 @@ class Service:
         return self.launch().wait_until_ready()
 
     def wait_until_ready(self):
-        wait_until(self.ready, timeout=120)
+        wait_until(self.ready, timeout=600)  # a fresh install compiles its loops first
         return self
 
     def ready(self):

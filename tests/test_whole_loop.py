@@ -36,6 +36,7 @@ def test_elec2_alarms_refits_and_serves_a_new_version(shared_data, service, tmp_
                         pipeline.xadd("calibwatch:events", event)
                     pipeline.execute()
             wait_until(lambda: prometheus.values('calibwatch_window_pairs{window="all"}') == [36_250])
+            wait_until(lambda: running.get("/v1/models/elec2")["judged"] == 36_250)
 
             expected = json.loads((shared_data / "expected.json").read_text())["elec2_hgb.csv.gz"]["overall"]
             for family, measure in (("brier_score", "brier"), ("ece", "ece_10"), ("mce", "mce_10")):
@@ -44,11 +45,15 @@ def test_elec2_alarms_refits_and_serves_a_new_version(shared_data, service, tmp_
             assert prometheus.value("calibwatch_alarms_total") >= 1
             assert prometheus.value('calibwatch_log_loss{window="all",view="served"}') < 0.65
             version = running.get("/v1/models/elec2/calibrator")["version"]
-            assert prometheus.value("calibwatch_calibrator_version") == version != 0
+            assert version != 0
+            wait_until(lambda: prometheus.value("calibwatch_calibrator_version") == version)
         before = running.get("/v1/models/elec2")
         assert running.stop() == 0
         assert running.start().get("/v1/models/elec2") == before
-        assert all(json.loads(line)["level"] == "info" for line in running.log.read_text().splitlines())
+        logged = map(json.loads, running.log.read_text().splitlines())
+        (on_first_start,) = (line for line in logged if line["level"] != "info")
+        assert on_first_start["level"] == "warning"
+        assert on_first_start["event"].startswith("the store is new and empty")
         running.stop()
 
 
