@@ -23,6 +23,7 @@ def assert_refuses_but_serves(running, calibrator):
 
 def first_part(running):
     deliver([running], SENT[:90])
+    assert_same_as_undisturbed(asking(running), SENT[:90])
     assert running.get("/v1/models/f")["calibrator_version"] > 0
     return running.get("/v1/models/f/calibrator")
 

@@ -1,18 +1,24 @@
 """A fixed run of traffic, and what must be true at its end whatever went wrong on the way."""
 
 import time
+from contextlib import suppress
 
 import httpx
 import numpy as np
 import pytest
 
 from scenarios.engine import START, Engine, traffic
+from scenarios.programs import wait_until
 
 MODELS = ("a", "b", "c", "d", "e", "f")
 
 
 def bodies(rounds, size=400):
-    """Batches for drifting models: predictions, their outcomes a round later, and pairs without ids."""
+    """Batches for drifting models: predictions, their outcomes a round later, and pairs without ids.
+
+    Each round has a timestamp of its own, in the past. Deliveries of such labels are cut by their timestamps,
+    so the result does not depend on how fast they are sent, or on how long a fault holds them up.
+    """
     for turn in range(rounds):
         models = np.resize(MODELS[:-1], size).tolist()
         for lag, field in enumerate(("score", "outcome")):
@@ -30,7 +36,7 @@ def bodies(rounds, size=400):
             "model": "f",
             "score": [*scores, 2],
             "outcome": [*outcomes.tolist(), 1],
-            "timestamp": [START] * 101,
+            "timestamp": [START + turn] * 101,
         }
 
 
@@ -46,6 +52,7 @@ def undisturbed(sent):
     engine = Engine()
     for body in sent:
         engine.send_columns(at=time.time(), **body)
+    engine.rest()
     result = {}
     for name in MODELS:
         versions = engine.model(name).model_versions[""].watch.versions
@@ -57,13 +64,19 @@ def undisturbed(sent):
 
 
 def assert_same_as_undisturbed(get, sent):
-    """``get(path, **params)`` asks the service."""
-    for name, expected in undisturbed(sent).items():
-        path = f"/v1/models/{name}"
+    """``get(path, **params)`` asks the service. Counts are right at once, the rest once labels pause."""
+
+    def found(path):
         reports = (get(f"{path}/report", view=view) for view in ("raw", "served"))
-        found = _essence(get(path), *reports, get(f"{path}/calibrators")["versions"])
-        assert found | {"figures": found["figures"].expected} == expected
-        assert get(f"{path}/calibrator")["version"] == expected["versions"][-1][0]
+        essence = _essence(get(path), *reports, get(f"{path}/calibrators")["versions"])
+        return essence | {"figures": essence["figures"].expected}, get(f"{path}/calibrator")["version"]
+
+    for name, essence in undisturbed(sent).items():
+        path, expected = f"/v1/models/{name}", (essence, essence["versions"][-1][0])
+        assert get(path)["counts"] == essence["counts"]
+        with suppress(TimeoutError):
+            wait_until(lambda path=path, expected=expected: found(path) == expected, interval=0.25)
+        assert found(path) == expected
 
 
 def insist(services, method, path, **request):
