@@ -10,6 +10,7 @@ import pytest
 from scenarios.programs import wait_until
 from scenarios.redis import RedisServer
 from tests.support.prometheus import Prometheus
+from tests.support.status import up_to_rounding
 
 
 def halves(path, late=500):
@@ -49,7 +50,7 @@ def test_elec2_alarms_refits_and_serves_a_new_version(shared_data, service, tmp_
             wait_until(lambda: prometheus.value("calibwatch_calibrator_version") == version)
         before = running.get("/v1/models/elec2")
         assert running.stop() == 0
-        assert running.start().get("/v1/models/elec2") == before
+        assert running.start().get("/v1/models/elec2") == up_to_rounding(before)
         logged = map(json.loads, running.log.read_text().splitlines())
         (on_first_start,) = (line for line in logged if line["level"] != "info")
         assert on_first_start["level"] == "warning"

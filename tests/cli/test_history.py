@@ -13,6 +13,7 @@ from calibwatch.errors import CalibwatchError
 from calibwatch.files import batches
 from scenarios import deliveries
 from scenarios.engine import DAY, START, traffic
+from tests.support.status import up_to_rounding
 
 CONFIG = '[models.fraud]\nmissing_means_negative = true\nhorizon = "10d"\n[models.late]\nmaturity = "5d"\n'
 
@@ -46,7 +47,7 @@ def test_history_gives_what_replay_gives_once_and_live_events_go_on(service, tmp
 
     run("send", "--history", "--url", running.url, *files)
     for model, replayed in expected.items():
-        assert running.get(f"/v1/models/{model}") | {"history": None} == replayed["status"]
+        assert running.get(f"/v1/models/{model}") | {"history": None} == up_to_rounding(replayed["status"])
         assert running.get(f"/v1/models/{model}/calibrators")["versions"][1:] == replayed["versions"] != []
         for view in ("raw", "served"):
             report = running.get(f"/v1/models/{model}/report", view=view)

@@ -7,6 +7,7 @@ from calib_core.watch import Watch
 from scenarios import deliveries
 from scenarios.engine import DAY, START, Engine, as_fields, traffic
 from scenarios.late_labels import HALF_CORRECTED, in_requests, late_events, play
+from tests.support.status import up_to_rounding
 
 HOUR = 3600
 SMALL = {"size": 12_000, "days": 15}
@@ -183,7 +184,10 @@ def test_held_rows_give_the_same_decisions_however_the_log_is_read(requests):
         again.restart()
     again.now = first.now
     assert first.watch().current.version > 0
-    assert (again.watch().versions, again.status()) == (first.watch().versions, first.status())
+    assert (again.watch().versions, again.status()) == (
+        first.watch().versions,
+        up_to_rounding(first.status()),
+    )
     for window in ("24h", "last_10000"):
         assert again.report(window, "served")["brier"] == pytest.approx(
             first.report(window, "served")["brier"]

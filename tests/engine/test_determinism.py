@@ -6,6 +6,7 @@ from calibwatch.views.history import version_view
 from calibwatch.views.plain import with_dates
 from scenarios.engine import Engine, traffic
 from scenarios.late_labels import late_events, play
+from tests.support.status import up_to_rounding
 
 
 def decisions(engine):
@@ -28,8 +29,7 @@ def test_the_same_log_gives_the_same_decisions_however_it_is_read(pattern):
             again.restart()
         again.now = first.now
         assert decisions(again) == decisions(first)
-        gain = pytest.approx(first.status()["gain_over_raw"], abs=1e-12)
-        assert again.status() == first.status() | {"gain_over_raw": gain}
+        assert again.status() == up_to_rounding(first.status())
         assert again.report(view="served")["brier"] == pytest.approx(
             first.report(view="served")["brier"], abs=1e-12
         )

@@ -9,7 +9,7 @@ from scipy.special import logit
 from calib_core.calibrators import Platt
 from calibwatch.api.gauges import Gauges
 from calibwatch.engine.early_warning import is_early_refit
-from calibwatch.pages import fleet_page, plots
+from calibwatch.pages import Place, fleet_page, plots
 from scenarios.chargebacks import Payments, nightly, outage, quiet_weekends
 from scenarios.engine import DAY, START, Engine, traffic
 from scenarios.late_labels import play
@@ -201,7 +201,7 @@ def test_the_warning_and_the_curve_are_shown():
     assert float(samples['calibwatch_early_warning{model="m",model_version=""}']) == 1
     median = samples['calibwatch_label_delay_seconds{model="m",model_version="",share="0.5"}']
     assert float(median) == pytest.approx(curve["median_seconds"], abs=0.1)
-    assert "Early warning" in fleet_page([status])
+    assert "Early warning" in fleet_page(Place(), [status], True, [], [])
     plot = plots.delay(curve)
     assert plot["frame"].points([(curve["median_seconds"] / DAY, 0.5)]) in plot["line"]
 
