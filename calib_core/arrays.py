@@ -46,3 +46,9 @@ def first(records: Records, kind: type[Kind]) -> Kind:
 def _layout(kind: type) -> Any:
     """A ctypes structure, whose fields are many times quicker to reach than those of numpy's records."""
     return np.ctypeslib.as_ctypes_type(dtype_of(kind))
+
+
+def cap(array: Records, most: float, *fields: str) -> None:
+    """Lower in place the values above ``most``, in these fields if it has any. Infinity stays."""
+    for values in [array[name] for name in fields] or [array]:
+        values[(values > most) & (values < np.inf)] = most

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from msgspec.structs import replace
 
-from calib_core.arrays import first
+from calib_core.arrays import cap, first
 from calib_core.calibrators import Calibrator
 from calib_core.calibrators.columns import for_width
 from calib_core.watch.alarms import Alarms
@@ -202,6 +202,43 @@ class Watch(Monitor):
             else:
                 self.refitter.propose_return(self.versions[place], self._moment(at), reason)
         self._chosen(self.current)
+
+    def rewind(self, to: float) -> None:
+        """The clock was ahead: the times that later rows are compared with come back to this one."""
+        state, refitter, rivals = self.state, self.refitter, self.refitter.rivals
+        own = state.shadow.candidates
+
+        def capped(at: float) -> float:
+            return at if at == np.inf else min(at, to)
+
+        self.predicted_until, self.known_until = capped(self.predicted_until), capped(self.known_until)
+        refitter.changed_at, self._obeyed = capped(refitter.changed_at), None
+        rivals.base_since, rivals.challenger_since = (
+            capped(rivals.base_since),
+            capped(rivals.challenger_since),
+        )
+        rivals.in_force = [(capped(since), version) for since, version in rivals.in_force]
+        waiting = self.waiting = self.waiting.copy_from(0)
+        for times in (waiting.predicted_at, waiting.settled_at, waiting.known_at, self.history.block_at):
+            cap(times, to)
+        cap(state.clock, to, "at", "latest_at")
+        cap(state.ranking, to, "run_at")
+        cap(state.recent.parts, to, "earliest", "latest")
+        for detector in (state.test.overall, state.test.segments):
+            cap(detector.groups, to, "seen_at")
+            cap(detector.bets, to, "run_at")
+        cap(state.shadow.deliveries, to, "last_at", "taken_at")
+        cap(own.snapshots.times, to)
+        cap(own.tracker.guesses, to, "at")
+        cap(own.stack.periods, to, "ends_at")
+
+    def forget_segments(self, numbers: list[int]) -> None:
+        """Their numbers may go to other segments. None may have had an incident."""
+        self.waiting = self.waiting.copy_from(0)
+        self.waiting.segments[np.isin(self.waiting.segments, numbers)] = 0
+        detector = self.state.test.segments
+        for array in detector[1:]:
+            array[[number for number in numbers if number < len(array)]] = 0
 
     def warn(self, warning: Incident) -> None:
         """Open an early warning, or bring the open one's words and size up to date."""

@@ -88,3 +88,18 @@ def test_segments_that_begin_midway_do_not_make_decisions_depend_on_the_reads():
     at_once = Engine()
     at_once.read(engine.log)
     assert encode(at_once.watch()) == encode(engine.watch())
+
+
+@pytest.mark.parametrize("first_score", [{"score": 0.5}, {"scores": [0.5, 0.5]}, {"scores": [0.2, 0.3, 0.5]}])
+def test_the_first_score_does_not_change_what_a_rollback_serves(first_score):
+    engine = Engine()
+    for temperature in (2, 3):
+        engine.command(
+            "register", calibrator={"method": "temperature", "params": {"temperature": temperature}}
+        )
+    engine.command("rollback")
+    history = [version_view(each) for each in engine.watch().versions]
+    engine.send([first_score])
+    assert [version_view(each) for each in engine.watch().versions] == history
+    engine.command("rollback")
+    assert (engine.watch().current.version, engine.watch().current.calibrator.method) == (4, "identity")

@@ -64,6 +64,7 @@ FAMILIES = {
     "pending_events": "Predictions and outcomes that wait for their other half.",
     "remembered_ids": "Ids held until the horizon.",
     "sample_rate": "The share of ids that is kept: the setting, or less while the model is thinned.",
+    "overflowed": "1 while the model turns away new segments, or new model versions.",
     "corrections_total": "Outcomes that replaced a different one.",
     "unknown_calibrator_version_total": "Predictions that named a calibrator version which does not exist.",
     "version_last_prediction_timestamp_seconds": "When this model version's latest prediction was received.",

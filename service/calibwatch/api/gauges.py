@@ -17,7 +17,7 @@ from calib_core.cells import fixed_edges
 from calib_core.sums import COUNT, WEIGHT, bin_means
 from calibwatch.api.families import FAMILIES, SEGMENT_MEASURES, VIEW_MEASURES, WINDOW_MEASURES
 from calibwatch.engine.join.layout import FATES
-from calibwatch.engine.model import MonitoredModel
+from calibwatch.engine.model import MAX_MODEL_VERSIONS, MonitoredModel
 from calibwatch.engine.model_version import ModelVersion
 from calibwatch.engine.windows.measures import Bins, measures_of
 from calibwatch.engine.windows.tally import VIEWS
@@ -71,6 +71,9 @@ class Gauges:
             last_prediction_timestamp_seconds=last_prediction_at,
             last_outcome_timestamp_seconds=last_outcome_at,
         )
+        self._put(f'{labels},limit="segments"', overflowed=model.segments.overflowed)
+        is_full = len(model.model_versions) >= MAX_MODEL_VERSIONS
+        self._put(f'{labels},limit="model_versions"', overflowed=is_full)
         for version, model_version in model.model_versions.items():
             own = f"{labels},{_label('model_version', version)}"
             self._add_watch(own, model, model_version, settings)
@@ -136,9 +139,9 @@ class Gauges:
             self._windows[scheme, bins.shape].append(_Window(own, bins, name == detailed))
             self._held_bytes += bins.nbytes
             if name == detailed and (segments := model.segments.numbers):
-                by_segment = model_version.windows.segment_bins(buckets, scheme, len(segments))
+                by_segment = model_version.windows.segment_bins(buckets, scheme, model.segments.highest())
                 names = [f"{own},{_label('segment', segment)}" for segment in segments]
-                self._segments.append((names, by_segment[1:, VIEWS.index("served")]))
+                self._segments.append((names, by_segment[list(segments.values()), VIEWS.index("served")]))
                 self._held_bytes += by_segment.nbytes
             if self._held_bytes > HELD_BYTES:
                 self._measure_held()

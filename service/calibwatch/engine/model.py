@@ -13,9 +13,11 @@ from calibwatch.engine.clock import ARRIVAL, arrivals_of
 from calibwatch.engine.early_warning import EarlyWarning
 from calibwatch.engine.follow import follow
 from calibwatch.engine.history import History
+from calibwatch.engine.join.index import INDEX_BYTES_A_ROW
 from calibwatch.engine.join.layout import COUNTS, NO_MODEL_VERSION, UNKNOWN_VERSION
 from calibwatch.engine.join.ledger import Ledger, LedgerHead
 from calibwatch.engine.labels.corrections import note_withdrawal
+from calibwatch.engine.labels.deliveries import QUEUED
 from calibwatch.engine.labels.feed import note_gap
 from calibwatch.engine.labels.status import LabelStatus, label_status
 from calibwatch.engine.labels.withdrawal import withdraw_for_corrections
@@ -139,6 +141,14 @@ class MonitoredModel:
                 each.queue.buffer.thin(ledger.ceiling(), float(ledger.sampling.first_rate))
             self.thinned_by = limit
 
+    def id_bytes(self) -> int:
+        """What thinning can free: the ledger, and the copies of its rows that wait for their turn."""
+        queued = sum(len(each.queue.buffer) for each in self.model_versions.values())
+        return int(
+            len(self.ledger) * (self.ledger.row_bytes() + INDEX_BYTES_A_ROW)
+            + min(queued, len(self.ledger)) * (self.ledger.row_bytes() + QUEUED.itemsize)
+        )
+
     def sample_rate(self, settings: ModelSettings) -> float:
         return min(settings.sample_rate, self.ledger.ceiling())
 
@@ -226,7 +236,9 @@ class MonitoredModel:
             batch = batch.rejecting(rejections)
         limit = min(settings.max_segments, MAX_SEGMENTS_TIMES_CLASSES // max(width, 1))
         scored = batch.events["width"].nonzero()[0]
-        segments = self.segments.number_rows(events["segments"][scored], batch.names["segments"], limit)
+        segments = self.segments.number_rows(
+            events["segments"][scored], batch.names["segments"], arrivals["received"][scored], limit
+        )
         self._join(_Numbered(batch, model_versions, segments), arrivals, settings, versions)
         return rejections
 

@@ -1,6 +1,5 @@
 """The state of one partition, as a function of its log."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
@@ -13,11 +12,13 @@ import numpy as np
 from calib_core.arrays import Ints
 from calibwatch.engine import audit, commands
 from calibwatch.engine.history import replayed_at
-from calibwatch.engine.junk import is_idle_junk
+from calibwatch.engine.junk import has_junk, is_idle_junk, shed_junk
 from calibwatch.engine.model import MonitoredModel
 from calibwatch.engine.model_version import ModelVersion
 from calibwatch.engine.records import Command, Configure, DeadLetter, Events, HistoryPart, Record, Tick
+from calibwatch.engine.rewind import rewind
 from calibwatch.engine.run_time_settings import Changed, changed_by, layered, reconciled
+from calibwatch.engine.timeline import HEARTBEAT_SECONDS, Timeline
 from calibwatch.errors import CalibwatchError, ConflictError, NotFoundError
 from calibwatch.formats import saved
 from calibwatch.formats.codec import decode, encode
@@ -41,7 +42,7 @@ class PartitionHead(msgspec.Struct):
     models: list[str] = []
     passed: dict[str, int] = {}
     keys: dict[bytes, bytes] = {}
-    clock: float = 0
+    timeline: Timeline = msgspec.field(default_factory=Timeline)
     dead_letters: list[DeadLetter] = []
     deleted: dict[str, float] = {}
     """When model versions were last deleted, by name, a tab and version. It tells a deletion from a loss."""
@@ -92,13 +93,15 @@ class Partition:
         """Runs of events are taken together, which is what makes many small models cheap."""
         run: list[Events] = []
         for record in records:
-            since, self._head.clock = self._head.clock, max(self._head.clock, record.at)
-            was_down = record.at - since > (self.policies.downtime_after_seconds or math.inf)
-            if was_down or not isinstance(record, Events) or record.history:
+            since = self._head.timeline.clock
+            step = self._head.timeline.step(record.at, self.policies.downtime_after_seconds)
+            if step or not isinstance(record, Events) or record.history:
                 self._take(run)
                 run = []
-            if was_down:
+            if step > 0:
                 self._unsaved.update(n for n, m in self.models.items() if m.discount(since, record.at))
+            elif step < 0:
+                self._rewind(record.at)
             match record:
                 case Events() if record.history:
                     self._take(list(filter(None, [self._unseen(record)])))
@@ -113,7 +116,19 @@ class Partition:
         self._take(run)
 
     def waiting_on_time(self, now: float) -> Iterable[str]:
-        return (n for n, model in self.models.items() if model.needs_time(now, self.policies.of(n)))
+        for name, model in self.models.items():
+            if model.needs_time(now, self.policies.of(name)) or has_junk(model, now):
+                yield name
+
+    def needs_tick(self, now: float) -> bool:
+        is_silent = abs(now - self._head.timeline.last) > HEARTBEAT_SECONDS
+        remembers = (len(model.ledger) and not model.history.is_loading for model in self.models.values())
+        return any(self.waiting_on_time(now)) or (is_silent and any(remembers))
+
+    def _rewind(self, to: float) -> None:
+        for name, model in self.models.items():
+            rewind(model, to)
+            self._touch(name)
 
     def _remember(self, key: bytes, retryable: bytes) -> bytes | None:
         """None for a new key; otherwise the mask of the events that are not yet taken under it."""
@@ -179,6 +194,7 @@ class Partition:
     def _tick(self, now: float) -> None:
         for name in list(self.waiting_on_time(now)):
             self.models[name].tick(now, self.policies.of(name))
+            shed_junk(self.models[name], now)
             self._touch(name)
 
     def _configure(self, record: Configure) -> None:

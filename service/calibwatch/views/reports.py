@@ -103,7 +103,7 @@ def segments_view(
 ) -> View:
     buckets, bounds = _select(model_version, window, settings, now, by_segment=True)
     windows = model_version.windows
-    bins = windows.segment_bins(buckets, windows.bins_for(settings), len(model.segments.numbers))
+    bins = windows.segment_bins(buckets, windows.bins_for(settings), model.segments.highest())
     measures, drifting = (
         measures_of(bins[:, VIEWS.index(view)]),
         model_version.watch.status().drifting_segments,

@@ -261,11 +261,11 @@ class Worker:
             self.problems.note("writes_lost", detail, LOSS_SHOWN_SECONDS)
 
     def _tick(self) -> None:
-        """An idle partition writes nothing, except to learn whether the store can be written again."""
+        """One that remembers no id writes nothing, except to learn whether the store can be written again."""
         self._ticked_at, now, due = time.monotonic(), time.time(), []
         for number, leased in self.leased.items():
             with leased.lock:
-                if any(leased.state.waiting_on_time(now)):
+                if leased.state.needs_tick(now):
                     due.append(number)
         if due or self.log.write_error:
             self.log.append([(number, Tick(now)) for number in due or [0]])
@@ -297,7 +297,7 @@ class Worker:
         for number, leased in self.leased.items():
             with leased.lock:
                 for name, model in leased.state.models.items():
-                    sizes.append((model.ledger.nbytes(), len(model.ledger), name, number))
+                    sizes.append((model.id_bytes(), len(model.ledger), name, number))
         excess = sum(size for size, *_ in sizes) - self.settings.id_memory_mb * 2**20
         for size, rows, name, number in sorted(sizes, reverse=True) if excess > 0 else ():
             self.log.append([(number, Command(now, os.urandom(16), "thin", name, actor=SERVICE, rows=rows))])

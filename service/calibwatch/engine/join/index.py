@@ -17,6 +17,7 @@ from calibwatch.intake.batch import HAS_ID
 # More slots cost memory; a fuller index costs longer probes, and is rebuilt sooner.
 SLOTS_PER_ROW = 1.6
 MAX_LOAD = 0.85
+INDEX_BYTES_A_ROW = 4 * SLOTS_PER_ROW
 
 
 @compiled_step

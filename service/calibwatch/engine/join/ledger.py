@@ -19,6 +19,7 @@ from calibwatch.engine.join.spelling import keep_stored_keys
 from calibwatch.engine.labels.corrections import Corrections
 from calibwatch.engine.labels.feed import Feed
 from calibwatch.engine.tables import record_at
+from calibwatch.engine.timeline import LEAP_SECONDS
 from calibwatch.intake.batch import Batch
 from calibwatch.settings import ModelSettings
 
@@ -179,13 +180,9 @@ class Ledger:
         """The highest sample rate that thinning allows."""
         return 0.5 ** int(self.sampling.halvings)
 
-    def nbytes(self) -> int:
-        """Of the remembered rows and their index."""
-        return int(len(self) * (self._row_bytes() + self._index.itemsize * slots.SLOTS_PER_ROW))
-
     def rows_to_keep(self, most: int, settings: ModelSettings) -> Bools:
         """Lower the ceiling until no more than these stay. Pass the result to ``keep_only`` afterwards."""
-        most = min(most, THINNED_BYTES // self._row_bytes())
+        most = min(most, THINNED_BYTES // self.row_bytes())
         rules = _scratch(settings, self.capacity(settings))["rules"]
         return thinning.choose(self.head.state, self.head.progress, self.columns.rows, rules, most)
 
@@ -206,7 +203,7 @@ class Ledger:
         self._span.head, self._span.tail, self._changed = 0, len(kept), []
         self._reindex(0)
 
-    def _row_bytes(self) -> int:
+    def row_bytes(self) -> int:
         return sum(array.itemsize * math.prod(array.shape[1:]) for array in self.columns.arrays())
 
     def open_model_version(self, number: int) -> None:
@@ -241,12 +238,15 @@ class Ledger:
         if not len(self):
             return False
         age = (int(now - self.clock.downtime) - int(self.columns.rows["received"][self._span.head])) % 2**32
-        return age >= _whole_age(settings.horizon) or self._waiting_rows() > 0
+        return age >= _whole_age(settings.horizon) or self._waits()
 
     def discount(self, start: float, end: float) -> bool:
-        """Nothing could be received between these times, so waiting rows have not aged. Says if any wait."""
+        """Nothing could be received between these times, so rows have not aged. Says if any are spared.
+
+        Where none waits, only a long silence is known to be downtime.
+        """
         seconds = int(end) - max(int(start), self.clock.now)
-        if seconds <= 0 or not self._waiting_rows():
+        if seconds <= 0 or not (self._waits() or (len(self) and end - start > LEAP_SECONDS)):
             return False
         self.clock.downtime += seconds
         self.clock.now = int(end)
@@ -294,6 +294,9 @@ class Ledger:
         return Joined(
             arrivals[:taken], scratch["rules"], placed, counted, shown, settled, call["must_resume"]
         )
+
+    def _waits(self) -> bool:
+        return bool(self.counts.pending or self._waiting_rows())
 
     def _waiting_rows(self) -> int:
         progress = self.head.progress
@@ -358,7 +361,7 @@ class Ledger:
         return changes
 
     def _write(self, serials: Ints) -> dict[int, Block]:
-        head, row_bytes = self.head, self._row_bytes()
+        head, row_bytes = self.head, self.row_bytes()
         step, blocks, self._open_block = BLOCK_BYTES // row_bytes, {}, serials[:0]
         for start in range(0, len(serials), step):
             part = serials[start : start + step]

@@ -108,6 +108,13 @@ class Queue:
         self.delivery.opened_at += seconds
         self.delivery.last_row_at += seconds
 
+    def forget_segments(self, numbers: list[int]) -> None:
+        lacking = self.head.segments_lacking
+        lacking[[number for number in numbers if number < len(lacking)]] = 0
+        for held in self.buffer.blocks.values():
+            if (is_forgotten := np.isin(held.columns.segments, numbers)).any():
+                held.columns.segments[is_forgotten], held.saved = 0, False
+
     def note_operator_choice(self) -> None:
         self.head.outflow["overtaken_before"] = self.head.inflow["rows"]
 

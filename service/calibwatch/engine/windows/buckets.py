@@ -13,7 +13,7 @@ from operator import attrgetter
 import msgspec
 import numpy as np
 
-from calib_core.arrays import Floats, Ints, Records
+from calib_core.arrays import Bools, Floats, Ints, Records
 from calib_core.sums import N_SUMS
 from calibwatch.engine.windows import tally
 
@@ -74,6 +74,10 @@ class Bucket(msgspec.Struct, dict=True):
             max(self.latest, float(times.max())),
         )
         self.saved, self.binned = False, {}
+
+    def drop_cells(self, is_dropped: Bools) -> None:
+        if is_dropped.any():
+            self.keys, self.sums, self.saved = self.keys[~is_dropped], self.sums[~is_dropped], False
 
     def leave_fine_grid(self) -> bool:
         """False if it had already."""
@@ -181,3 +185,14 @@ def pooled(buckets: Sequence[Bucket]) -> Bucket:
     if any(bucket.is_coarse for bucket in buckets):
         pool.leave_fine_grid()
     return pool
+
+
+def rewound(buckets: list[Bucket], start: int, end: int) -> list[Bucket]:
+    """With all that reach past ``start`` pooled into one that stops at ``end``, if any goes further."""
+    if not buckets or buckets[-1].end <= end:
+        return buckets
+    first = bisect_right(buckets, start, key=attrgetter("end"))
+    pool = pooled(buckets[first:])
+    pool.start, pool.end, pool.saved = min(pool.start, start), end, False
+    pool.earliest, pool.latest = min(pool.earliest, end - 1), min(pool.latest, end - 1)
+    return [*buckets[:first], pool]

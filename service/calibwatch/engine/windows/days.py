@@ -15,7 +15,7 @@ import numpy as np
 
 from calib_core.arrays import Floats, Ints
 from calibwatch.engine.windows import tally
-from calibwatch.engine.windows.buckets import BEGINNING, Bucket, cell_bytes, pooled
+from calibwatch.engine.windows.buckets import BEGINNING, Bucket, cell_bytes, pooled, rewound
 from calibwatch.engine.windows.measures import fitting_bins, point_of
 
 DAY = 86400
@@ -64,6 +64,13 @@ class Days:
         self._room, self._bins = room_bytes, bins
         if self._held_values >= VALUES_HELD or len(self._held) >= CALLS_HELD or self.nbytes > room_bytes:
             self._flush()
+
+    def rewind(self, now: int) -> None:
+        self._flush()
+        day = now // DAY * DAY
+        self._overall, self._by_segment = (
+            rewound(each, day, day + DAY) for each in (self._overall, self._by_segment)
+        )
 
     def _flush(self) -> None:
         if not self._held:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from calib_core.arrays import Floats, Ints, Records
-from calib_core.sums import N_SUMS
+from calib_core.sums import COUNT, N_SUMS
 from calibwatch.engine.windows import tally
-from calibwatch.engine.windows.buckets import Bucket, Buckets, Tiers, tiers_for
+from calibwatch.engine.windows.buckets import Bucket, Buckets, Tiers, rewound, tiers_for
 from calibwatch.engine.windows.days import Days
 from calibwatch.engine.windows.measures import Bins, fitting_bins, in_bins, point_of
 from calibwatch.settings import ModelSettings, duration_seconds, window_count
@@ -65,6 +65,23 @@ class Windows:
         self._fit(used)
         if total > _GROWTH_TO_REFIT_BINS * self._fitted_at:
             self._fitting, self._fitted_at = {}, total
+
+    def rewind(self, now: int) -> None:
+        """Pairs that were dated later are taken to be of this second."""
+        self.by_time.buckets = rewound(self.by_time.buckets, now, now + 1)
+        self.days.rewind(now)
+        for bucket in self.by_count.buckets:
+            if bucket.latest > now:
+                bucket.earliest, bucket.latest, bucket.saved = min(bucket.earliest, now), now, False
+
+    def pairs_by_segment(self, segments: int) -> Floats:
+        pairs: Floats = self.segment_bins(self.by_time.buckets, Bins(1), segments)[:, 0, 0, 0, COUNT]
+        return pairs
+
+    def forget_segments(self, numbers: list[int]) -> None:
+        cells_a_segment = self._channels * len(tally.VIEWS) * tally.CELLS
+        for bucket in (*self.by_time.buckets, *self.by_count.buckets, *self.days.by_segment()):
+            bucket.drop_cells(np.isin(bucket.keys // cells_a_segment, numbers))
 
     def nbytes(self) -> int:
         return self._window_bytes() + self.days.nbytes

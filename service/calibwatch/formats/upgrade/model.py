@@ -12,12 +12,14 @@ from calibwatch.formats.v2.labels import History
 
 
 def upgrade_model_head(old: v1.ModelHead) -> v2.ModelHead:
+    now = int(old.ledger.state["clock"][0])
     return carried(
         old,
         v2.ModelHead,
         ledger=upgrade_ledger_head(old),
         model_versions={name: _model_version_head(old, line) for name, line in old.lines.items()},
         early=EarlyWarning({}, events=0, positives=0, positives_needed=16, looked_at=0.0, due_at=math.inf),
+        segments=carried(old.segments, v2.SegmentTable, young=dict.fromkeys(old.segments.numbers, (0, now))),
         warnings={},
         thinned_by=None,
         history=History("", -1, -math.inf, -math.inf, is_loading=False),

@@ -13,6 +13,7 @@ class SegmentTable(Stored):
     dimensions: list[str]
     numbers: dict[str, int]
     overflowed: bool
+    young: dict[str, tuple[int, int]]
 
 
 class ModelVersionHead(Stored):

@@ -7,12 +7,20 @@ from calibwatch.formats.v2.log import DeadLetter
 from calibwatch.formats.v2.settings import StoredPolicies
 
 
+class Timeline(Stored):
+    clock: float
+    last: float
+    skew: float
+    leap: float
+    leapt_to: float
+
+
 class PartitionHead(Stored):
     policies: StoredPolicies
     models: list[str]
     passed: dict[str, int]
     keys: dict[bytes, bytes]
-    clock: float
+    timeline: Timeline
     dead_letters: list[DeadLetter]
     deleted: dict[str, float]
     run_time_settings: dict[str, dict[str, Any]]
