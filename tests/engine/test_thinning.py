@@ -170,3 +170,31 @@ def test_a_command_to_thin_that_is_repeated_thins_once():
     for _ in range(2):
         engine.command("thin", rows=4000)
     assert (engine.status()["sample_rate"], engine.status()["thinned_by"]) == (0.5, "id_memory_mb")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_mix_of_events_leaves_the_books_and_the_cursors_right(seed):
+    random = np.random.default_rng(seed)
+    settings = [{}, {"maturity": "3h"}, {"labels_are_unbiased": True}, {"missing_means_negative": True}][seed]
+    engine = Engine(max_ids=300, horizon="10h", **settings)
+    for hour in range(40):
+        events = []
+        for number in (random.integers(0, 600, 300) + 100 * hour).tolist():
+            scored = {
+                "score": random.random(),
+                "model_version": "ab"[random.integers(2)],
+                "weight": 1 + number % 2,
+            }
+            scored["segments"], labelled = {"shop": number % 3}, {"outcome": int(random.integers(2))}
+            kinds = [scored | {"id": number}, labelled | {"id": number}, scored | labelled | {"id": number}]
+            events.append([*kinds, scored | labelled][random.integers(4)])
+        engine.send(events, at=START + hour * HOUR)
+        if hour % 7 == 0:
+            engine.restart()
+        assert_books_balance(engine)
+    assert engine.status(version="a")["thinned_by"] == "max_ids"
+    engine.tick(engine.now + DAY)
+    progress = engine.model().ledger.head.progress
+    left = [progress["pairing"]["waiting"], progress["cursor"]["unsettled"], progress["windows"]["withheld"]]
+    assert (np.count_nonzero(left), engine.counts()["remembered"]) == (0, 0)
+    assert engine.report(version="a")["brier"] == pytest.approx(1 / 3, abs=0.06)
