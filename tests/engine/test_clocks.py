@@ -88,11 +88,12 @@ def test_refits_go_on_after_one_made_with_the_clock_ahead():
     assert engine.watch().current.calibrator.apply([0.5])[0] < 0.35
 
 
-def test_a_start_with_the_clock_behind_takes_nothing_back():
+@pytest.mark.parametrize(("age", "behind"), [(8 * DAY, YEAR), (0, START)])
+def test_a_start_with_the_clock_behind_takes_nothing_back(age, behind):
     engine = live()
-    engine.send([{"id": "old", "score": 0.5}], at=START - 8 * DAY)
+    engine.send([{"id": "old", "score": 0.5, "outcome": 0, "timestamp": START - DAY}], at=START - age)
     minutes(engine, range(30))
-    engine.tick(START - YEAR)
+    engine.tick(START - behind)
     minutes(engine, range(30, 40))
     assert engine.report("1h")["n"] == 39 * 300
 

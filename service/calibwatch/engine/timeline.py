@@ -10,6 +10,8 @@ LEAP_SECONDS = 600
 """A longer step forward is downtime for every id, and a longer step back is more than workers' skew."""
 # A leap can be taken back for this long. Longer mends a clock that was wrong longer, and trusts a slow one.
 DOUBTED_SECONDS = 7 * 86400
+# A log's first record leaps from 1970. A step back of more than this is a clock that has lost the date.
+LONGEST_LEAP_SECONDS = 3650 * 86400
 
 
 class Timeline(msgspec.Struct):
@@ -37,7 +39,7 @@ class Timeline(msgspec.Struct):
         if silence > (downtime_after_seconds or math.inf):
             self.skew = 0
             if step > max(self.leap, LEAP_SECONDS):
-                self.leap, self.leapt_to = step, at
+                self.leap, self.leapt_to = min(step, LONGEST_LEAP_SECONDS), at
             return step
         if is_live and self.leap and LEAP_SECONDS < -step <= self.leap + LEAP_SECONDS:
             self.clock, self.leap, self.skew = at, 0, 0

@@ -6,8 +6,7 @@ from calibwatch.formats.v2 import partition as v2
 
 
 def upgrade_partition_head(old: v1.PartitionHead) -> v2.PartitionHead:
-    """Its clock may be ahead, so the whole of it is a leap that can be taken back."""
-    timeline = v2.Timeline(old.clock, old.clock, skew=0, leap=old.clock, leapt_to=old.clock)
+    timeline = v2.Timeline(old.clock, old.clock, skew=0.0, leap=0.0, leapt_to=0.0)
     return carried(old, v2.PartitionHead, timeline=timeline, deleted={}, run_time_settings={})
 
 
