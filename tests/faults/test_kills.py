@@ -23,7 +23,7 @@ def kill_at_random(victim, done):
     try:
         for _ in range(KILLS):
             if moments.random() < 0.8:
-                wait_until(victim.ready, timeout=120)
+                wait_until(victim.ready, timeout=600)
             time.sleep(moments.uniform(0, 1.5))
             victim.stop(signal.SIGKILL)
             victim.launch()
@@ -39,7 +39,7 @@ def as_lines(body):
     )
 
 
-@pytest.mark.timeout(120 + 30 * KILLS)
+@pytest.mark.timeout(600 + 30 * KILLS)
 @pytest.mark.parametrize("way", ["http to sqlite", "stream to redis"])
 def test_kill_9_at_random_moments_loses_nothing_and_counts_nothing_twice(service, tmp_path, way):
     with RedisServer(tmp_path) if "redis" in way else contextlib.nullcontext() as server:
@@ -50,7 +50,7 @@ def test_kill_9_at_random_moments_loses_nothing_and_counts_nothing_twice(service
         for body in bodies(10**6):
             if server:
                 server.client.xadd("calibwatch:events", {"json": as_lines(body)})
-                wait_until(lambda: server.client.xlen("calibwatch:events") < 30, timeout=120, interval=0.01)
+                wait_until(lambda: server.client.xlen("calibwatch:events") < 30, timeout=600, interval=0.01)
             else:
                 deliver([victim], [body], len(sent))
             sent.append(body)

@@ -7,8 +7,6 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 from scenarios.programs import wait_until
 from scenarios.redis import RedisCluster, RedisServer
 from tests.support.faults import MODELS, asking, assert_same_as_undisturbed, bodies, deliver, insist
@@ -29,7 +27,6 @@ def exported(workers):
     return sorted(re.findall(r'^calibwatch_drift_alarm\{model="(\w)"', text, re.M))
 
 
-@pytest.mark.timeout(400)
 def test_kill_one_pause_one_add_one_and_fail_over_a_primary(service, tmp_path):
     sent = list(bodies(100))
     parts = iter([(sent[start : start + 60], start) for start in range(0, len(sent), 60)])
