@@ -180,7 +180,7 @@ class Monitor(msgspec.Struct, dict=True):
             phase in ALARMED and policy.refit == "auto",
             phase != "steady",
         )
-        allowed.version_cost = self.alarms.course.version_cost(first(self.state.clock, Clock).information)
+        allowed.version_cost = self.alarms.course.version_cost
         allowed.wanders = phase == "wandering"
         allowed.seconds_between_versions = policy.seconds_between_versions
         allowed.not_before = refitter.changed_at + policy.seconds_between_versions

@@ -74,8 +74,9 @@ class Course(msgspec.Struct):
         if phase != self.phase:
             self.phase, self.since = phase, now
 
-    def version_cost(self, now: float) -> float:
-        return VERSION_COST * math.sqrt(1 + self.recent_versions(now))
+    @property
+    def version_cost(self) -> float:
+        return VERSION_COST * math.sqrt(1 + self.recent_versions(max(self.since, self.refitted_at)))
 
     def recent_versions(self, now: float) -> float:
         return self.versions * math.exp((self.refitted_at - now) / VERSIONS_MEMORY_INFORMATION)

@@ -1,4 +1,4 @@
-"""The early warning that needs no label: have the scores themselves moved?
+"""A sign that needs no label: have the scores themselves moved?
 
 A shift is no fault, since scores can move and stay calibrated. It is only a reason to look, and
 nothing is ever refitted because of it.

@@ -18,7 +18,7 @@ from calib_core.watch.spread import REACH, Spread, update_spread
 
 # In information: from about 10 rows to about 50,000. The weights choose, so only the range matters.
 MEMORIES = (8192.0, 2048.0, 512.0, 128.0, 32.0, 8.0, 2.0)
-SCALE_MEMORY = MEMORIES.index(128.0)
+SCALE_MEMORY = MEMORIES.index(512.0)
 # The points: the shape as it is, the change-point tracker, a temperature alone, a filter for each memory, and
 # their mixture.
 UNCHANGED, TRACKER, SCALE_ONLY, FIRST_FILTER = range(4)
@@ -122,6 +122,8 @@ def weigh_prior(
         prior[FIRST_FILTER + each] = MEMORY_PRIORS[each] / staleness
     if len(candidates.stack.residuals) > 1:
         prior[SCALE_ONLY] = CLASS_SCALE_PRIOR
+        for each in range(FIRST_FILTER, MIXTURE):
+            prior[each] /= math.sqrt(dispersion)
     else:
         prior[SCALE_ONLY] = prior[FIRST_FILTER + SCALE_MEMORY] / 2
     total = 0.0

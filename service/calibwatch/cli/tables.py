@@ -40,12 +40,22 @@ def models(answer: Json) -> None:
         Console().print(Text(f"Problem at {problem['worker']}: {problem['detail']}", "red"))
 
 
+def _error(error: Json) -> str:
+    return f"{error['logit']:+.2f} on the logit ({error['low']:+.2f} to {error['high']:+.2f}), on {error['pairs']:,} pairs"
+
+
+def _gain(gain: Json) -> str:
+    return f"log loss {gain['served']:.4f} served, {gain['raw']:.4f} raw"
+
+
 def status(answer: Json) -> None:
     coverage = answer["label_coverage"]
     facts = {
         "Model": _name(answer),
         "State": _state(answer),
         "Why": answer["reason"],
+        "Present error": answer["error"] and _error(answer["error"]),
+        "Gain over raw": answer["gain_over_raw"] and _gain(answer["gain_over_raw"]),
         "Warnings": " ".join(answer["warnings"]),
         "Setting that would help": answer["setting"],
         "Changed at": _time(answer["incident"] and answer["incident"]["changed_at"]),

@@ -25,5 +25,6 @@ def warm_up() -> None:
     model.take(decode(encode(Events(1, batch)), Record).batch, np.ones(_EVENTS), policies.default)
     Cohorts.start(1, 0).add(np.zeros(0, ENTRY))
     for model_version in model.model_versions.values():
+        model_version.watch.status()
         windows = model_version.windows
         windows.bins(windows.by_time.buckets, windows.bins_for(policies.default))
