@@ -79,6 +79,29 @@ def _below_row_maximum(logits: Floats) -> Floats:
     return shifted
 
 
+def row_probabilities(logits: Floats) -> Floats:
+    """The softmax of one row of finite logits, in as few calls to numpy as can be."""
+    powers: Floats = np.exp(logits - logits[logits.argmax()])
+    powers /= np.add.reduce(powers)
+    return powers
+
+
+def row_extremes(row: Floats) -> tuple[float, float]:
+    """NaN if the row holds one. On a short row this is four times as quick as ``min`` and ``max``."""
+    return row.item(row.argmin()), row.item(row.argmax())
+
+
+def sound_row_total(row: Floats) -> float | None:
+    """The sum of one row of K probabilities, unless ``checked_scores`` might change or refuse it."""
+    if row.ndim != 1 or len(row) < 2:
+        return None
+    least, most = row_extremes(row)
+    if not (least >= 0 and most <= 1):
+        return None
+    total = float(np.add.reduce(row))
+    return total if abs(total - 1) <= _FLOAT32_SUM_ERROR else None
+
+
 def checked_logits(logits: ArrayLike) -> Floats:
     """Any reals, shaped (n,) or (n, K)."""
     values = _shaped(logits, "logits")

@@ -12,6 +12,7 @@ from calib_core.arrays import Floats
 from calib_core.calibrators.sample import Sample
 from calib_core.scores import (
     EPSILON,
+    LOGIT_LIMIT,
     as_classes,
     as_positive,
     checked_logits,
@@ -20,6 +21,8 @@ from calib_core.scores import (
     clipped,
     for_row_sums,
     log_softmax,
+    row_extremes,
+    sound_row_total,
     to_logits,
     width_of,
 )
@@ -48,6 +51,11 @@ class Calibrator(ABC):
     def transform(self, logits: Floats) -> Floats:
         """Unchecked and unclipped: probabilities from a binary column of logits, or K log-probabilities."""
 
+    def transform_row(self, logits: Floats) -> Floats:
+        """The same for one row of K log-probabilities."""
+        served: Floats = self.transform(logits[np.newaxis])[0]
+        return served
+
     @classmethod
     def from_params(cls, params: dict[str, Any], parse: Callable[[object], "Calibrator"]) -> Self:
         """`parse` is for maps that hold other maps."""
@@ -64,6 +72,23 @@ class Calibrator(ABC):
     def apply_one(self, score: float) -> float:
         """Calibrate one binary probability."""
         return float(self.apply([score])[0])
+
+    def apply_row(self, scores: Floats) -> Floats:
+        """Calibrate one row of K probabilities."""
+        if self.classes not in (None, len(scores)) or (total := sound_row_total(scores)) is None:
+            served: Floats = self.apply(scores[np.newaxis])[0]
+            return served
+        return clipped_row(self.transform_row(np.log(np.maximum(scores, EPSILON) / total)))
+
+    def apply_row_logits(self, logits: Floats) -> Floats:
+        """Calibrate one row of K logits."""
+        least, most = row_extremes(logits)
+        is_usual = logits.ndim == 1 and least >= -LOGIT_LIMIT and most <= LOGIT_LIMIT
+        if not is_usual or len(logits) < 2 or self.classes not in (None, len(logits)):
+            served: Floats = self.apply_logits(logits[np.newaxis])[0]
+            return served
+        shifted = logits - most
+        return clipped_row(self.transform_row(shifted - math.log(np.add.reduce(np.exp(shifted)))))
 
     def takes(self, width: int) -> bool:
         """Whether it applies to rows of that many values. A binary model may have one column or two."""
@@ -127,6 +152,11 @@ def clip_one(score: float) -> float:
     if 0 <= score <= 1:
         return EPSILON if score < 0.5 else _ALMOST_ONE
     raise ValueError(f"a score must be a probability from 0 to 1, not {score!r}")
+
+
+def clipped_row(row: Floats) -> Floats:
+    least, most = row_extremes(row)
+    return row if least >= EPSILON and most <= _ALMOST_ONE else clipped(row)
 
 
 def serve_one(logit: float) -> float:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from calib_core.arrays import Floats
 from calib_core.calibrators.base import Calibrator, clip_one
 from calib_core.calibrators.sample import Sample
-from calib_core.scores import checked_scores, clipped, to_probabilities
+from calib_core.scores import checked_scores, clipped, row_probabilities, sound_row_total, to_probabilities
 
 
 class Identity(Calibrator):
@@ -23,9 +23,15 @@ class Identity(Calibrator):
     def transform(self, logits: Floats) -> Floats:
         return to_probabilities(logits)
 
+    def transform_row(self, logits: Floats) -> Floats:
+        return row_probabilities(logits)
+
     def apply(self, scores: ArrayLike) -> Floats:
         """Not through the logit, whose rounding would move a score off a bin's edge."""
         return clipped(checked_scores(scores))
 
     def apply_one(self, score: float) -> float:
         return clip_one(score)
+
+    def apply_row(self, scores: Floats) -> Floats:
+        return clipped(scores) if sound_row_total(scores) else super().apply_row(scores)

@@ -11,7 +11,7 @@ from calib_core.calibrators.base import Calibrator
 from calib_core.calibrators.parameters import frozen, listed, numbers
 from calib_core.calibrators.sample import Sample
 from calib_core.calibrators.softmax import fit_softmax
-from calib_core.scores import EPSILON_LOGIT, to_probabilities
+from calib_core.scores import EPSILON_LOGIT, row_probabilities, to_probabilities
 
 MAX_MATRIX_CLASSES = 100
 
@@ -45,6 +45,9 @@ class Matrix(Calibrator):
     def transform(self, logits: Floats) -> Floats:
         return to_probabilities((self.matrix @ _floored(logits).T).T + self.bias)
 
+    def transform_row(self, logits: Floats) -> Floats:
+        return row_probabilities(self.matrix @ _floored(logits) + self.bias)
+
 
 def _floored(log_probabilities: Floats) -> Floats:
-    return log_probabilities.clip(-EPSILON_LOGIT, None)
+    return np.maximum(log_probabilities, -EPSILON_LOGIT)

@@ -10,7 +10,7 @@ from calib_core.calibrators.base import Calibrator, clip_one, serve_one
 from calib_core.calibrators.parameters import PARAMETER_LIMIT, number
 from calib_core.calibrators.sample import Sample
 from calib_core.logistic import Evaluation, NoFitError, ReversedFitError, fit_logistic, minimise
-from calib_core.scores import chunks, to_probabilities
+from calib_core.scores import chunks, row_probabilities, to_probabilities
 
 
 class Temperature(Calibrator):
@@ -32,6 +32,9 @@ class Temperature(Calibrator):
 
     def transform(self, logits: Floats) -> Floats:
         return to_probabilities(logits / self.temperature)
+
+    def transform_row(self, logits: Floats) -> Floats:
+        return row_probabilities(logits / self.temperature)
 
     def apply_one(self, score: float) -> float:
         score = clip_one(score)

@@ -9,7 +9,7 @@ from calib_core.calibrators.base import Calibrator
 from calib_core.calibrators.parameters import MAX_CLASSES, numbers
 from calib_core.calibrators.sample import Sample
 from calib_core.calibrators.softmax import fit_softmax
-from calib_core.scores import to_probabilities
+from calib_core.scores import row_probabilities, to_probabilities
 
 
 class Vector(Calibrator):
@@ -34,3 +34,6 @@ class Vector(Calibrator):
 
     def transform(self, logits: Floats) -> Floats:
         return to_probabilities(logits * self.scale + self.bias)
+
+    def transform_row(self, logits: Floats) -> Floats:
+        return row_probabilities(logits * self.scale + self.bias)

@@ -72,6 +72,15 @@ def test_what_every_map_promises(method, width):
     else:
         extremes = np.vstack([calibrator.apply(np.eye(3)), calibrator.apply_logits(np.c_[huge, -huge, huge])])
         assert np.vstack([extremes, served]).sum(axis=1) == pytest.approx(1)
+        rows = np.vstack([new_scores[:50], new_scores[:50].astype("f4"), new_scores[:50] * 0.995, np.eye(3)])
+        assert np.allclose([calibrator.apply_row(row) for row in rows], calibrator.apply(rows), atol=0)
+        rows = np.vstack([logits[:50], np.c_[huge, -huge, huge]])
+        assert np.allclose(
+            [calibrator.apply_row_logits(row) for row in rows], calibrator.apply_logits(rows), atol=0
+        )
+        for bad in ([0.5, np.nan, 0.5], [0.5, 0.4, 0], [1.5, -0.5, 0]):
+            with pytest.raises(ValueError, match="scores must"):
+                calibrator.apply_row(np.array(bad))
     assert ((extremes > 0) & (extremes < 1)).all()
 
 

@@ -189,9 +189,9 @@ def _checked(score: Any, logit: Any, scores: Any, logits: Any) -> _Output:
 def _apply_to_arrays(calibrator: Calibrator, output: _Output) -> Any:
     _, logit, scores, logits = output
     if scores is not None:
-        return calibrator.apply(scores[np.newaxis])[0]
+        return calibrator.apply_row(scores)
     if logits is not None:
-        return calibrator.apply_logits(logits[np.newaxis])[0]
+        return calibrator.apply_row_logits(logits)
     return float(calibrator.apply_logits(np.array([logit]))[0])
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from calib_core.arrays import Floats
 from calib_core.rows import is_missing
-from calib_core.scores import checked_scores
+from calib_core.scores import checked_scores, row_extremes, sound_row_total
 
 # The service takes no longer id or name, and one huge value would slip past the buffer's bound.
 LONGEST_TEXT = 512
@@ -42,14 +42,15 @@ def probability(value: Any) -> float:
 
 def vector(field: str, value: Any) -> Floats:
     result = np.array(value, dtype=np.float64)
-    if result.ndim != 1 or len(result) < 2 or not np.isfinite(result).all():
+    if result.ndim != 1 or len(result) < 2 or not all(map(math.isfinite, row_extremes(result))):
         raise ValueError(f"{field} must be one row of two or more finite numbers")
     return result
 
 
 def probabilities(value: Any) -> Floats:
-    result = vector("scores", value)
-    checked_scores(result[np.newaxis])
+    result = np.array(value, dtype=np.float64)
+    if sound_row_total(result) is None:
+        checked_scores(vector("scores", result)[np.newaxis])
     return result
 
 
