@@ -65,13 +65,17 @@ class EarlyWarning(msgspec.Struct):
     def events_before_look(self, outcomes: Ints, clocks: Ints, settings: ModelSettings) -> int:
         """How many of these events to take before the next look. They are counted as taken."""
         positive, lacking = outcomes == 1, self.positives_needed - self.positives
-        if 0 < lacking <= np.count_nonzero(positive):
+        count = np.count_nonzero(positive)
+        if 0 < lacking <= count:
             step, enough_at = step_for(settings.horizon), clocks[positive.nonzero()[0][lacking - 1]]
             self.due_at = min(self.due_at, float((enough_at // step + 1) * step))
         taken = len(clocks) if clocks[-1] < self.due_at else int(np.searchsorted(clocks, self.due_at))
         self.events += taken
-        self.positives += int(np.count_nonzero(positive[:taken]))
+        self.positives += int(count if taken == len(clocks) else np.count_nonzero(positive[:taken]))
         return taken
+
+    def is_observing(self, ledger: Ledger, settings: ModelSettings) -> bool:
+        return (_is_declared_late(settings) and ledger.width == 1) or self._is_late()
 
     def observe(
         self,
@@ -84,8 +88,6 @@ class EarlyWarning(msgspec.Struct):
     ) -> None:
         """``placed`` has the row of each event that is a new prediction. ``labels`` just came or went."""
         starts = _is_declared_late(settings) and ledger.width == 1
-        if not (starts or self._is_late()):
-            return
         events, columns = np.flatnonzero(placed >= 0), ledger.columns
         labels, made = labels[labels["outcome"] == 1], slice(len(events))
         events, places = np.append(events, labels["event"]), np.append(placed[events], labels["row"])

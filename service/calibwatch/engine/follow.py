@@ -23,7 +23,8 @@ def follow(
     promotions = model_version.judge(released, judged, settings) if judged else []
 
     new = (joined.placed >= 0).nonzero()[0]
-    new = new[rows["model_version"][joined.placed[new]] == model_version.number]
+    if len(new) and len(ledger.head.progress) > 1:
+        new = new[rows["model_version"][joined.placed[new]] == model_version.number]
     if len(new):
         places = joined.placed[new]
         stamps = model_version.stamp(rows["version"][places], new, before, promotions)
@@ -51,7 +52,7 @@ def _watch_scores(
     ledger: Ledger,
 ) -> None:
     """Pairs that came joined may have been sorted, so their scores are taken as they are released."""
-    if len(new) and (is_prompt := joined.settled["is_prompt"]).any():
+    if len(new) and np.count_nonzero(is_prompt := joined.settled["is_prompt"]):
         is_alone = np.ones(len(joined.placed), bool)
         is_alone[joined.settled["event"][is_prompt]] = False
         new = new[is_alone[new]]

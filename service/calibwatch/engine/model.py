@@ -116,10 +116,15 @@ class MonitoredModel:
             self.tick(now, settings, is_last=True)
 
     def needs_time(self, now: float, settings: ModelSettings) -> bool:
-        """Whether a tick could change anything. Time stands where history ends, until live events come."""
+        """Whether anything in it waits. Time stands where history ends, until live events come."""
         queues = (each.queue for each in self.model_versions.values())
         needs = self.ledger.needs_time(now, settings) or any(queue.needs_time() for queue in queues)
         return needs and not self.history.is_loading
+
+    def is_at_rest(self, now: float, settings: ModelSettings) -> bool:
+        """For one that needs time: whether this tick can be left out, and so need not be saved."""
+        is_queued = any(each.queue.needs_time() for each in self.model_versions.values())
+        return not is_queued and now < self.early.due_at and self.ledger.is_at_rest(now, settings)
 
     def discount(self, start: float, end: float) -> bool:
         """Nothing could be received between these times. Says whether that changes anything."""
@@ -224,27 +229,27 @@ class MonitoredModel:
         batch = self._in_own_shape(batch, float(arrivals["received"][-1]))
         events, rejections = batch.events, {}
         if width := self.ledger.width:
-            for place in (misfits(events, width) & (events["flags"] & REJECTED == 0)).nonzero()[0].tolist():
-                rejections[place] = Rejection("shape", misfit_reason(events[place], width))
+            for place in misfits(events, width).nonzero()[0].tolist():
+                if not events["flags"][place] & REJECTED:
+                    rejections[place] = Rejection("shape", misfit_reason(events[place], width))
             batch = batch.rejecting(rejections)
-        model_versions = self._number_model_versions(batch, arrivals["received"])
-        if (
-            turned_away := ((model_versions == NO_MODEL_VERSION) & (batch.events["width"] > 0)).nonzero()[0]
-        ).size:
+        scored = (batch.events["width"] > 0).nonzero()[0]
+        model_versions = self._number_model_versions(batch, scored, arrivals["received"])
+        if len(self.model_versions) >= MAX_MODEL_VERSIONS:
+            is_refused = model_versions[scored] == NO_MODEL_VERSION
+            turned_away, scored = scored[is_refused], scored[~is_refused]
             reason = f"the model has {MAX_MODEL_VERSIONS} model versions; delete those that are retired"
             rejections |= dict.fromkeys(turned_away.tolist(), Rejection("limit", reason))
             batch = batch.rejecting(rejections)
         limit = min(settings.max_segments, MAX_SEGMENTS_TIMES_CLASSES // max(width, 1))
-        scored = batch.events["width"].nonzero()[0]
         segments = self.segments.number_rows(
             events["segments"][scored], batch.names["segments"], arrivals["received"][scored], limit
         )
         self._join(_Numbered(batch, model_versions, segments), arrivals, settings, versions)
         return rejections
 
-    def _number_model_versions(self, batch: Batch, received: Floats) -> Ints:
+    def _number_model_versions(self, batch: Batch, scored: Ints, received: Floats) -> Ints:
         names, places = batch.names["model_version"], batch.events["model_version"]
-        scored = batch.events["width"].nonzero()[0]
         numbers = np.full(len(names), NO_MODEL_VERSION, np.uint8)
         own, lasts = places[scored], np.zeros(len(names), np.int64)
         lasts[own] = scored
@@ -269,7 +274,7 @@ class MonitoredModel:
                     self.early.note_settled(
                         model_version.number, ledger.columns.rows["time"][own.settled["row"]]
                     )
-            if len(joined.placed):
+            if len(joined.placed) and self.early.is_observing(ledger, settings):
                 weights, clocks = events.batch.events["weight"], _seconds(joined.arrivals)
                 self.early.observe(ledger, joined.placed, weights, joined.counted, clocks, settings)
             if not joined.must_resume:

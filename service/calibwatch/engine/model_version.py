@@ -5,7 +5,7 @@ from collections.abc import Callable
 import msgspec
 import numpy as np
 
-from calib_core.arrays import Floats, Ints, Records
+from calib_core.arrays import Floats, Ints, Records, record_at
 from calib_core.calibrators import Calibrator
 from calib_core.scores import checked_logits, checked_scores, to_logits, to_probabilities
 from calib_core.watch import ScoreWatch, Watch, WatchPolicy
@@ -15,7 +15,6 @@ from calibwatch.engine.labels.deliveries import End
 from calibwatch.engine.labels.queue import Queue, QueueHead, Released
 from calibwatch.engine.labels.reorder import HeldRows
 from calibwatch.engine.labels.withdrawal import withdraw_for_lag
-from calibwatch.engine.tables import record_at
 from calibwatch.engine.windows.buckets import BEGINNING
 from calibwatch.engine.windows.tally import Pairs
 from calibwatch.engine.windows.windows import Windows
@@ -87,6 +86,8 @@ class ModelVersion:
     def stamp(claimed: Ints, events: Ints, before: int, promotions: list[tuple[int, int]]) -> Ints:
         """The version that served each prediction: the one claimed, or else the one current as it came in."""
         current: Ints | int = before
+        if not promotions and not np.count_nonzero(claimed != CURRENT_VERSION):
+            return np.full_like(claimed, before)
         if promotions:
             at, versions = zip(*promotions, strict=True)
             current = np.array([before, *versions])[np.searchsorted(at, events)]
@@ -96,7 +97,7 @@ class ModelVersion:
 
     def serve(self, values: Floats, flags: Ints, versions: Ints) -> Floats:
         """What each version made of its rows; NaN where the version is unknown."""
-        if versions.min() == versions.max():
+        if not np.count_nonzero(versions != versions[0]):
             return _apply(self._calibrator(int(versions[0])), values, flags)
         served = np.empty_like(values)
         order = np.argsort(versions, kind="stable")
@@ -122,6 +123,8 @@ class ModelVersion:
         positions[rows.rows["marks"] & POSITION_UNKNOWN > 0] = BEGINNING
         times = np.ascontiguousarray(rows.rows["time"])
         self.windows.add(pairs, times, times + rows.rows["pair_lag"], positions, now, total, settings)
+        if np.count_nonzero(served) == len(served):
+            return 0
         return int(signs[~served & (rows.rows["version"] >= 0)].sum())
 
 
@@ -153,10 +156,9 @@ def _apply(calibrator: Calibrator | None, values: Floats, flags: Ints) -> Floats
 def _by_kind(values: Floats, flags: Ints, on_scores: Transform, on_logits: Transform) -> Floats:
     """Transform rows that may be scores or logits. A binary model's one column becomes a plain array."""
     values = values[:, 0] if values.shape[1] == 1 else values
-    is_logit = flags & IS_LOGIT > 0
-    logits = np.count_nonzero(is_logit)
+    logits = np.count_nonzero(kinds := flags & IS_LOGIT)
     if logits in (0, len(values)):
         return on_logits(values) if logits else on_scores(values)
-    result = np.empty_like(values)
+    result, is_logit = np.empty_like(values), kinds > 0
     result[is_logit], result[~is_logit] = on_logits(values[is_logit]), on_scores(values[~is_logit])
     return result

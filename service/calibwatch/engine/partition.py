@@ -193,9 +193,11 @@ class Partition:
 
     def _tick(self, now: float) -> None:
         for name in list(self.waiting_on_time(now)):
-            self.models[name].tick(now, self.policies.of(name))
-            shed_junk(self.models[name], now)
-            self._touch(name)
+            model, settings = self.models[name], self.policies.of(name)
+            if has_junk(model, now) or not model.is_at_rest(now, settings):
+                model.tick(now, settings)
+                shed_junk(model, now)
+                self._touch(name)
 
     def _configure(self, record: Configure) -> None:
         self._head.policies, self.configured = record.policies, Policies.model_validate(record.policies)

@@ -41,6 +41,8 @@ class SegmentTable(msgspec.Struct):
 
     def number_rows(self, places: Ints, table: list[str], received: Floats, limit: int) -> Records:
         """Each event's segment in each dimension, or 0. Events past the limit still count overall."""
+        if table == [""]:
+            return np.zeros((len(places), len(self.dimensions)), np.uint16)
         numbered = np.zeros((len(table), MAX_SEGMENT_DIMENSIONS), np.uint16)
         for _, place in first_appearances(places, len(table)):
             for name in filter(None, table[place].split("\t")):

@@ -1,12 +1,7 @@
 """Arrays of records, as compiled code and mypy see them."""
 
-from typing import Any, Protocol, TypeVar, cast
+from typing import Protocol, TypeVar
 
-import numpy as np
-
-from calib_core.arrays import Records
-
-Record = TypeVar("Record")
 Item_co = TypeVar("Item_co", covariant=True)
 
 
@@ -16,9 +11,3 @@ class Table(Protocol[Item_co]):
     def __getitem__(self, place: int, /) -> Item_co: ...
 
     def __len__(self) -> int: ...
-
-
-def record_at(array: Records, place: int, kind: type[Record]) -> Record:
-    """One record for plain Python, which reads and writes the array through it."""
-    view: Any = array.view((np.record, array.dtype))
-    return cast(Record, view[place])

@@ -114,7 +114,7 @@ class Batch(msgspec.Struct):
 
     def in_one_column(self) -> "Batch":
         """For a binary model, which may have come from a file of two columns. Itself if no event has two."""
-        if not (is_two := self.events["width"] == 2).any():
+        if not np.count_nonzero(is_two := self.events["width"] == 2):
             return self
         events, values = self.events.copy(), self.values.copy()
         seconds = np.cumsum(events["width"], dtype=np.int64)[is_two] - 1
@@ -176,7 +176,8 @@ def first_appearances(places: Ints, table_size: int) -> Iterable[tuple[int, int]
 
 def misfits(events: Records, model_width: int | Ints) -> Bools:
     """Events whose score or outcome cannot belong to a model of that width. 0 is a width not yet known."""
-    wrong_score = (events["width"] != 0) & (events["width"] != model_width)
+    widths = np.ascontiguousarray(events["width"])
+    wrong_score = (widths != 0) & (widths != model_width)
     wrong: Bools = (wrong_score | (events["outcome"] >= np.maximum(model_width, 2))) & (model_width != 0)
     return wrong
 

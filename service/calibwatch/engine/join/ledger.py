@@ -7,20 +7,21 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from calib_core.arrays import Bools, Floats, Ints, Records
+from calib_core.arrays import Bools, Floats, Ints, Records, lengthened, record_at
 from calibwatch.engine.clock import Clock
 from calibwatch.engine.join import index as slots
 from calibwatch.engine.join import thinning
-from calibwatch.engine.join.book import PROGRESS, SCRATCH, STATE, Memory, Outputs
+from calibwatch.engine.join.book import PROGRESS, SCRATCH, STATE, Memory, Outputs, Progress, State
 from calibwatch.engine.join.layout import CHANGE, GONE, RELEASE, ROW, RULES, Counts, Span
 from calibwatch.engine.join.match import Inputs, join
 from calibwatch.engine.join.sampling import LEVELS_A_DOUBLING, Sampling
 from calibwatch.engine.join.spelling import keep_stored_keys
 from calibwatch.engine.labels.corrections import Corrections
+from calibwatch.engine.labels.cursors import BY_MATURITY, BY_MISSING_LABEL
 from calibwatch.engine.labels.feed import Feed
-from calibwatch.engine.tables import record_at
+from calibwatch.engine.labels.settle import ROWS_BETWEEN_SEARCHES
 from calibwatch.engine.timeline import LEAP_SECONDS
-from calibwatch.intake.batch import Batch
+from calibwatch.intake.batch import NO_OUTCOME, Batch
 from calibwatch.settings import ModelSettings
 
 SCORE_BYTES_PER_MODEL = 2 << 30
@@ -62,10 +63,8 @@ class Remembered(msgspec.Struct):
 
     def window_weights(self) -> Floats:
         """Each row also stands for those that were sampled out in its place."""
-        levels = self.rows["level"]
-        return (
-            self.all_weights() * np.exp2(levels / LEVELS_A_DOUBLING) if levels.any() else self.all_weights()
-        )
+        levels, weights = self.rows["level"], self.all_weights()
+        return weights * np.exp2(levels / LEVELS_A_DOUBLING) if np.count_nonzero(levels) else weights
 
     @staticmethod
     def joined(parts: Sequence["Remembered"]) -> "Remembered":
@@ -208,7 +207,7 @@ class Ledger:
 
     def open_model_version(self, number: int) -> None:
         if number == len(self.head.progress):
-            self.head.progress = np.append(self.head.progress, np.zeros(1, PROGRESS))
+            self.head.progress = lengthened(self.head.progress, number + 1)
 
     def note_operator_choice(self, number: int) -> None:
         """An operator has chosen a map for this model version, later than every row in hand."""
@@ -234,11 +233,37 @@ class Ledger:
         self._changed.append(serials[serials < self._unsaved_from])
 
     def needs_time(self, now: float, settings: ModelSettings) -> bool:
-        """Whether a tick could change anything."""
+        """Whether any row is due to expire, or is ageing as it waits."""
         if not len(self):
             return False
-        age = (int(now - self.clock.downtime) - int(self.columns.rows["received"][self._span.head])) % 2**32
-        return age >= _whole_age(settings.horizon) or self._waits()
+        return self._age(self._span.head, now) >= _whole_age(settings.horizon) or self._waits()
+
+    def is_at_rest(self, now: float, settings: ModelSettings) -> bool:
+        """Whether a tick would move nothing but the clock."""
+        state, horizon = record_at(self.head.state, 0, State), _whole_age(settings.horizon)
+        is_fading = self.feed.outcomes and int(now - self.clock.downtime) - state.faded_at >= horizon
+        if is_fading or settings.labels_are_unbiased or self._age(self._span.head, now) >= horizon:
+            return False
+        return all(
+            self._only_a_label_helps(record_at(self.head.progress, number, Progress), now, settings)
+            for number in range(len(self.head.progress))
+        )
+
+    def _only_a_label_helps(self, progress: Progress, now: float, settings: ModelSettings) -> bool:
+        """No waiting row has one, and the cursor has already found that."""
+        cursor = progress.cursor
+        if progress.windows.withheld or not cursor.unsettled:
+            return not progress.windows.withheld
+        if max(progress.pairing.last_labelled, cursor.skip_before) > cursor.row:
+            return False
+        if self.columns.rows["outcome"][cursor.row] != NO_OUTCOME:
+            return False
+        if self._age(cursor.row, now) < _whole_age(settings.maturity):
+            return cursor.blocked_by == BY_MATURITY and cursor.scan_credit == 0
+        return cursor.blocked_by == BY_MISSING_LABEL and cursor.scan_credit == 1 - ROWS_BETWEEN_SEARCHES
+
+    def _age(self, place: int, now: float) -> int:
+        return (int(now - self.clock.downtime) - int(self.columns.rows["received"][place])) % 2**32
 
     def discount(self, start: float, end: float) -> bool:
         """Nothing could be received between these times, so rows have not aged. Says if any are spared.
@@ -265,7 +290,7 @@ class Ledger:
         self._make_room(size)
         if len(batch.as_written):
             keep_stored_keys(self._index, self.columns.rows, self._spans, events, batch.as_written)
-        self._widen(segments.shape[1], weighted=bool((events["weight"] != 1).any()))
+        self._widen(segments.shape[1], weighted=bool(np.count_nonzero(events["weight"] != 1)))
         hits, waiting = size * (len(self.head.progress) + 1), self._waiting_rows()
         expiring = int(self.counts.pending) if settings.missing_means_negative else 0
         columns, scratch = self.columns, _scratch(settings, self.capacity(settings))
@@ -281,7 +306,7 @@ class Ledger:
         call, placed = scratch["call"][0], outputs.placed[:taken]
         if len(batch.values):
             places = placed[events["width"][:taken] > 0]
-            kept = np.flatnonzero(places >= 0)
+            kept = (places >= 0).nonzero()[0] if np.count_nonzero(places < 0) else slice(len(places))
             columns.values[places[kept]] = batch.values.reshape(-1, self.width)[kept]
             if columns.segments.shape[1]:
                 columns.segments[places[kept]] = segments[kept]

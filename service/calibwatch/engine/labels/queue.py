@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 import msgspec
 import numpy as np
 
-from calib_core.arrays import Floats, Ints, Records, dtype_of
+from calib_core.arrays import Floats, Ints, Records, dtype_of, record_at
 from calib_core.compiled import compiled
 from calib_core.watch import OVERTAKEN, Settled
 from calibwatch.engine.join.layout import LEFT_OUT
@@ -17,7 +17,7 @@ from calibwatch.engine.labels.deliveries import END, INFLOW, QUEUED, Delivery, E
 from calibwatch.engine.labels.missing import RECOVERY, Recovery
 from calibwatch.engine.labels.reorder import BufferHead, HeldRows, ReorderBuffer
 from calibwatch.engine.labels.runs import UNLIKELY
-from calibwatch.engine.tables import Table, record_at
+from calibwatch.engine.tables import Table
 
 
 class Outflow:
@@ -133,7 +133,7 @@ class Queue:
         )
         rows, end_count = deliveries.cut(self.head.inflow, joined.rules, flow)
         queued, ends, staying, withheld = queued[:rows], ends[:end_count], _NO_ROWS, _NO_ROWS
-        if queued["is_withheld"].any():  # not those that the join withholds itself
+        if np.count_nonzero(queued["is_withheld"]):  # not those that the join withholds itself
             queued["is_withheld"] &= np.isin(_moments(queued), _moments(joined.shown))
             withheld = queued[queued["is_withheld"]]
         count, is_in_order = reorder.find_ends(queued, ends)
@@ -173,7 +173,7 @@ class Queue:
             missing.hide_incomplete_segments(
                 lacking, rows.segments, logits.reshape(rows.values.shape), timing
             )
-        if not timing.all():
+        if np.count_nonzero(timing) < len(timing):
             kept = np.flatnonzero(timing != LEFT_OUT)
             queued, timed, rows, logits = queued.take(kept), timed.take(kept), rows.take(kept), logits[kept]
         columns = ("predicted_at", "settled_at", "timing", "known_at", "ends_delivery", "may_be_biased")

@@ -128,11 +128,20 @@ def find_ends(queued: Table[Queued], ends: Table[End]) -> tuple[int, bool]:
 def order_of(queued: Records) -> Ints:
     """By end, time and draw. Rows that draw 0 keep the order in which they came."""
     order = np.argsort(queued["time"], kind="stable")
-    is_later = np.diff(queued["time"][order], prepend=-np.inf) > 0
-    if not is_later.all():
-        draws = np.where(
-            queued["draw"] > 0, queued["draw"] >> np.uint64(26), queued["number"].view(np.uint64)
-        )
-        ranks = np.cumsum(is_later, dtype=np.uint64) << np.uint64(38)
-        order = order[np.argsort(ranks | (draws[order] & np.uint64((1 << 38) - 1)))]
-    return order[np.argsort(queued["end"][order], kind="stable")]
+    keys, ends = np.empty(len(order), np.uint64), np.empty(len(order), np.int32)
+    if _rank(queued, order, keys, ends) < len(order):
+        by_draw = keys.argsort()
+        order, ends = order.take(by_draw), ends.take(by_draw)
+    return order.take(ends.argsort(kind="stable"))
+
+
+@compiled
+def _rank(queued: Table[Queued], by_time: Ints, keys: Ints, ends: Ints) -> int:
+    """A key has the rank of a row's time above 38 bits of its draw. Returns how many times there are."""
+    rank, time = 0, -np.inf
+    for i in range(len(by_time)):
+        row = queued[by_time[i]]
+        rank, time = rank + (row.time > time), row.time
+        draw = np.int64(row.draw) >> 26 if row.draw else row.number
+        keys[i], ends[i] = rank << 38 | draw & ((1 << 38) - 1), row.end
+    return rank

@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from calib_core.arrays import record_at
 from calibwatch.engine.join.book import Progress, State
 from calibwatch.engine.join.ledger import Ledger
 from calibwatch.engine.labels import cursors
@@ -9,7 +10,6 @@ from calibwatch.engine.labels.delays import ENOUGH
 from calibwatch.engine.labels.deliveries import Inflow
 from calibwatch.engine.labels.feed import OUTAGE_GAPS
 from calibwatch.engine.labels.queue import Outflow, Queue
-from calibwatch.engine.tables import record_at
 
 # Shorter tells of a dead feed sooner, and of more lulls.
 SHORTEST_STALL_SECONDS = 3600

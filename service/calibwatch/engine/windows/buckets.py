@@ -14,6 +14,7 @@ import msgspec
 import numpy as np
 
 from calib_core.arrays import Bools, Floats, Ints, Records
+from calib_core.compiled import compiled
 from calib_core.sums import N_SUMS
 from calibwatch.engine.windows import tally
 
@@ -69,10 +70,7 @@ class Bucket(msgspec.Struct, dict=True):
         self.keys, self.sums = tally.added(self.keys, self.sums, pairs, chosen, whose)
         if self.is_coarse:
             self.keys, self.sums = tally.off_fine_grid(self.keys, self.sums)
-        self.earliest, self.latest = (
-            min(self.earliest, float(times.min())),
-            max(self.latest, float(times.max())),
-        )
+        self.earliest, self.latest = _span(times, chosen, self.earliest, self.latest)
         self.saved, self.binned = False, {}
 
     def drop_cells(self, is_dropped: Bools) -> None:
@@ -88,6 +86,13 @@ class Bucket(msgspec.Struct, dict=True):
         return True
 
 
+@compiled
+def _span(times: Floats, chosen: Ints, earliest: float, latest: float) -> tuple[float, float]:
+    for pair in chosen:
+        earliest, latest = min(earliest, times[pair]), max(latest, times[pair])
+    return earliest, latest
+
+
 class Buckets:
     """With ``keeps_all``, what is older than every window pools in one bucket; otherwise it is dropped."""
 
@@ -101,13 +106,13 @@ class Buckets:
 
     def add(self, pairs: tally.Pairs, at: Ints, times: Floats, now: int, tiers: Tiers) -> None:
         self._age(now, tiers)
-        order = np.argsort(at, kind="stable")
-        ordered, low = at[order], 0
+        order = at.argsort(kind="stable")
+        ordered, low = at.take(order), 0
         while low < len(order):
             bucket = self._holding(int(ordered[low]), now, tiers)
             high = int(ordered.searchsorted(bucket.end))
             if self._keeps_all or bucket.start != BEGINNING:
-                bucket.add(pairs, order[low:high], times[order[low:high]], tally.OVERALL | tally.SEGMENTS)
+                bucket.add(pairs, order[low:high], times, tally.OVERALL | tally.SEGMENTS)
             low = high
 
     def _holding(self, at: int, now: int, tiers: Tiers) -> Bucket:

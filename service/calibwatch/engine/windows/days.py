@@ -80,10 +80,9 @@ class Days:
         self._held, self._held_values = [], 0
         for start, chosen in _by_day(predicted_at):
             if start >= self.dated_from:
-                own_times = predicted_at[chosen]
-                _holding(self._overall, start).add(pairs, chosen, own_times, tally.OVERALL)
+                _holding(self._overall, start).add(pairs, chosen, predicted_at, tally.OVERALL)
                 if pairs.segments.shape[1]:
-                    _holding(self._by_segment, start).add(pairs, chosen, own_times, tally.SEGMENTS)
+                    _holding(self._by_segment, start).add(pairs, chosen, predicted_at, tally.SEGMENTS)
         self._age()
 
     def _age(self) -> None:

@@ -42,10 +42,12 @@ class Pairs(NamedTuple):
     ) -> "Pairs":
         """Takes the logarithms at once, since each pair is added to several buckets."""
         if probabilities.shape[2] == 1:
-            of_outcome = np.abs((1.0 - outcomes) - probabilities[:, :, 0])
+            of_outcome = (1.0 - outcomes) - probabilities[:, :, 0]
+            np.abs(of_outcome, out=of_outcome)
         else:
             of_outcome = probabilities[:, np.arange(len(outcomes)), outcomes]
-        losses = -np.log(np.maximum(of_outcome, EPSILON), order="C")
+        losses = np.maximum(of_outcome, EPSILON, order="C")
+        np.negative(np.log(losses, out=losses), out=losses)
         return Pairs(probabilities, served, outcomes, weights, signs, segments, losses)
 
 
@@ -82,7 +84,7 @@ def joined(parts: Sequence[Pairs]) -> Pairs:
 def added(keys: Ints, sums: Floats, pairs: Pairs, chosen: Ints, whose: int) -> tuple[Ints, Floats]:
     """The cells with the chosen pairs added to them."""
     channels = channels_of(pairs.probabilities.shape[2])
-    segments = 1 + int(pairs.segments.max(initial=0)) if whose & SEGMENTS else 1
+    segments = 1 + int(pairs.segments.max()) if whose & SEGMENTS and pairs.segments.size else 1
     places = np.zeros(segments * channels * len(VIEWS) * CELLS, np.int32)
     most = len(chosen) * (1 + pairs.segments.shape[1]) * channels * len(VIEWS)
     room = len(keys) + min(most, len(VIEWS) * (CELLS + segments * channels * len(COARSE_EDGES)))

@@ -1,0 +1,43 @@
+"""Models in which time alone can change nothing are left out of ticks."""
+
+import numpy as np
+import pytest
+
+from calibwatch.engine.model import MonitoredModel
+from scenarios.engine import Engine, traffic
+
+
+@pytest.mark.parametrize("settings", [{}, {"maturity": 500}, {"missing_means_negative": True}])
+def test_a_waiting_prediction_is_not_saved_again_until_it_expires(settings):
+    engine = Engine(horizon=1000, **settings)
+    engine.send([{"id": "a", "score": 0.5}])
+    began, written_at = engine.now, []
+    for seconds in range(2, 1100, 2):
+        engine.tick(began + seconds)
+        written_at += [seconds] * any(key.startswith("model") for key in engine.save())
+    assert [at for at in written_at if at <= 1002] == [2, *[502] * ("maturity" in settings), 1002]
+    assert engine.counts()["pending"] == 0
+
+
+def statuses(seed, settings):
+    """Bursts of predictions and of some of their labels, with ticks between them."""
+    random, engine = np.random.default_rng(seed), Engine(horizon=2000, **settings)
+    scores, outcomes = traffic(seed, 1500, shift=1.0)
+    for ids in np.split(np.arange(1500), 15):
+        labelled = ids[: random.choice([0, 60, 100])]
+        labelled = labelled[random.random(len(labelled)) < random.choice([0.9, 1])]
+        for columns in ({"id": ids, "score": scores[ids]}, {"id": labelled, "outcome": outcomes[labelled]}):
+            if len(columns["id"]):
+                engine.send_columns(at=engine.now + 1, **columns)
+            for _ in range(5):
+                engine.tick(engine.now + random.choice([2, 30, 400]))
+                yield engine.status()
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"maturity": 300}, {"missing_means_negative": True}, {"labels_are_unbiased": True}]
+)
+def test_leaving_ticks_out_changes_no_status(settings, monkeypatch):
+    resting = list(statuses(0, settings))
+    monkeypatch.setattr(MonitoredModel, "is_at_rest", lambda *_: False)
+    assert list(statuses(0, settings)) == resting
