@@ -31,7 +31,7 @@ from calib_core.refit_methods import RefitMethod
 from calibwatch.errors import CalibwatchError
 from calibwatch.intake.mapping import FeedSettings
 
-TICK_SECONDS = 2
+TICK_SECONDS, TICKS_TO_DOWNTIME = 2, 2.5
 AUDIT_RETENTION_SECONDS = 2557 * 86400  # seven years
 SERVICE, CONFIG, ADMIN, ANONYMOUS = RESERVED_ACTORS = ("calibwatch", "config", "admin", "anonymous")
 """In the audit log: the service itself, its config, the holder of admin_token, and a caller without one."""
@@ -229,7 +229,8 @@ class Settings(BaseSettings, ModelSettings):
     def policies(self) -> Policies:
         shared = {name: getattr(self, name) for name in ModelSettings.model_fields}
         overrides = {name: shared | own for name, own in self.models.items()}
-        values = {"default": shared, "overrides": overrides, "downtime_after_seconds": 2.5 * TICK_SECONDS}
+        downtime = TICKS_TO_DOWNTIME * TICK_SECONDS
+        values = {"default": shared, "overrides": overrides, "downtime_after_seconds": downtime}
         return Policies.model_validate(values)
 
 

@@ -41,3 +41,17 @@ def test_leaving_ticks_out_changes_no_status(settings, monkeypatch):
     resting = list(statuses(0, settings))
     monkeypatch.setattr(MonitoredModel, "is_at_rest", lambda *_: False)
     assert list(statuses(0, settings)) == resting
+
+
+def test_ticks_are_rare_at_rest_and_a_real_outage_still_does_not_count():
+    engine, ticks = Engine(downtime_after_seconds=5, horizon="2d"), 0
+    engine.send([{"id": "a", "score": 0.5}])
+    engine.tick(engine.now + 2)
+    engine.save()
+    for now in engine.now + np.arange(2, 1202, 2):
+        if engine.partition.needs_tick(now):
+            engine.tick(now)
+            ticks += 1
+    assert (ticks, engine.model().ledger.clock.downtime, engine.partition.has_changed()) == (10, 0, False)
+    engine.tick(engine.now + 400)
+    assert (engine.model().ledger.clock.downtime, engine.partition.has_changed()) == (400, True)

@@ -23,12 +23,16 @@ from calibwatch.engine.labels.status import LabelStatus, label_status
 from calibwatch.engine.labels.withdrawal import withdraw_for_corrections
 from calibwatch.engine.model_version import ModelVersion, rows_at_once, watch_policy
 from calibwatch.engine.segments import MAX_SEGMENTS_TIMES_CLASSES, SegmentTable
+from calibwatch.engine.timeline import HEARTBEAT_SECONDS
 from calibwatch.intake.batch import EVENT, REJECTED, Batch, first_appearances, misfit_reason, misfits
 from calibwatch.intake.validate import Rejection
-from calibwatch.settings import ModelSettings
+from calibwatch.settings import TICKS_TO_DOWNTIME, ModelSettings
 
 MAX_MODEL_VERSIONS = 250
 MAX_WARNINGS = 8
+# A model at rest goes without a tick for this share of its wait, up to a heartbeat. More writes less to an
+# idle store, and lets a longer outage count towards the wait.
+REST_SHARE = 0.001
 TWO_SCORES_FOR_ONE = (
     "Events have two scores, and this model is binary, so the second is taken. A 0.1.0 client that passes "
     "two may serve them uncalibrated: pass the positive class's score, or upgrade it."
@@ -126,9 +130,13 @@ class MonitoredModel:
         is_queued = any(each.queue.needs_time() for each in self.model_versions.values())
         return not is_queued and now < self.early.due_at and self.ledger.is_at_rest(now, settings)
 
-    def discount(self, start: float, end: float) -> bool:
-        """Nothing could be received between these times. Says whether that changes anything."""
-        if self.history.is_loading:
+    def discount(self, start: float, end: float, settings: ModelSettings) -> bool:
+        """The log has nothing between these times, so the service was down. Says if that changes anything.
+
+        A model at rest is ticked more rarely, so it takes a longer gap to show that.
+        """
+        is_brief = end - start <= TICKS_TO_DOWNTIME * seconds_between_ticks_at_rest(settings)
+        if self.history.is_loading or (is_brief and len(self.ledger) and self.is_at_rest(start, settings)):
             return False
         queues = [each.queue for each in self.model_versions.values() if each.queue.needs_time()]
         for queue in queues:
@@ -286,6 +294,10 @@ class MonitoredModel:
             if len(ledger) > (capacity := ledger.capacity(settings)):
                 self.thin(capacity, "max_ids" if capacity == settings.max_ids else "scores", settings)
             events, done = events.after(len(joined.placed)), done + len(joined.arrivals)
+
+
+def seconds_between_ticks_at_rest(settings: ModelSettings) -> float:
+    return min(HEARTBEAT_SECONDS, REST_SHARE * min(settings.horizon, settings.maturity or math.inf))
 
 
 def _seconds(arrivals: Records) -> Ints:

@@ -13,7 +13,7 @@ from calib_core.arrays import Ints
 from calibwatch.engine import audit, commands
 from calibwatch.engine.history import replayed_at
 from calibwatch.engine.junk import has_junk, is_idle_junk, shed_junk
-from calibwatch.engine.model import MonitoredModel
+from calibwatch.engine.model import MonitoredModel, seconds_between_ticks_at_rest
 from calibwatch.engine.model_version import ModelVersion
 from calibwatch.engine.records import Command, Configure, DeadLetter, Events, HistoryPart, Record, Tick
 from calibwatch.engine.rewind import rewind
@@ -56,6 +56,7 @@ class Partition:
         self._head = head or PartitionHead()
         self._unsaved: set[str] = set()
         self._dropped_keys: set[str] = set()
+        self._has_taken_any = False
         self.configured = Policies.model_validate(self._head.policies)
         self.policies = layered(self.configured, self.run_time_settings)
         self.audit_entries: list[audit.AuditEntry] = []
@@ -99,9 +100,12 @@ class Partition:
                 self._take(run)
                 run = []
             if step > 0:
-                self._unsaved.update(n for n, m in self.models.items() if m.discount(since, record.at))
+                self._unsaved.update(
+                    n for n, m in self.models.items() if m.discount(since, record.at, self.policies.of(n))
+                )
             elif step < 0:
                 self._rewind(record.at)
+            self._has_taken_any = self._has_taken_any or not isinstance(record, Tick)
             match record:
                 case Events() if record.history:
                     self._take(list(filter(None, [self._unseen(record)])))
@@ -115,15 +119,28 @@ class Partition:
                     self._command(record)
         self._take(run)
 
+    def has_changed(self) -> bool:
+        """Since it was saved, in more than its clock."""
+        return self._has_taken_any or bool(self._unsaved)
+
     def waiting_on_time(self, now: float) -> Iterable[str]:
         for name, model in self.models.items():
             if model.needs_time(now, self.policies.of(name)) or has_junk(model, now):
                 yield name
 
     def needs_tick(self, now: float) -> bool:
-        is_silent = abs(now - self._head.timeline.last) > HEARTBEAT_SECONDS
+        """A tick that changes nothing still shows that the service was up."""
+        silence = abs(now - self._head.timeline.last)
+        for name in self.waiting_on_time(now):
+            if silence >= seconds_between_ticks_at_rest(self.policies.of(name)) or self._is_moved(name, now):
+                return True
         remembers = (len(model.ledger) and not model.history.is_loading for model in self.models.values())
-        return any(self.waiting_on_time(now)) or (is_silent and any(remembers))
+        return silence > HEARTBEAT_SECONDS and any(remembers)
+
+    def _is_moved(self, name: str, now: float) -> bool:
+        """Whether a tick would change a model that is waiting on time."""
+        model = self.models[name]
+        return has_junk(model, now) or not model.is_at_rest(now, self.policies.of(name))
 
     def _rewind(self, to: float) -> None:
         for name, model in self.models.items():
@@ -193,10 +210,9 @@ class Partition:
 
     def _tick(self, now: float) -> None:
         for name in list(self.waiting_on_time(now)):
-            model, settings = self.models[name], self.policies.of(name)
-            if has_junk(model, now) or not model.is_at_rest(now, settings):
-                model.tick(now, settings)
-                shed_junk(model, now)
+            if self._is_moved(name, now):
+                self.models[name].tick(now, self.policies.of(name))
+                shed_junk(self.models[name], now)
                 self._touch(name)
 
     def _configure(self, record: Configure) -> None:
@@ -281,7 +297,7 @@ class Partition:
         changes: saved.Changes = dict.fromkeys(self._dropped_keys)
         for name in self._unsaved & self.models.keys():
             changes |= saved.save(name, self.models[name])
-        self._unsaved, self._dropped_keys = set(), set()
+        self._unsaved, self._dropped_keys, self._has_taken_any = set(), set(), False
         self._head.models = list(self.models)
         return changes | {HEAD_KEY: encode(self._head)}
 

@@ -29,6 +29,7 @@ from calibwatch.worker.shared_settings import SETTINGS_KEY, SharedSettings
 from calibwatch.worker.upgrade import is_outdated, take_over
 
 CHECKPOINT_BYTES = 8 << 20
+IDLE_CHECKPOINT_SECONDS = 3600  # ticks that changed nothing are quick to read again
 
 
 class LeasedPartition:
@@ -129,6 +130,8 @@ class LeasedPartition:
         """Windows and watches are written whole, so the log may grow to twice their size between times."""
         if self.applied_bytes > max(CHECKPOINT_BYTES, 2 * self._rewritten_bytes):
             return True
+        if not self.state.has_changed():
+            interval_seconds = max(interval_seconds, IDLE_CHECKPOINT_SECONDS)
         return self.applied_bytes > 0 and time.monotonic() - self.saved_at > interval_seconds
 
     def checkpoint(self) -> None:
