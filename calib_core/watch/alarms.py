@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from calib_core.arrays import first
+from calib_core.arrays import first, record_at
 from calib_core.calibrators import Calibrator
 from calib_core.watch.blocks import Clock
 from calib_core.watch.detect import causes
@@ -21,6 +21,7 @@ from calib_core.watch.records import Incident, MapError, Version
 from calib_core.watch.refit.gate import Permission, Verdict
 from calib_core.watch.refit.leads import Lead
 from calib_core.watch.refit.stacking import Periods
+from calib_core.watch.refit.tracker import Guess, Progress
 from calib_core.watch.scan import Sample, Scanner
 
 # About 4,000 rows: time enough for a change of 0.25 to raise its alarm, and too little for a fit's own error.
@@ -98,7 +99,7 @@ class Alarms(msgspec.Struct, dict=True):
         if phase == "drifting":
             pass_over_change(state.test.stretches)
             keep_since(state.recent, clock.row)
-        elif phase == "following" and self.reference is None:
+        elif phase == "following" and self.reference is None and self._is_new_change(state):
             self.reference, self.reference_until = replaced, float(clock.information) + REFERENCE_INFORMATION
         self.course.note_refit(float(clock.information))
 
@@ -141,6 +142,12 @@ class Alarms(msgspec.Struct, dict=True):
         if error:
             return causes.of_recent_rows(state.recent, self.width, error).words
         return standing[0].reason if standing else "no rows have been judged with this map"
+
+    def _is_new_change(self, state: Scanner) -> bool:
+        """Or else the refit only sharpens the last one, whose incident has been had."""
+        tracker = state.shadow.candidates.tracker
+        regime = record_at(tracker.guesses, first(tracker.progress, Progress).leader, Guess)
+        return regime.row > (self.changed_row + self.incidents.rows.get(0, 0)) / 2
 
     def _raise(self, state: Scanner, at: float, *, by_test: bool) -> None:
         row, finding = int(first(state.clock, Clock).row), state.test.overall.finding(REST)
