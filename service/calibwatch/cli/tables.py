@@ -41,7 +41,8 @@ def models(answer: Json) -> None:
 
 
 def _error(error: Json) -> str:
-    return f"{error['logit']:+.2f} on the logit ({error['low']:+.2f} to {error['high']:+.2f}), on {error['pairs']:,} pairs"
+    interval = f"{error['low']:+.2f} to {error['high']:+.2f}"
+    return f"{error['logit']:+.2f} on the logit ({interval}), on {error['pairs']:,} pairs"
 
 
 def _gain(gain: Json) -> str:
