@@ -20,7 +20,7 @@ def test_a_scrape_of_models_with_many_classes():
         assert b"".join(gauges.text()).count(b"calibwatch_brier_score{") == 100 * 6 * 2
 
     assert peak_bytes(scrape) < 40e6
-    assert engine.model().model_versions[""].windows.by_time.buckets[0].binned is None
+    assert engine.model().model_versions[""].windows.by_time.buckets[0].binned == {}
 
 
 def test_apply_holds_no_python_float_for_each_score():

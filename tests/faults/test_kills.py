@@ -59,5 +59,5 @@ def test_kill_9_at_random_moments_loses_nothing_and_counts_nothing_twice(service
         killer.join()
         if server:
             wait_until(lambda: server.client.xlen("calibwatch:events") == 0)
-        assert_same_as_undisturbed(asking(victim), sent)
+        assert_same_as_undisturbed(asking(victim), sent, by_stream=bool(server))
         assert victim.stop() == 0

@@ -40,15 +40,15 @@ def bodies(rounds, size=400):
         }
 
 
-def _essence(status, raw, served, versions):
+def _essence(status, raw, served, versions, of_served):
     return {
         "counts": status["counts"],
-        "figures": pytest.approx([raw["n"], raw["brier"], served["brier"]], abs=1e-9),
+        "figures": pytest.approx([raw["n"], raw["brier"], served[of_served]], abs=1e-9),
         "versions": [(each["version"], each["params"]) for each in versions],
     }
 
 
-def undisturbed(sent):
+def undisturbed(sent, of_served="brier"):
     engine = Engine()
     for body in sent:
         engine.send_columns(at=time.time(), **body)
@@ -58,20 +58,25 @@ def undisturbed(sent):
         versions = engine.model(name).model_versions[""].watch.versions
         maps = [{"version": each.version, "params": each.calibrator.params} for each in versions]
         reports = (engine.report(view=view, name=name) for view in ("raw", "served"))
-        result[name] = _essence(engine.status(name), *reports, maps)
+        result[name] = _essence(engine.status(name), *reports, maps, of_served)
     assert any(len(each["versions"]) > 1 for each in result.values())
     return result
 
 
-def assert_same_as_undisturbed(get, sent):
-    """``get(path, **params)`` asks the service. Counts are right at once, the rest once labels pause."""
+def assert_same_as_undisturbed(get, sent, *, by_stream=False):
+    """``get(path, **params)`` asks the service. Counts are right at once, the rest once labels pause.
+
+    Predictions that wait in a stream's backlog were served before its labels made any refit. So a fault
+    rightly changes which version they count under, though not how many there are.
+    """
+    of_served = "n" if by_stream else "brier"
 
     def found(path):
         reports = (get(f"{path}/report", view=view) for view in ("raw", "served"))
-        essence = _essence(get(path), *reports, get(f"{path}/calibrators")["versions"])
+        essence = _essence(get(path), *reports, get(f"{path}/calibrators")["versions"], of_served)
         return essence | {"figures": essence["figures"].expected}, get(f"{path}/calibrator")["version"]
 
-    for name, essence in undisturbed(sent).items():
+    for name, essence in undisturbed(sent, of_served).items():
         path, expected = f"/v1/models/{name}", (essence, essence["versions"][-1][0])
         assert get(path)["counts"] == essence["counts"]
         with suppress(TimeoutError):

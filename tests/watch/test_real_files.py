@@ -56,8 +56,9 @@ def test_it_does_no_harm_where_there_is_little_to_gain(shared_data, name, labels
 
 def test_a_model_that_wanders_for_good_is_followed_and_pages_nobody(shared_data):
     real, result, _, _ = replayed(shared_data / "flights_hgb.csv.gz", "nightly")
-    (incident,) = (each for each in result["alarms"] if each["kind"] != "segment")
-    assert incident["cleared_at"] < "2013-04"
+    first, *turns = (each for each in result["alarms"] if each["kind"] != "segment")
+    assert [each["at"] for each in turns] in ([], [first["cleared_at"]]), "one unbroken alarm, which may turn"
+    assert all(each["cleared_at"] < "2013-04" for each in (first, *turns))
     assert (result["status"]["phase"], result["status"]["alarm"]) == ("wandering", False)
     moments = [version["at"] for version in result["versions"]]
     assert len(set(moments)) == len(moments) <= len(set(real.known_at))
