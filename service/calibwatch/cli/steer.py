@@ -132,6 +132,12 @@ def register(
     show(call(url, token, model, model_version, "PUT", "/calibrator", body), as_json, tables.current)
 
 
+def _confirm_deleting(what: str, consequence: str = "") -> None:
+    if not sys.stdin.isatty():
+        raise CalibwatchError(f"deleting {what} cannot be undone; confirm it with --yes")
+    typer.confirm(f"Delete {what}?{consequence}", abort=True, err=True)
+
+
 def delete(
     model: Annotated[str, typer.Argument(help="Always needed here.")],
     model_version: Annotated[str | None, typer.Option(help="Delete only this training of the model.")] = None,
@@ -146,9 +152,7 @@ def delete(
         f"every version of {model!r}" if model_version is None else f"version {model_version!r} of {model!r}"
     )
     if not yes:
-        if not sys.stdin.isatty():
-            raise CalibwatchError(f"deleting {what} cannot be undone; confirm it with --yes")
-        typer.confirm(f"Delete {what}? Its clients will go back to raw scores.", abort=True, err=True)
+        _confirm_deleting(what, " Its clients will go back to raw scores.")
     answer = call(url, token, model, model_version, "DELETE", "", {"reason": reason})
     show(answer, as_json, lambda _: print(f"Deleted {what}."))
 
@@ -170,10 +174,7 @@ def purge(
             names = remote.request("DELETE", "/v1/models", params=query | {"dry_run": True})["matched"]
             if not names:
                 raise CalibwatchError(f"no model fits {match!r}")
-            what = f"{len(names):,} models ({listed(names)})"
-            if not sys.stdin.isatty():
-                raise CalibwatchError(f"deleting {what} cannot be undone; confirm it with --yes")
-            typer.confirm(f"Delete {what}?", abort=True, err=True)
+            _confirm_deleting(f"{len(names):,} models ({listed(names)})")
         answer = remote.request("DELETE", "/v1/models", params=query, json={"reason": reason})
     print(f"Deleted {len(answer['deleted']):,} models.")
     if not answer["complete"]:
