@@ -7,6 +7,7 @@ from calib_core.calibrators.fitting import Choice, choose, fit
 from calib_core.calibrators.identity import Identity
 from calib_core.calibrators.isotonic import Isotonic
 from calib_core.calibrators.matrix import Matrix
+from calib_core.calibrators.offsets import Offsets
 from calib_core.calibrators.one_vs_rest import OneVsRest
 from calib_core.calibrators.platt import Platt
 from calib_core.calibrators.registry import METHODS, from_dict
@@ -24,6 +25,7 @@ __all__ = [
     "Isotonic",
     "Matrix",
     "NoFitError",
+    "Offsets",
     "OneVsRest",
     "Platt",
     "Temperature",

@@ -1,5 +1,6 @@
 """What every calibration map can do."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calib_core.arrays import Floats
+from calib_core.calibrators.offsets import Offsets
 from calib_core.calibrators.sample import Sample
 from calib_core.scores import (
     EPSILON,
@@ -42,6 +44,9 @@ class Calibrator(ABC):
     """1 for a binary column, K for K columns, None for any shape."""
     keeps_ranking: bool = True
     """False if the map turns the order of the scores round, or gives them all one value."""
+    offsets: Offsets | None = None
+    """What is added by segment. `method` and `params` are the base map, which rows without segments get."""
+    _base: "Calibrator | None" = None
 
     @classmethod
     @abstractmethod
@@ -60,6 +65,23 @@ class Calibrator(ABC):
     def from_params(cls, params: dict[str, Any], parse: Callable[[object], "Calibrator"]) -> Self:
         """`parse` is for maps that hold other maps."""
         return cls(**params)
+
+    @property
+    def base(self) -> "Calibrator":
+        """The same map without offsets."""
+        return self._base or self
+
+    def with_offsets(self, offsets: Offsets | None) -> "Calibrator":
+        """The same map with these offsets in place of its own."""
+        base = self.base
+        if offsets is None:
+            return base
+        if base.classes not in (None, offsets.width):
+            wanted = "one number" if base.classes == 1 else f"a list of {base.classes} numbers"
+            raise ValueError(f"each offset of this {self.method} map must be {wanted}")
+        other = copy.copy(base)
+        other._set(offsets=offsets, classes=offsets.width, _base=base)
+        return other
 
     def apply(self, scores: ArrayLike) -> Floats:
         """Calibrate probabilities, shaped (n,) or (n, K)."""
@@ -117,10 +139,15 @@ class Calibrator(ABC):
     @property
     def size(self) -> int:
         """How many numbers the map holds."""
+        return self._base_size + (len(self.offsets) * self.offsets.width if self.offsets else 0)
+
+    @property
+    def _base_size(self) -> int:
         return sum(int(np.size(getattr(self, name))) for name in self.param_names)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"method": self.method, "params": self.params}
+        form = {"method": self.method, "params": self.params}
+        return form | {"offsets": self.offsets.to_dict()} if self.offsets else form
 
     def _set(self, **attributes: object) -> None:
         for name, value in attributes.items():
@@ -136,7 +163,8 @@ class Calibrator(ABC):
         return hash((self.method, self.size))
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.params.items())})"
+        base = f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.params.items())})"
+        return f"{base} with {len(self.offsets)} offset(s)" if self.offsets else base
 
 
 def _plain(value: object) -> object:

@@ -14,6 +14,8 @@ def for_width(calibrator: Calibrator, width: int) -> Calibrator:
     """At width 2, a map of two columns that serves what this binary one does. Else the map itself."""
     if width != 2:
         return calibrator
+    if calibrator.offsets:
+        return for_width(calibrator.base, width).with_offsets(calibrator.offsets.in_two_columns())
     match calibrator:
         case Platt(a=a, b=b):
             return Vector([a, a], [0, b])

@@ -21,6 +21,8 @@ class Composite(Calibrator):
     def __init__(self, maps: Sequence[Calibrator]) -> None:
         if not all(isinstance(each, Calibrator) for each in listed("maps", maps, 2, self.most_maps)):
             raise ValueError("each item of maps must be a calibrator")
+        if any(each.offsets for each in maps):
+            raise ValueError("offsets belong to the whole map, not to one of its maps")
         if any(each.method == self.method for each in maps):
             raise ValueError(f"{self.method} maps cannot be nested")
         self._set(maps=tuple(maps), keeps_ranking=all(each.keeps_ranking for each in maps))
@@ -44,7 +46,7 @@ class Composite(Calibrator):
         return cls(maps)
 
     @property
-    def size(self) -> int:
+    def _base_size(self) -> int:
         return sum(each.size + 1 for each in self.maps)
 
 

@@ -9,6 +9,7 @@ from calib_core.calibrators.ensemble import Ensemble
 from calib_core.calibrators.identity import Identity
 from calib_core.calibrators.isotonic import Isotonic
 from calib_core.calibrators.matrix import Matrix
+from calib_core.calibrators.offsets import Offsets
 from calib_core.calibrators.one_vs_rest import OneVsRest
 from calib_core.calibrators.parameters import shown
 from calib_core.calibrators.platt import Platt
@@ -48,7 +49,7 @@ def fitter(method: str) -> Fitter:
 
 
 def from_dict(form: object) -> Calibrator:
-    """The inverse of `to_dict`, safe on any input. Keys beside "method" and "params" are ignored."""
+    """The inverse of `to_dict`, safe on any input. It reads "method", "params" and "offsets" alone."""
     return _parse(form, 0)
 
 
@@ -61,4 +62,5 @@ def _parse(form: object, depth: int) -> Calibrator:
     if not isinstance(params, dict) or params.keys() != set(kind.param_names):
         names = ", ".join(kind.param_names) or "(none)"
         raise ValueError(f"params of {kind.method} must be an object with exactly these keys: {names}")
-    return kind.from_params(params, partial(_parse, depth=depth + 1))
+    base, offsets = kind.from_params(params, partial(_parse, depth=depth + 1)), form.get("offsets")
+    return base if offsets is None else base.with_offsets(Offsets.from_dict(offsets))

@@ -30,6 +30,7 @@ class WatchPolicy(msgspec.Struct, frozen=True):
     refit: Literal["auto", "approve", "off"] = "auto"
     methods: tuple[str, ...] = ()
     seconds_between_versions: float = 0.0
+    calibrate_by: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         known = get_args(RefitMethod)

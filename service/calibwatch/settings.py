@@ -30,6 +30,7 @@ from pydantic_settings import (
 from calib_core.refit_methods import RefitMethod
 from calibwatch.errors import CalibwatchError
 from calibwatch.intake.mapping import FeedSettings
+from calibwatch.intake.schema import MAX_SEGMENT_DIMENSIONS
 
 TICK_SECONDS, TICKS_TO_DOWNTIME = 2, 2.5
 AUDIT_RETENTION_SECONDS = 2557 * 86400  # seven years
@@ -71,6 +72,12 @@ def _check_classes(names: tuple[str, ...]) -> tuple[str, ...]:
     if len(names) == 1 or len(set(names)) != len(names):
         raise ValueError("expected two or more different labels")
     return names
+
+
+def _check_dimensions(names: tuple[str, ...]) -> tuple[str, ...]:
+    if len(names) > MAX_SEGMENT_DIMENSIONS or not all(name and ":" not in name for name in names):
+        raise ValueError(f'expected up to {MAX_SEGMENT_DIMENSIONS} segment dimensions, such as ["carrier"]')
+    return tuple(dict.fromkeys(names))
 
 
 def _check_url(url: str) -> str:
@@ -115,6 +122,7 @@ class ModelSettings(BaseModel):
     refit: Literal["auto", "approve", "off"] = "auto"
     refit_methods: tuple[RefitMethod, ...] = ()
     min_time_between_versions: Seconds = 0
+    calibrate_by: Annotated[tuple[str, ...], AfterValidator(_check_dimensions)] = ()
 
     max_ids: int = Field(25_000_000, ge=1, le=1_000_000_000)
     max_segments: int = Field(256, ge=0, le=10_000)

@@ -36,6 +36,7 @@ Route = Callable[..., Awaitable[Response]]
 class NewCalibrator(msgspec.Struct, forbid_unknown_fields=True):
     method: str
     params: dict[str, Any] = {}
+    offsets: dict[str, dict[str, Any]] | None = None
     reason: Reason = ""
 
 
@@ -249,6 +250,6 @@ def _new_calibrator(body: bytes) -> tuple[dict[str, Any], str]:
     fields = {name: value for name, value in parse(body, dict[str, Any]).items() if name not in _REMARKS}
     try:
         new = msgspec.convert(fields, NewCalibrator)
-        return from_dict({"method": new.method, "params": new.params}).to_dict(), new.reason
+        return from_dict(msgspec.structs.asdict(new)).to_dict(), new.reason
     except ValueError as error:
         raise CalibwatchError(str(error)) from None

@@ -140,6 +140,7 @@ def watch_policy(settings: ModelSettings) -> WatchPolicy:
         settings.refit,
         settings.refit_methods,
         settings.min_time_between_versions,
+        settings.calibrate_by,
     )
 
 

@@ -104,8 +104,7 @@ def choose(model: str, published: Published, asked: str | None) -> Served:
 
 @lru_cache(maxsize=256)
 def calibrator_of(body: bytes) -> Calibrator:
-    view = msgspec.json.decode(body)
-    return from_dict({"method": view["method"], "params": view["params"]})
+    return from_dict(msgspec.json.decode(body))
 
 
 def _state(model_version: ModelVersion) -> tuple[int, bool, bool, bool]:
