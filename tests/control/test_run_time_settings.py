@@ -119,10 +119,11 @@ def test_a_change_releases_pairs_that_were_held(before, after):
 
 
 def test_the_manual_says_what_each_does_to_rows_in_flight():
-    manual = (
-        (Path(__file__).parents[2] / "docs" / "change-control.md").read_text().split("rows in flight |")[1]
-    )
-    assert [name for name in ModelSettings.model_fields if f"`{name}`" not in manual] == []
+    manual = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
+    table = manual.split("rows in flight |\n")[1].split("\n\n")[0]
+    rows = [line.split("|")[1:-1] for line in table.splitlines()]
+    explained = "".join(cells[0] for cells in rows if len(cells) == 4 and cells[3].strip())
+    assert [name for name in ModelSettings.model_fields if f"`{name}`" not in explained] == []
 
 
 @pytest.mark.parametrize(
