@@ -14,7 +14,9 @@ from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import brier_score_loss, log_loss
 from sklearn.naive_bayes import GaussianNB
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import LinearSVC
+from sklearn.utils.estimator_checks import check_estimator, check_sample_weight_equivalence_on_dense_data
 
 import calib_core
 from calib_core.sklearn import CalibratedClassifier
@@ -87,6 +89,28 @@ def test_a_report_draws_itself_and_is_still_a_dict():
 def test_the_estimator_passes_scikit_learns_checks():
     results = check_estimator(CalibratedClassifier(GaussianNB(), cv=2))
     assert sum(each["status"] == "passed" for each in results) > 40
+
+
+@pytest.mark.parametrize("method", ["auto", "one_vs_rest:isotonic"])
+def test_a_weight_is_a_number_of_repeats(method):
+    exact = LinearSVC(dual=False, tol=1e-12)
+    check_sample_weight_equivalence_on_dense_data("svm", CalibratedClassifier(exact, method=method))
+
+
+@pytest.mark.parametrize("scale", [10, 10**9])
+def test_a_table_of_counts_is_calibrated_as_its_rows_would_be(scale):
+    x, y = [[-1], [-1], [1], [1]], [0, 1, 0, 1]
+    trained = LogisticRegression().fit([[-1], [1]], [0, 1])
+    calibrated = CalibratedClassifier(trained).fit(x, y, sample_weight=scale * np.array([95, 5, 40, 60]))
+    assert calibrated.predict_proba([[-1], [1]])[:, 1] == pytest.approx([0.05, 0.6], abs=0.003)
+
+
+def test_a_classifier_that_takes_no_weights_still_gets_a_weighted_map():
+    x, y = make_classification(300, random_state=0)
+    calibrated = CalibratedClassifier(KNeighborsClassifier(30), method="platt").fit(x, y)
+    with pytest.warns(UserWarning, match="only the map is weighted"):
+        weighted = clone(calibrated).fit(x, y, sample_weight=1 - 0.9 * y)
+    assert weighted.calibrator_.b - calibrated.calibrator_.b == pytest.approx(np.log(0.1), abs=0.5)
 
 
 @pytest.mark.parametrize(("kind", "classes"), [(GaussianNB, 2), (GaussianNB, 3), (RidgeClassifier, 2)])
