@@ -5,9 +5,9 @@
 decides. Nothing here reads a clock.
 """
 
-from calib_core.nowcast.change import Rules
+from calib_core.nowcast.change import Criteria
 from calib_core.nowcast.cohorts import ENTRY, Cohorts, step_for
 from calib_core.nowcast.nowcast import Finding, Nowcast
 from calib_core.nowcast.triangle import DelayCurve
 
-__all__ = ["ENTRY", "Cohorts", "DelayCurve", "Finding", "Nowcast", "Rules", "step_for"]
+__all__ = ["ENTRY", "Cohorts", "Criteria", "DelayCurve", "Finding", "Nowcast", "step_for"]

@@ -15,7 +15,7 @@ BLOCK_COHORTS = 6  # swings that last about this long count as noise; much longe
 BURST_STEPS = 3  # a ring or a weekend this long proves nothing alone; a longer guard would delay warnings
 
 
-class Rules(NamedTuple):
+class Criteria(NamedTuple):
     """``threshold`` is in nats. Unless ``silence_is_negative``, a positive may be lacking with its label."""
 
     tolerance: float
@@ -27,7 +27,7 @@ class Rules(NamedTuple):
     """Between the latest batches of labels. The curve is blurred over as many ages."""
 
 
-class Change(NamedTuple):
+class ChangePoint(NamedTuple):
     """The youngest ``cohorts`` have ``seen`` positives where ``expected`` were due."""
 
     cohorts: int
@@ -54,22 +54,22 @@ class Search:
     ``rough`` has the evidence for each number of youngest cohorts, before the guards of ``examine``.
     """
 
-    def __init__(self, triangle: Triangle, side: int, rules: Rules) -> None:
-        self.triangle, self.side, self.paused_steps = triangle, side, rules.paused_steps
+    def __init__(self, triangle: Triangle, side: int, criteria: Criteria) -> None:
+        self.triangle, self.side, self.paused_steps = triangle, side, criteria.paused_steps
         self.curve = chain_ladder(triangle.positives)
         self.shares = np.append(self.curve, 1)
         self.seen = np.maximum(triangle.positives.sum(axis=1), 0)
         self.due = triangle.expected() * self.shares
-        self.allowed = triangle.expected(side * rules.tolerance) * self.shares
+        self.allowed = triangle.expected(side * criteria.tolerance) * self.shares
         seen, due = self.seen.cumsum(), self.due.cumsum()
 
         # Where the older cohorts fall short, the young are held to them and not to the map, if the cause
         # may be positives that are yet to come or labels that never will.
         complete = is_complete(triangle.positives)
-        by_map = complete and (side > 0 or rules.silence_is_negative)
+        by_map = complete and (side > 0 or criteria.silence_is_negative)
         older_due = np.maximum(due[-1] - due, TINY)
         older = (seen[-1] - seen) / older_due
-        is_known = (seen[-1] - seen > ENOUGH_POSITIVES) & (complete or not rules.map_is_new)
+        is_known = (seen[-1] - seen > ENOUGH_POSITIVES) & (complete or not criteria.map_is_new)
         by_older = ((older < 1) | (side < 0)) & is_known & (not by_map)
         self.levels = np.where(by_older, np.minimum(older, 1), 1)
         self.level_noise = np.where(by_older, 1 + due / older_due, 1)
@@ -77,7 +77,7 @@ class Search:
         counts = (side * (seen - limit) > 0) & (limit > 0) & (is_known | by_map | (side > 0))
         self.rough: Floats = counts * log_ratio(seen, limit) / self.level_noise
 
-    def examine(self, cohorts: int, *, stands: bool = False) -> Change:
+    def examine(self, cohorts: int, *, stands: bool = False) -> ChangePoint:
         """Once a change ``stands``, the older cohorts no longer vouch for the feed: they may share in it."""
         level, side = float(self.levels[cohorts - 1]), self.side
         seen, due = self.seen[:cohorts], np.maximum(level * self.due[:cohorts], TINY)
@@ -91,7 +91,7 @@ class Search:
         evidence = min(evidence, _without_burst(step_seen, allowed * step_due, side)[0])
         noise = float(self.level_noise[cohorts - 1]) + self._curve_noise(cohorts)
         since_youngest = (fitted - due - seen * np.log(fitted / due))[self.paused_steps :].cumsum()
-        return Change(
+        return ChangePoint(
             cohorts,
             side,
             float(seen.sum()),

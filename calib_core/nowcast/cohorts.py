@@ -1,7 +1,7 @@
 """Predictions by the step of time in which they were made, and their positives by the age they came at."""
 
 import math
-from typing import Any, Self
+from typing import Self
 
 import msgspec
 import numpy as np
@@ -169,9 +169,10 @@ def _add(
     entries: Records,
     entry_scores: Floats,
 ) -> None:
-    state, ages = states[0], positives.shape[1]
+    state: State = states[0]
+    ages = positives.shape[1]
     for i in range(len(entries)):
-        entry = entries[i]
+        entry: Entry = entries[i]
         now = math.floor(entry.clock / state.step_seconds)
         for ahead in range(1, min(now - state.now, ages) + 1):
             row = (state.now + ahead) % ages
@@ -199,7 +200,7 @@ def _add(
 
 
 @compiled_step
-def _delivers_afresh(state: Any, ages: int) -> bool:
+def _delivers_afresh(state: State, ages: int) -> bool:
     """Notes that a positive has come, and says whether it is the first ever or ends an outage."""
     is_afresh = state.delivered_positives == 0
     if state.delivered < state.now:
@@ -214,7 +215,7 @@ def _delivers_afresh(state: Any, ages: int) -> bool:
 
 
 @compiled_step
-def _add_positive(state: Any, positives: Records, row: int, age: int, weight: float) -> None:
+def _add_positive(state: State, positives: Records, row: int, age: int, weight: float) -> None:
     """What comes after a pause is spread back over it, so that batches and outages do not bend the curve."""
     steps = min(state.paused_steps, age) + 1 if weight > 0 else 1
     for earlier in range(steps):
@@ -222,7 +223,7 @@ def _add_positive(state: Any, positives: Records, row: int, age: int, weight: fl
 
 
 @compiled_step
-def _record(state: Any, past: Floats, positives: Records, scores: Floats, weights: Floats) -> None:
+def _record(state: State, past: Floats, positives: Records, scores: Floats, weights: Floats) -> None:
     size = math.ceil(len(positives) / BLOCKS_A_HORIZON)
     block, kept = past[state.retired // size % PAST_BLOCKS], state.retired % size > 0
     block[0] = kept * block[0] + positives.sum()

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from calib_core.calibrators import Calibrator
-from calib_core.nowcast.change import BURST_STEPS, Change, Rules, Search
+from calib_core.nowcast.change import BURST_STEPS, ChangePoint, Criteria, Search
 from calib_core.nowcast.cohorts import Cohorts
 from calib_core.nowcast.swing import STEADY_SWING, swing_around
 from calib_core.nowcast.timing import NEGLIGIBLE_SPEED, Timing, likeliest_timing, timing_of
@@ -30,7 +30,7 @@ class Finding(NamedTuple):
     """The verdict ``speed`` explains a change: since then, positives come ``speed`` times as fast."""
 
     verdict: Literal["warn", "refit", "speed"]
-    change: Change
+    change: ChangePoint
     since: float
     speed: float
     shift: float
@@ -51,21 +51,21 @@ class Nowcast(msgspec.Struct):
     past_horizon: float = 0.0
     """The share of positives that slower reports have put beyond the horizon, where they pass for zeros."""
 
-    def look(self, calibrator: Calibrator, since: float, rules: Rules) -> Finding | None:
+    def look(self, calibrator: Calibrator, since: float, criteria: Criteria) -> Finding | None:
         """At the end of a step, judge the cohorts that began at ``since`` or later."""
         cohorts, step, standing = self.cohorts, self.cohorts.step_seconds, self.side
-        rules = rules._replace(paused_steps=cohorts.paused_steps)
+        criteria = criteria._replace(paused_steps=cohorts.paused_steps)
         most, change = cohorts.count_since(since), None
         if most > 0:
             triangle = cohorts.triangle(calibrator).in_positives(most)
-            change = self._strongest(triangle, most, rules)
+            change = self._strongest(triangle, most, criteria)
         if change is None:
             self.side *= cohorts.now - self.confirmed <= BURST_STEPS
             return None
         self.side, self.confirmed = 0, cohorts.now
 
-        timing = likeliest_timing(triangle, change, rules.tolerance)
-        if _explains(timing, change, rules):
+        timing = likeliest_timing(triangle, change, criteria.tolerance)
+        if _explains(timing, change, criteria):
             first = cohorts.now + 1 - timing.cohorts
             self.speed *= timing.speed
             is_slower = math.log(self.speed) < -NEGLIGIBLE_SPEED
@@ -76,14 +76,14 @@ class Nowcast(msgspec.Struct):
         self.side, self.began = change.side, cohorts.now + 1 - change.cohorts
         warning = Finding("warn", change, float(self.began * step), 1.0, change.shift, change.evidence)
         if standing == change.side and timing.speed_evidence < SURE_NATS:
-            return _refit(triangle, warning, rules) or warning
+            return _refit(triangle, warning, criteria) or warning
         return warning
 
-    def _strongest(self, triangle: Triangle, most: int, rules: Rules) -> Change | None:
+    def _strongest(self, triangle: Triangle, most: int, criteria: Criteria) -> ChangePoint | None:
         """A burst can lead the rough evidence and then fail the guards, so a longer stretch is tried too."""
         found = []
         for side in (1, -1):
-            search = Search(triangle, side, rules)
+            search = Search(triangle, side, criteria)
             rough, stands = search.rough[:most], side == self.side
             best = int(rough.argmax()) + 1
             tried = {best}
@@ -91,11 +91,11 @@ class Nowcast(msgspec.Struct):
                 tried.add(2 * best + int(rough[2 * best :].argmax()) + 1)
             if stands:
                 tried.add(min(self.cohorts.now + 1 - self.began, most))
-            least, ended = (WITHDRAW_NATS, 2 * DOUBT_NATS) if stands else (rules.threshold, DOUBT_NATS)
+            least, ended = (WITHDRAW_NATS, 2 * DOUBT_NATS) if stands else (criteria.threshold, DOUBT_NATS)
             changes = (
                 search.examine(each, stands=stands) for each in sorted(tried) if rough[each - 1] > least
             )
-            smallest = _smallest_shift(rules) / (2 if stands else 1)
+            smallest = _smallest_shift(criteria) / (2 if stands else 1)
             found += [
                 each
                 for each in changes
@@ -105,40 +105,40 @@ class Nowcast(msgspec.Struct):
         return max(found, key=lambda each: each.evidence, default=None)
 
 
-def _is_unusual(triangle: Triangle, change: Change) -> bool:
+def _is_unusual(triangle: Triangle, change: ChangePoint) -> bool:
     return abs(change.shift) > SWINGS_TO_WARN * (swing_around(triangle, change.cohorts) or 0)
 
 
-def _smallest_shift(rules: Rules) -> float:
-    return max(SMALLEST_SHIFT, 2 * rules.tolerance)
+def _smallest_shift(criteria: Criteria) -> float:
+    return max(SMALLEST_SHIFT, 2 * criteria.tolerance)
 
 
-def _explains(timing: Timing, change: Change, rules: Rules) -> bool:
+def _explains(timing: Timing, change: ChangePoint, criteria: Criteria) -> bool:
     return (
         timing.speed_evidence > SURE_NATS
-        and timing.rate_evidence < rules.threshold
+        and timing.rate_evidence < criteria.threshold
         and change.side * (timing.speed - 1) > 0
         and timing.cohorts >= SPEED_COHORTS
         and timing.share_in >= SHARE_TO_EXPLAIN
     )
 
 
-def _refit(triangle: Triangle, warning: Finding, rules: Rules) -> Finding | None:
+def _refit(triangle: Triangle, warning: Finding, criteria: Criteria) -> Finding | None:
     """Only once no speed could excuse the map, and while the youngest cohorts do not speak against it."""
-    change, threshold = warning.change, rules.threshold + REFIT_NATS
-    if not (rules.silence_is_negative and is_complete(triangle.positives)):
+    change, threshold = warning.change, criteria.threshold + REFIT_NATS
+    if not (criteria.silence_is_negative and is_complete(triangle.positives)):
         return None
     swing = swing_around(triangle, change.cohorts)
     if swing is None or swing > STEADY_SWING:
         return None
-    search = Search(triangle, change.side, rules)
+    search = Search(triangle, change.side, criteria)
     if search.examine(change.cohorts).evidence < threshold or change.evidence_it_ended > DOUBT_NATS:
         return None
-    timing = timing_of(triangle, change, change.cohorts, rules.tolerance)
+    timing = timing_of(triangle, change, change.cohorts, criteria.tolerance)
     if timing.share_in < SHARE_TO_REFIT or timing.rate_evidence < threshold:
         return None
     other_speed = 1 / (1 + math.exp(SAME_SPEED_NATS - timing.speed_evidence))  # its posterior probability
     shift = change.shift + other_speed * (timing.shift - change.shift)
-    if change.side * shift < _smallest_shift(rules):
+    if change.side * shift < _smallest_shift(criteria):
         return None
     return Finding("refit", change, warning.since, timing.speed, shift, timing.rate_evidence)

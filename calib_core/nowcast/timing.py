@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from calib_core.arrays import Floats, Ints
-from calib_core.nowcast.change import Change, log_ratio
+from calib_core.nowcast.change import ChangePoint, log_ratio
 from calib_core.nowcast.triangle import TINY, Triangle, chain_ladder
 
 SPEEDS = 2 ** (np.arange(-48, 33) / 16)  # from 8 times slower to 4 times faster
@@ -38,7 +38,7 @@ class Timing(NamedTuple):
     """The share that this speed, or one a little slower, puts beyond the horizon."""
 
 
-def timing_of(triangle: Triangle, change: Change, cohorts: int, tolerance: float) -> Timing:
+def timing_of(triangle: Triangle, change: ChangePoint, cohorts: int, tolerance: float) -> Timing:
     curve = np.maximum.accumulate(chain_ladder(triangle.positives, cohorts))
     older = triangle.positives[cohorts:].sum(axis=0).cumsum()
     knots = _knots(older)
@@ -73,7 +73,7 @@ def timing_of(triangle: Triangle, change: Change, cohorts: int, tolerance: float
     )
 
 
-def likeliest_timing(triangle: Triangle, change: Change, tolerance: float) -> Timing:
+def likeliest_timing(triangle: Triangle, change: ChangePoint, tolerance: float) -> Timing:
     """Older cohorts catch up, so a change of speed may have begun before the count shows it."""
     totals = triangle.positives.sum(axis=1).cumsum()
     oldest = max(

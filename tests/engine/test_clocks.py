@@ -30,7 +30,7 @@ def minutes(engine, which, *, ahead=0, shift=0.0, joined=False):
 def test_downtime_expires_no_id_that_waits(first, settings):
     engine, halves = live(horizon="2m", **settings), [{"id": 1, "score": 0.5}, {"id": 1, "outcome": 1}]
     engine.send([halves.pop(first == "outcome")])
-    assert list(engine.partition.waiting_on_time(START + 2)) == ["default"]
+    assert engine.partition.needs_tick(START + 2)
     engine.restart()
     engine.send(halves, at=START + 300)
     assert (engine.counts()["pairs"], engine.counts()["expired"]) == (1, 0)

@@ -8,7 +8,7 @@ from scipy.special import logit
 
 from calib_core.calibrators import Platt
 from calibwatch.api.gauges import Gauges
-from calibwatch.engine.early_warning import is_early_refit
+from calibwatch.engine.early_refit import is_early_refit
 from calibwatch.pages import Place, fleet_page, plots
 from scenarios.chargebacks import Payments, nightly, outage, quiet_weekends
 from scenarios.engine import DAY, START, Engine, traffic

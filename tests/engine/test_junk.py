@@ -64,7 +64,7 @@ def test_a_stored_segment_whose_events_were_never_counted_is_judged_by_its_pairs
     engine.model().segments.young = {"shop:old": (0, int(START))}
     engine.tick(LATER)
     assert engine.report(segment="shop:old")["n"] == 30
-    assert not list(engine.partition.waiting_on_time(LATER + 100))
+    assert not engine.partition.needs_tick(LATER + 100)
 
 
 def test_idle_junk_model_versions_give_way():

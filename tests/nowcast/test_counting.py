@@ -7,7 +7,7 @@ from scipy.special import expit, logit
 from sklearn.linear_model import PoissonRegressor
 
 from calib_core.calibrators import Identity, Platt
-from calib_core.nowcast import ENTRY, Cohorts, Rules, step_for
+from calib_core.nowcast import ENTRY, Cohorts, Criteria, step_for
 from calib_core.nowcast.change import Search, log_ratio
 from calib_core.nowcast.swing import swing_around
 from calib_core.nowcast.timing import timing_of
@@ -113,7 +113,7 @@ def test_the_shift_is_the_one_that_matches_the_count():
 def test_speed_and_rate_are_told_apart(shift, slower):
     payments = Payments(days=170, change_day=120, per_day=2000, mean_logit=-3, shift=shift, slower=slower)
     triangle = counted(entries_of(payments)).triangle(Identity())
-    change = Search(triangle, 1, Rules(0.05, 7, silence_is_negative=True)).examine(50)
+    change = Search(triangle, 1, Criteria(0.05, 7, silence_is_negative=True)).examine(50)
     timing = timing_of(triangle, change, 50, 0.05)
     assert (1 / timing.speed, timing.shift) == pytest.approx((slower, shift), abs=0.15)
     assert (timing.speed_evidence > 9, timing.rate_evidence > 9) == (slower != 1, shift != 0)

@@ -1,13 +1,13 @@
 """What the engine tells the audit log."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
 from calib_core.watch import Decision, Incident, IncidentChange, Version
 from calibwatch.engine.model import MonitoredModel
-from calibwatch.engine.records import Command
+from calibwatch.engine.records import Command, JsonObject
 from calibwatch.errors import CalibwatchError
 from calibwatch.settings import CONFIG, SERVICE, ModelSettings, Policies
 
@@ -28,7 +28,7 @@ class AuditEntry(msgspec.Struct):
     reason: str = ""
     version: int | None = None
     proposal: str | None = None
-    details: dict[str, Any] = {}
+    details: JsonObject = {}
 
 
 def of_command(command: Command, result: str | CalibwatchError) -> AuditEntry:

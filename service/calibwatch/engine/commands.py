@@ -3,7 +3,7 @@
 from calib_core.calibrators import Calibrator, from_dict
 from calib_core.calibrators.columns import for_width
 from calib_core.watch import Operator
-from calibwatch.engine.early_warning import is_early_refit
+from calibwatch.engine.early_refit import is_early_refit
 from calibwatch.engine.model import MAX_MODEL_VERSIONS, MonitoredModel
 from calibwatch.engine.model_version import ModelVersion, watch_policy
 from calibwatch.engine.records import Command
@@ -35,6 +35,11 @@ def find_model_version(name: str, model: MonitoredModel, asked: str | None) -> t
 def run(command: Command, model: MonitoredModel, settings: ModelSettings) -> str:
     """Carry it out, and return the model version that it acted on."""
     at, by = float(int(command.at)), _operator(command)
+    if command.action == "thin":
+        model.thin(command.rows * 9 // 10, "id_memory_mb", settings)
+        return ""
+    if command.action == "refit":
+        model.end_deliveries(command.at, settings)
     try:
         if command.action == "register":
             return _register(command, from_dict(command.calibrator), model, at, settings)
@@ -53,8 +58,6 @@ def run(command: Command, model: MonitoredModel, settings: ModelSettings) -> str
                 model_version.watch.approve(at, command.proposal, by)
             case "reject":
                 model_version.watch.reject(at, command.proposal, by)
-            case "delete":
-                model.close_model_version(version)
     except ValueError as error:
         raise ConflictError(str(error)) from None
     current = model_version.watch.current

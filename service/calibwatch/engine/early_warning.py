@@ -1,24 +1,22 @@
-"""Watches the positives of predictions whose labels have not settled, for a model whose labels take long.
+"""Counts the positives of unsettled predictions, for a model whose labels take long, and says when to test.
 
-It acts only at a *look*: before the first event or tick after the step in which enough positives have come.
-The model cuts its batches there, so nothing depends on how the log is read.
+As in a sequential trial, it tests only at a *look*: before the first event or tick after the step in which
+enough positives have come. The model cuts its batches there, so nothing depends on how the log is read.
 """
 
 import math
 from collections.abc import Collection
-from itertools import pairwise
 
 import msgspec
 import numpy as np
 
 from calib_core.arrays import Bools, Floats, Ints, Records
-from calib_core.nowcast import ENTRY, Cohorts, Finding, Nowcast, Rules, step_for
+from calib_core.nowcast import ENTRY, Cohorts, Nowcast, step_for
 from calib_core.sums import ratio
-from calib_core.watch import Incident, Version, Watch
+from calibwatch.engine.early_refit import Outlook, allowing_for_horizon, end_warning, look
 from calibwatch.engine.join.layout import GONE
 from calibwatch.engine.join.ledger import Ledger
-from calibwatch.engine.labels.status import label_status
-from calibwatch.engine.model_version import ROWS_AT_ONCE, ModelVersion, logits_of, watch_policy
+from calibwatch.engine.model_version import ROWS_AT_ONCE, ModelVersion, logits_of
 from calibwatch.intake.batch import NEVER_LABELLED
 from calibwatch.settings import ModelSettings
 
@@ -26,18 +24,6 @@ POSITIVES_A_LOOK = 16  # fewer would cost time and tell little more
 MOST_POSITIVES_A_LOOK = 1 << 14  # a model whose labels are prompt is looked at ever more rarely
 LATE_SHARE = 1 / 8  # of the horizon: labels that settle sooner leave too few steps to be early in
 LEAST_NATS = 7.0  # see benchmarks/early_warning.py: each nat more delays a warning by about 4%
-MOST_PAST_HORIZON = 0.3  # allowing for more would hide a real drift
-UNLABELLED_SHARE = 0.05  # with no more than this, a prediction without a positive is known to be a 0 so far
-
-
-class Outlook(msgspec.Struct):
-    """One model version's. Predictions before ``since`` are settled, or a later map has overtaken them."""
-
-    nowcast: Nowcast | None = None
-    since: float = -math.inf
-    settled_to: float = -math.inf
-    version: int = 0
-    has_proposed: bool = False
 
 
 class EarlyWarning(msgspec.Struct):
@@ -55,12 +41,7 @@ class EarlyWarning(msgspec.Struct):
         return outlook.nowcast if outlook else None
 
     def settings_for(self, model_version: ModelVersion, settings: ModelSettings) -> ModelSettings:
-        """With a tolerance that covers the positives now lost to the horizon, through no fault of the map."""
-        nowcast = self.nowcast_of(model_version)
-        if not (nowcast and nowcast.past_horizon and nowcast.cohorts.suits(settings.horizon)):
-            return settings
-        lost = -math.log1p(-min(nowcast.past_horizon, MOST_PAST_HORIZON))
-        return settings.model_copy(update={"tolerance": settings.tolerance + lost})
+        return allowing_for_horizon(self.nowcast_of(model_version), settings)
 
     def events_before_look(self, outcomes: Ints, clocks: Ints, settings: ModelSettings) -> int:
         """How many of these events to take before the next look. They are counted as taken."""
@@ -144,14 +125,9 @@ class EarlyWarning(msgspec.Struct):
             outlook = self._outlook(model_version.number)
             _start_or_stop(outlook, self.due_at, ledger.width, settings)
             if outlook.nowcast is None or self.positives < self.positives_needed:
-                _end_warning(outlook, model_version, now)
+                end_warning(outlook, model_version, now)
             elif outlook.nowcast.cohorts.is_fresh:
-                silence = _silence_is_negative(ledger, model_version, settings)
-                map_is_new = model_version.watch.current.at > outlook.nowcast.cohorts.first_at
-                rules = Rules(
-                    self.settings_for(model_version, settings).tolerance, threshold, silence, map_is_new
-                )
-                _look(outlook, outlook.nowcast, model_version, ledger, rules, now, settings)
+                look(outlook, outlook.nowcast, model_version, ledger, threshold, now, settings)
         rarer = min(2 * self.positives_needed, MOST_POSITIVES_A_LOOK)
         self.positives_needed = POSITIVES_A_LOOK if self._is_late() else rarer
         self.events, self.positives, self.looked_at = 0, 0, self.due_at
@@ -179,94 +155,3 @@ def _start_or_stop(outlook: Outlook, at: float, width: int, settings: ModelSetti
         outlook.nowcast = None
     elif outlook.nowcast is None and wait > 1:
         outlook.nowcast = Nowcast(Cohorts.start(settings.horizon, at))
-
-
-def _silence_is_negative(ledger: Ledger, model_version: ModelVersion, settings: ModelSettings) -> bool:
-    labels = label_status(ledger, model_version.queue, model_version.number, ledger.clock.now)
-    return settings.missing_means_negative or labels.waiting <= UNLABELLED_SHARE * labels.unsettled
-
-
-def _look(
-    outlook: Outlook,
-    nowcast: Nowcast,
-    model_version: ModelVersion,
-    ledger: Ledger,
-    rules: Rules,
-    now: float,
-    settings: ModelSettings,
-) -> None:
-    watch, side = model_version.watch, nowcast.side
-    _follow_versions(outlook, model_version, settings)
-    finding = nowcast.look(watch.current.calibrator, max(outlook.since, outlook.settled_to), rules)
-    if not side or nowcast.side != side:
-        if side and finding and finding.verdict == "speed":
-            watch.warn(_warning(finding, now))
-        watch.end_warning(now)
-        if side:
-            watch.drop_early_proposal(now)
-        outlook.has_proposed = False
-    if finding is None or finding.verdict == "speed":
-        return
-    warning = _warning(finding, now)
-    if _is_settled_drift(watch, warning):
-        _end_warning(outlook, model_version, now)
-        return
-    watch.warn(warning)
-    if finding.verdict == "refit" and not outlook.has_proposed:
-        before, change = watch.current, finding.change
-        fitted_on = {"from": finding.since, "to": now, "positives": round(change.seen), "unsettled": True}
-        evidence = {"expected_positives": round(change.expected, 1), "speed": round(finding.speed, 2)}
-        evidence |= {"logit_error": round(finding.shift, 3), "nats": round(finding.evidence, 1)}
-        reason = f"{_count(finding)}, which no change in the speed of reports explains"
-        watch.shift_level(finding.shift, now, reason, fitted_on, evidence, watch_policy(settings))
-        outlook.has_proposed = watch.status().awaiting_approval is not None
-        if watch.current is not before:
-            model_version.note_chosen_map(ledger)
-            _end_warning(outlook, model_version, now)
-
-
-def is_early_refit(version: Version) -> bool:
-    return bool(version.fitted_on and version.fitted_on.get("unsettled"))
-
-
-def _is_settled_drift(watch: Watch, warning: Incident) -> bool:
-    """Whether the drift test already says the same, and so answers for the map."""
-    standing = (each for each in watch.incidents if each.kind == "drift" and each.cleared_at is None)
-    return not is_early_refit(watch.current) and any(each.direction == warning.direction for each in standing)
-
-
-def _end_warning(outlook: Outlook, model_version: ModelVersion, now: float) -> None:
-    model_version.watch.end_warning(now)
-    outlook.has_proposed = False
-    if outlook.nowcast:
-        outlook.nowcast.side = 0
-
-
-def _follow_versions(outlook: Outlook, model_version: ModelVersion, settings: ModelSettings) -> None:
-    """An early refit answers for the cohorts it rests on; any other large move, only for those after it.
-
-    An operator may know of a later change, and the drift test is quicker to take back its own mistakes.
-    """
-    watch = model_version.watch
-    for old, new in pairwise(watch.versions[-1 - (watch.current.version - outlook.version) :]):
-        if new.fitted_on and is_early_refit(new):
-            outlook.since = float(new.fitted_on["from"])
-        elif model_version.scores.logit_gap(old.calibrator, new.calibrator) > 2 * settings.tolerance:
-            outlook.since = float(new.at)
-    outlook.version = watch.current.version
-
-
-def _count(finding: Finding) -> str:
-    ratio = finding.change.seen / finding.change.expected
-    return f"recent predictions have {ratio:.0%} of the positives due by their age"
-
-
-def _warning(finding: Finding, now: float) -> Incident:
-    change = finding.change
-    word, pace = ("low", "sooner") if change.side > 0 else ("high", "later")
-    reason = f"{_count(finding)}; either the map is too {word}, or reports now come {pace}"
-    size = {"logit_error": round(change.shift, 3), "ratio": round(change.seen / change.expected, 3)}
-    if finding.verdict == "speed":
-        reason = f"{_count(finding)}; withdrawn, since reports now take {1 / finding.speed:.1f} times as long"
-        size = {"ratio": size["ratio"], "speed": round(finding.speed, 2)}
-    return Incident("early_warning", now, finding.since, reason, f"too_{word}", size)

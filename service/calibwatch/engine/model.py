@@ -12,7 +12,7 @@ from calib_core.arrays import Floats, Ints, Records
 from calibwatch.engine.clock import ARRIVAL, arrivals_of
 from calibwatch.engine.early_warning import EarlyWarning
 from calibwatch.engine.follow import follow
-from calibwatch.engine.history import History
+from calibwatch.engine.history import History, replayed_at
 from calibwatch.engine.join.index import INDEX_BYTES_A_ROW
 from calibwatch.engine.join.layout import COUNTS, NO_MODEL_VERSION, UNKNOWN_VERSION
 from calibwatch.engine.join.ledger import Ledger, LedgerHead
@@ -22,6 +22,7 @@ from calibwatch.engine.labels.feed import note_gap
 from calibwatch.engine.labels.status import LabelStatus, label_status
 from calibwatch.engine.labels.withdrawal import withdraw_for_corrections
 from calibwatch.engine.model_version import ModelVersion, rows_at_once, watch_policy
+from calibwatch.engine.records import HistoryPart
 from calibwatch.engine.segments import MAX_SEGMENTS_TIMES_CLASSES, SegmentTable
 from calibwatch.engine.timeline import HEARTBEAT_SECONDS
 from calibwatch.intake.batch import EVENT, REJECTED, Batch, first_appearances, misfit_reason, misfits
@@ -38,6 +39,7 @@ TWO_SCORES_FOR_ONE = (
     "two may serve them uncalibrated: pass the positive class's score, or upgrade it."
 )
 Limit = Literal["max_ids", "scores", "id_memory_mb"]
+_TOO_LATE = Rejection("timestamp", "history must come before the model's live events")
 _REPLAYED = np.empty(0, np.int64)
 _NO_EVENTS = Batch(np.empty(0, EVENT), np.empty(0), {})
 
@@ -100,6 +102,22 @@ class MonitoredModel:
             taken.rejections.update((low + place, why) for place, why in rejections.items())
         return taken
 
+    def load_history(
+        self, batch: Batch, part: HistoryPart, positions: Ints, settings: ModelSettings
+    ) -> dict[int, Rejection]:
+        """Replay the events of a history that the model has not had."""
+        received = replayed_at(batch)
+        first = self.history.admit(part.name, positions, received, self.ledger.counts.received)
+        if first == len(batch):
+            return {}
+        if not self.history.is_loading:
+            return dict.fromkeys(range(first, len(batch)), _TOO_LATE)
+        (rest,) = batch.cut([first, len(batch)])
+        rejections = self.take(rest, received[first:], settings).rejections
+        if part.ends_at is not None:
+            self.tick(part.ends_at, settings, is_last=True)
+        return {first + place: why for place, why in rejections.items()}
+
     def tick(self, now: float, settings: ModelSettings, *, is_last: bool = False) -> None:
         """Let time pass. With ``is_last``, no more is to come of any open delivery."""
         clock, arrivals = self.ledger.clock, np.zeros(1, ARRIVAL)
@@ -119,14 +137,20 @@ class MonitoredModel:
         if queues and not self.history.is_loading and not any(queue.looks_sorted() for queue in queues):
             self.tick(now, settings, is_last=True)
 
-    def needs_time(self, now: float, settings: ModelSettings) -> bool:
-        """Whether anything in it waits. Time stands where history ends, until live events come."""
+    def seconds_between_ticks(self, now: float, settings: ModelSettings) -> float:
+        """0 if a tick would change it. Otherwise ticks only show that the service is up while its ids age.
+
+        Time stands where history ends, until live events come.
+        """
+        if self.history.is_loading:
+            return math.inf
         queues = (each.queue for each in self.model_versions.values())
-        needs = self.ledger.needs_time(now, settings) or any(queue.needs_time() for queue in queues)
-        return needs and not self.history.is_loading
+        if self.ledger.needs_time(now, settings) or any(queue.needs_time() for queue in queues):
+            return _seconds_at_rest(settings) if self.is_at_rest(now, settings) else 0
+        return HEARTBEAT_SECONDS if len(self.ledger) else math.inf
 
     def is_at_rest(self, now: float, settings: ModelSettings) -> bool:
-        """For one that needs time: whether this tick can be left out, and so need not be saved."""
+        """For one in which something waits: whether this tick can be left out, and so need not be saved."""
         is_queued = any(each.queue.needs_time() for each in self.model_versions.values())
         return not is_queued and now < self.early.due_at and self.ledger.is_at_rest(now, settings)
 
@@ -135,7 +159,7 @@ class MonitoredModel:
 
         A model at rest is ticked more rarely, so it takes a longer gap to show that.
         """
-        is_brief = end - start <= TICKS_TO_DOWNTIME * seconds_between_ticks_at_rest(settings)
+        is_brief = end - start <= TICKS_TO_DOWNTIME * _seconds_at_rest(settings)
         if self.history.is_loading or (is_brief and len(self.ledger) and self.is_at_rest(start, settings)):
             return False
         queues = [each.queue for each in self.model_versions.values() if each.queue.needs_time()]
@@ -296,7 +320,7 @@ class MonitoredModel:
             events, done = events.after(len(joined.placed)), done + len(joined.arrivals)
 
 
-def seconds_between_ticks_at_rest(settings: ModelSettings) -> float:
+def _seconds_at_rest(settings: ModelSettings) -> float:
     return min(HEARTBEAT_SECONDS, REST_SHARE * min(settings.horizon, settings.maturity or math.inf))
 
 

@@ -4,41 +4,36 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from operator import and_
-from typing import Any
 
 import msgspec
 import numpy as np
 
 from calib_core.arrays import Ints
 from calibwatch.engine import audit, commands
-from calibwatch.engine.history import replayed_at
 from calibwatch.engine.junk import has_junk, is_idle_junk, shed_junk
-from calibwatch.engine.model import MonitoredModel, seconds_between_ticks_at_rest
-from calibwatch.engine.model_version import ModelVersion
-from calibwatch.engine.records import Command, Configure, DeadLetter, Events, HistoryPart, Record, Tick
+from calibwatch.engine.model import MonitoredModel
+from calibwatch.engine.records import Command, Configure, DeadLetter, Events, JsonObject, Record, Tick
 from calibwatch.engine.rewind import rewind
 from calibwatch.engine.run_time_settings import Changed, changed_by, layered, reconciled
-from calibwatch.engine.timeline import HEARTBEAT_SECONDS, Timeline
+from calibwatch.engine.timeline import Timeline
 from calibwatch.errors import CalibwatchError, ConflictError, NotFoundError
 from calibwatch.formats import saved
 from calibwatch.formats.codec import decode, encode
 from calibwatch.intake.batch import NO_OUTCOME, REJECTED, Batch
 from calibwatch.intake.decode import excerpt
-from calibwatch.intake.validate import Rejection
-from calibwatch.settings import SERVICE, ModelSettings, Policies
+from calibwatch.settings import SERVICE, Policies
 
 KEYS_REMEMBERED = 20_000
 DEAD_LETTERS = 100
 RESULTS_KEPT = 1000
 DELETIONS_KEPT = 1000
 HEAD_KEY = "partition"
-_TOO_LATE = Rejection("timestamp", "history must come before the model's live events")
 
 
 class PartitionHead(msgspec.Struct):
     """``passed`` has the last position taken from each ordered origin; ``keys`` the latest records' keys."""
 
-    policies: dict[str, Any] = {}
+    policies: JsonObject = {}
     models: list[str] = []
     passed: dict[str, int] = {}
     keys: dict[bytes, bytes] = {}
@@ -123,24 +118,13 @@ class Partition:
         """Since it was saved, in more than its clock."""
         return self._has_taken_any or bool(self._unsaved)
 
-    def waiting_on_time(self, now: float) -> Iterable[str]:
-        for name, model in self.models.items():
-            if model.needs_time(now, self.policies.of(name)) or has_junk(model, now):
-                yield name
-
     def needs_tick(self, now: float) -> bool:
         """A tick that changes nothing still shows that the service was up."""
         silence = abs(now - self._head.timeline.last)
-        for name in self.waiting_on_time(now):
-            if silence >= seconds_between_ticks_at_rest(self.policies.of(name)) or self._is_moved(name, now):
+        for name, model in self.models.items():
+            if has_junk(model, now) or silence >= model.seconds_between_ticks(now, self.policies.of(name)):
                 return True
-        remembers = (len(model.ledger) and not model.history.is_loading for model in self.models.values())
-        return silence > HEARTBEAT_SECONDS and any(remembers)
-
-    def _is_moved(self, name: str, now: float) -> bool:
-        """Whether a tick would change a model that is waiting on time."""
-        model = self.models[name]
-        return has_junk(model, now) or not model.is_at_rest(now, self.policies.of(name))
+        return False
 
     def _rewind(self, to: float) -> None:
         for name, model in self.models.items():
@@ -190,7 +174,7 @@ class Partition:
                     self.models[name] = MonitoredModel()
                 model, settings = self.models[name], self.policies.of(name)
                 if part := records[0].history:
-                    rejections = _load(model, own, part, records[0].positions[places], settings)
+                    rejections = model.load_history(own, part, records[0].positions[places], settings)
                 else:
                     rejections = model.take(own, received[places], settings, requests[places]).rejections
                 self._touch(name)
@@ -209,10 +193,11 @@ class Partition:
         del self.dead_letters[:-DEAD_LETTERS]
 
     def _tick(self, now: float) -> None:
-        for name in list(self.waiting_on_time(now)):
-            if self._is_moved(name, now):
-                self.models[name].tick(now, self.policies.of(name))
-                shed_junk(self.models[name], now)
+        for name, model in self.models.items():
+            settings = self.policies.of(name)
+            if has_junk(model, now) or model.seconds_between_ticks(now, settings) == 0:
+                model.tick(now, settings)
+                shed_junk(model, now)
                 self._touch(name)
 
     def _configure(self, record: Configure) -> None:
@@ -238,53 +223,62 @@ class Partition:
         self._layer(changed | {name: own})
 
     def _command(self, command: Command) -> None:
-        name, settings_before = command.model, self.policies.of(command.model)
-        versions_before = dict(self.models[name].model_versions) if name in self.models else {}
+        name, before = command.model, self.policies.of(command.model)
         try:
-            if name not in self.models and command.action not in ("register", "settings"):
-                raise NotFoundError(f"no model is called {name!r}")
-            if command.action == "evict" and not is_idle_junk(
-                name, self.models[name], self.policies, command.at
-            ):
-                raise ConflictError(f"model {name!r} is in use")
-            if command.action == "settings":
-                self._change_settings(command)
-                self.results[command.key] = ""
-            elif command.action in ("delete", "evict") and command.model_version is None:
-                self._dropped_keys |= saved.keys_of(name, self.models.pop(name))
-                self.results[command.key] = ""
-            elif command.action == "thin":
-                self.models[name].thin(command.rows * 9 // 10, "id_memory_mb", self.policies.of(name))
-                self.results[command.key] = ""
-            else:
-                model = self.models.get(name) or MonitoredModel()
-                if command.action == "refit":
-                    model.end_deliveries(command.at, self.policies.of(name))
-                self.results[command.key] = commands.run(command, model, self.policies.of(name))
-                self.models[name] = model
+            result: str | CalibwatchError = self._carry_out(command)
         except CalibwatchError as error:
-            self.results[command.key] = error.with_traceback(None)
-        if command.action == "delete":
-            self._note_deletions(command, versions_before)
-        if command.action != "evict" or name not in self.models:
-            self.audit_entries.append(audit.of_command(command, self.results[command.key]))
-        self.audit_entries += audit.of_settings(
-            command.at, name, settings_before, self.policies.of(name), command.actor, command.reason
-        )
-        self._touch(name, command.actor or None)
+            result = error.with_traceback(None)
+        self.results[command.key] = result
         if len(self.results) > RESULTS_KEPT:
             del self.results[next(iter(self.results))]
+        if command.action != "evict" or name not in self.models:
+            self.audit_entries.append(audit.of_command(command, result))
+        self.audit_entries += audit.of_settings(
+            command.at, name, before, self.policies.of(name), command.actor, command.reason
+        )
+        self._touch(name, command.actor or None)
 
-    def _note_deletions(self, command: Command, before: dict[str, ModelVersion]) -> None:
-        deleted, left = self._head.deleted, self.models.get(command.model)
-        for version, model_version in before.items():
-            if left is None or version not in left.model_versions:
-                key = f"{command.model}\t{version}"
-                deleted.pop(key, None)
-                # The clock of the worker that took its first event may have been ahead.
-                deleted[key] = max(command.at, model_version.watch.versions[0].at)
+    def _carry_out(self, command: Command) -> str:
+        """Returns the model version that it acted on, if any."""
+        name, model = command.model, self.models.get(command.model)
+        if command.action == "settings":
+            self._change_settings(command)
+        elif command.action == "register":
+            model = model or MonitoredModel()
+            version = commands.run(command, model, self.policies.of(name))
+            self.models[name] = model
+            return version
+        elif model is None:
+            raise NotFoundError(f"no model is called {name!r}")
+        elif command.action == "delete":
+            return self._delete(command, model)
+        elif command.action == "evict":
+            if not is_idle_junk(name, model, self.policies, command.at):
+                raise ConflictError(f"model {name!r} is in use")
+            self._drop(name)
+        else:
+            return commands.run(command, model, self.policies.of(name))
+        return ""
+
+    def _delete(self, command: Command, model: MonitoredModel) -> str:
+        if command.model_version is None:
+            gone = model.model_versions
+            self._drop(command.model)
+        else:
+            gone = dict([commands.find_model_version(command.model, model, command.model_version)])
+            model.close_model_version(command.model_version)
+        deleted = self._head.deleted
+        for version, model_version in gone.items():
+            key = f"{command.model}\t{version}"
+            deleted.pop(key, None)
+            # The clock of the worker that took its first event may have been ahead.
+            deleted[key] = max(command.at, model_version.watch.versions[0].at)
         for key in list(islice(deleted, max(len(deleted) - DELETIONS_KEPT, 0))):
             del deleted[key]
+        return command.model_version or ""
+
+    def _drop(self, name: str) -> None:
+        self._dropped_keys |= saved.keys_of(name, self.models.pop(name))
 
     def _touch(self, name: str, actor: str | None = SERVICE) -> None:
         if model := self.models.get(name):
@@ -306,23 +300,6 @@ class Partition:
         (data,) = fetch([HEAD_KEY])
         head: PartitionHead = decode(data, PartitionHead)
         return Partition(head, {name: saved.load(name, fetch) for name in head.models})
-
-
-def _load(
-    model: MonitoredModel, batch: Batch, part: HistoryPart, positions: Ints, settings: ModelSettings
-) -> dict[int, Rejection]:
-    """Replay the events of a history that the model has not had."""
-    received = replayed_at(batch)
-    first = model.history.admit(part.name, positions, received, model.ledger.counts.received)
-    if first == len(batch):
-        return {}
-    (batch,) = batch.cut([first, len(batch)])
-    if not model.history.is_loading:
-        return dict.fromkeys(range(first, first + len(batch)), _TOO_LATE)
-    rejections = model.take(batch, received[first:], settings).rejections
-    if part.ends_at is not None:
-        model.tick(part.ends_at, settings, is_last=True)
-    return {first + place: why for place, why in rejections.items()}
 
 
 def _first_of_new_model(own: Batch, places: Ints, record_sizes: list[int]) -> int | None:

@@ -9,6 +9,8 @@ from xxhash import xxh3_64_intdigest
 from calib_core.arrays import Ints
 from calibwatch.intake.batch import Batch
 
+JsonObject = dict[str, Any]
+
 
 class DeadLetter(msgspec.Struct):
     at: float
@@ -55,7 +57,7 @@ class Configure(msgspec.Struct, tag=True):
     """The models' settings from here on, so that a replayed tail is decided as it first was."""
 
     at: float
-    policies: dict[str, Any]
+    policies: JsonObject
 
 
 Action = Literal[
@@ -82,11 +84,11 @@ class Command(msgspec.Struct, tag=True):
     model: str
     model_version: str | None = None
     version: int | None = None
-    calibrator: dict[str, Any] | None = None
+    calibrator: JsonObject | None = None
     reason: str = ""
     actor: str = ""
     proposal: str | None = None
-    settings: dict[str, Any] | None = None
+    settings: JsonObject | None = None
     rows: int = 0
 
 

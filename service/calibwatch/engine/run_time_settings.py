@@ -6,10 +6,11 @@ from typing import Annotated, Any
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from calibwatch.engine.model import MonitoredModel
+from calibwatch.engine.records import JsonObject
 from calibwatch.errors import CalibwatchError, ConflictError
 from calibwatch.settings import ModelSettings, Policies, describe_problem
 
-Changed = dict[str, Any]
+Changed = JsonObject
 """Values by the setting's name. In a request, None resets one."""
 
 _LABEL_RULES = ("horizon", "maturity", "missing_means_negative", "labels_are_unbiased")
@@ -37,7 +38,7 @@ def checked(asked: Changed) -> Changed:
 
 
 @cache
-def _adapter(name: str) -> TypeAdapter[Any]:
+def _adapter(name: str) -> TypeAdapter[object]:
     field = ModelSettings.model_fields[name]
     kind: Any = Annotated[field.annotation, field]
     return TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False))
