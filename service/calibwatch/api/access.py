@@ -4,9 +4,11 @@ import base64
 import hmac
 import ipaddress
 import re
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import Literal
 
-from starlette.datastructures import URL, Headers
+from starlette.datastructures import URL
 
 from calibwatch.errors import CalibwatchError
 from calibwatch.settings import ADMIN, ANONYMOUS, Settings
@@ -58,14 +60,14 @@ class Access:
         if len(set(tokens)) < len(tokens):
             raise CalibwatchError("read_token, ingest_token, admin_token and admin_tokens must differ")
 
-    def check(self, method: str, path: str, headers: Headers) -> str:
+    def check(self, method: str, path: str, headers: Mapping[str, str]) -> str:
         """Returns the caller's name."""
         if path in ("/healthz", "/readyz"):
             return ANONYMOUS
         roles = _roles_allowed(method, path)
         _refuse_other_origins(method, headers)
         if roles[0] not in self._roles:
-            if not is_loopback(_hostname(headers.get("host", ""))):
+            if not _names_loopback(headers.get("host", "")):
                 raise DeniedError(
                     "without a token, the service answers only to localhost or a loopback address"
                 )
@@ -82,13 +84,14 @@ class Access:
         return name
 
 
+@lru_cache(maxsize=256)
 def _roles_allowed(method: str, path: str) -> tuple[Role, ...]:
     if method in ("GET", "HEAD") or (method == "POST" and _APPLY.fullmatch(path)):
         return ("read", "ingest", "admin") if _CALIBRATOR.fullmatch(path) else ("read", "admin")
     return ("ingest", "admin") if path in ("/v1/events", "/v1/batches", "/v1/history") else ("admin",)
 
 
-def _refuse_other_origins(method: str, headers: Headers) -> None:
+def _refuse_other_origins(method: str, headers: Mapping[str, str]) -> None:
     """A link from elsewhere may open the page, since the page that held the link learns nothing from it."""
     origin = headers.get("origin")
     is_foreign = origin is not None and origin.partition("://")[2] != headers.get("host")
@@ -97,11 +100,12 @@ def _refuse_other_origins(method: str, headers: Headers) -> None:
         raise DeniedError("a page from another origin cannot call this service")
 
 
-def _hostname(host: str) -> str | None:
+@lru_cache(maxsize=16)
+def _names_loopback(host: str) -> bool:
     try:
-        return URL(f"//{host}").hostname
+        return is_loopback(URL(f"//{host}").hostname)
     except ValueError:
-        return None
+        return False
 
 
 def _token(method: str, authorization: str) -> bytes:

@@ -1,21 +1,22 @@
 """The ASGI application."""
 
 import time
+from functools import cache
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from calibwatch.api import page
-from calibwatch.api.access import Access, DeniedError
-from calibwatch.api.bodies import SCHEMAS, BodyRoom, json_response
+from calibwatch.api.access import Access
+from calibwatch.api.bodies import SCHEMAS, BodyRoom, Share, json_response
 from calibwatch.api.control import control_routes
 from calibwatch.api.events import event_routes
 from calibwatch.api.models import model_routes
 from calibwatch.api.operations import operation_routes
+from calibwatch.api.shortcuts import Shortcuts
 from calibwatch.errors import CalibwatchError
 from calibwatch.settings import Settings
 from calibwatch.views.plain import to_json
@@ -33,14 +34,16 @@ _ERROR_HEADERS = {
 
 def create_app(worker: Worker, ingest: Ingest, router: Router, access: Access, settings: Settings) -> ASGIApp:
     app = FastAPI(title="calibwatch", version=version("calibwatch"), redoc_url=None, redirect_slashes=False)
-    app.include_router(event_routes(ingest, worker.log, settings))
-    app.include_router(model_routes(router, settings))
+    events, models = event_routes(ingest, worker.log, settings), model_routes(router, settings)
+    app.include_router(events)
+    app.include_router(models)
     app.include_router(control_routes(worker.store, router, settings))
     app.include_router(operation_routes(worker, router, settings))
     app.include_router(page.page_routes(worker, router, settings))
     app.openapi()["components"]["schemas"].update(SCHEMAS)
 
-    room = BodyRoom(settings.max_body_bytes)
+    room, shortcuts = BodyRoom(settings.max_body_bytes), Shortcuts([*events.routes, *models.routes])
+    timer_of = cache(worker.meters.requests.labels)
 
     def refuse(error: CalibwatchError, path: str) -> Response:
         if path not in ("/healthz", "/readyz") and error.status not in (404, 409):
@@ -66,14 +69,25 @@ def create_app(worker: Worker, ingest: Ingest, router: Router, access: Access, s
         started = time.perf_counter()
         # Routing on the path as it was sent keeps a model's encoded "/" inside its name.
         path = scope["path"] = scope["raw_path"].decode(errors="replace")
+        headers = scope["calibwatch.headers"] = {
+            name.decode("latin-1"): value.decode("latin-1") for name, value in reversed(scope["headers"])
+        }
+        share = scope["calibwatch.share"] = Share(room)
         try:
-            scope["calibwatch.actor"] = access.check(scope["method"], path, Headers(scope=scope))
-        except DeniedError as error:
-            await refuse(error, path)(scope, receive, send)
-            return
-        with room.share() as scope["calibwatch.share"]:
-            await app(scope, receive, send)
+            try:
+                scope["calibwatch.actor"] = access.check(scope["method"], path, headers)
+                answer: ASGIApp = app
+                if shortcut := shortcuts.find(scope["method"], path, scope["query_string"]):
+                    scope["route"], endpoint = shortcut
+                    answer = await endpoint(request=Request(scope, receive))
+            except CalibwatchError as error:
+                answer = refuse(error, path)
+            except ClientDisconnect as error:
+                answer = await on_disconnect(Request(scope), error)
+            await answer(scope, receive, send)
+        finally:
+            share.release()
         if route := scope.get("route"):
-            worker.meters.requests.labels(route.name).observe(time.perf_counter() - started)
+            timer_of(route.name).observe(time.perf_counter() - started)
 
     return guarded

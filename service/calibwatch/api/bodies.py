@@ -1,11 +1,9 @@
 """Reading a request's body within the limit, and describing bodies to OpenAPI."""
 
 import asyncio
-import contextlib
 import gzip
 import io
 import zlib
-from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -13,6 +11,7 @@ from anyio import CapacityLimiter
 from anyio.to_thread import run_sync
 from fastapi import Request, Response
 
+from calibwatch.api.connections import HAS_ARRIVED
 from calibwatch.errors import CalibwatchError, OverloadedError, TooLargeError
 
 JSON, JSON_LINES = "application/json", "application/x-ndjson"
@@ -38,14 +37,6 @@ class BodyRoom:
         self.limit, self.used = max(ROOM_BYTES, 8 * max_body_bytes), 0
         self.unpackers = CapacityLimiter(2)
 
-    @contextlib.contextmanager
-    def share(self) -> Iterator["Share"]:
-        share = Share(self)
-        try:
-            yield share
-        finally:
-            self.used -= share.bytes
-
 
 class Share:
     """What one request holds until it is answered. For the event loop alone."""
@@ -60,19 +51,31 @@ class Share:
         room.used += size
         self.bytes += size
 
+    def release(self) -> None:
+        self.room.used -= self.bytes
+
 
 def share_of(request: Request) -> Share:
     share: Share = request.scope["calibwatch.share"]
     return share
 
 
+def headers_of(request: Request) -> dict[str, str]:
+    """By their names in lower case."""
+    headers: dict[str, str] = request.scope["calibwatch.headers"]
+    return headers
+
+
 async def read_body(request: Request, max_bytes: int, media_types: tuple[str, ...] = (JSON,)) -> bytes:
-    headers, share = request.headers, share_of(request)
+    headers, share = headers_of(request), share_of(request)
     _check_size(length := int(headers.get("content-length", -1)), max_bytes)
     encoding = headers.get("content-encoding", "identity").lower()
     if encoding not in ("identity", "gzip"):
         raise UnsupportedError("Content-Encoding must be gzip or absent")
-    body = await _receive(request, length, max_bytes)
+    if length > 0 and request.scope.get(HAS_ARRIVED) and (body := (await request.receive()).get("body")):
+        share.grow(length)
+    else:
+        body = await _receive(request, length, max_bytes)
     if body and headers.get("content-type", "").partition(";")[0].strip().lower() not in media_types:
         raise UnsupportedError(f"Content-Type must be {' or '.join(media_types)}")
     if encoding == "gzip":

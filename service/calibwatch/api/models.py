@@ -14,7 +14,7 @@ from fastapi.responses import StreamingResponse
 from calib_core.calibrators import from_dict
 from calib_core.cells import Binning
 from calibwatch.api import apply
-from calibwatch.api.bodies import JSON, json_response, parse, read_body, share_of, takes
+from calibwatch.api.bodies import JSON, headers_of, json_response, parse, read_body, share_of, takes
 from calibwatch.api.orders import Reason, Reasoned, actor_of, carry_out
 from calibwatch.api.parameters import StrictRoute
 from calibwatch.engine.records import Action
@@ -28,6 +28,8 @@ from calibwatch.worker.published import Held, Published, Served, calibrator_of, 
 from calibwatch.worker.queries import About, Compare, KeptVersion, Order, Purge, Question, Survey
 from calibwatch.worker.router import Router
 
+QUICK_BYTES = 8 << 10
+"""So few scores, through a map about as small, take less time than handing them to a thread."""
 Subject = tuple[str, str | None]
 ViewName = Literal["raw", "served"]
 Route = Callable[..., Awaitable[Response]]
@@ -162,7 +164,7 @@ def model_routes(router: Router, settings: Settings) -> APIRouter:
             return json_response(await body_of(subject, served, version))
         headers, etag = (
             {"ETag": served.etag, "Cache-Control": "no-cache"},
-            request.headers.get("if-none-match", ""),
+            headers_of(request).get("if-none-match", ""),
         )
         if served.etag in etag:
             return Response(status_code=304, headers=headers)
@@ -184,10 +186,13 @@ def model_routes(router: Router, settings: Settings) -> APIRouter:
         asked = apply.read(body) if is_small else await run_sync(apply.read, body, limiter=large)
         served = choose(subject[0], await published_of(subject[0]), subject[1])
         view = await body_of(subject, served, asked.version)
-        pieces = await run_sync(
-            lambda: apply.calibrate(asked, calibrator_of(view), served.width),
-            limiter=None if is_small else large,
-        )
+        if len(body) < QUICK_BYTES and len(view) < 2 * QUICK_BYTES:
+            pieces = apply.calibrate(asked, calibrator_of(view), served.width)
+        else:
+            pieces = await run_sync(
+                lambda: apply.calibrate(asked, calibrator_of(view), served.width),
+                limiter=None if is_small else large,
+            )
         share_of(request).grow(sum(piece.nbytes for piece in pieces))
         parts = apply.answer(served.state[0] if asked.version is None else asked.version, pieces)
         return json_response(b"".join(parts)) if is_small else StreamingResponse(parts, media_type=JSON)

@@ -104,6 +104,8 @@ class Partition:
             match record:
                 case Events() if record.history:
                     self._take(list(filter(None, [self._unseen(record)])))
+                case Events() if record.requests:
+                    run += self._unseen_of_shared(record)
                 case Events():
                     run += filter(None, [self._unseen(record)])
                 case Tick():
@@ -150,20 +152,32 @@ class Partition:
                 return None
             self._head.passed[record.origin] = int(record.positions[-1])
             (record.batch,) = record.batch.cut([first, len(record.batch)])
-        elif (untaken := self._remember(record.key, record.retryable)) is not None:
+        elif record.key and (untaken := self._remember(record.key, record.retryable)) is not None:
             again = np.unpackbits(np.frombuffer(untaken, np.uint8), count=len(record.batch)) if untaken else 0
             places = np.flatnonzero(again & (record.batch.events["flags"] & REJECTED == 0))
             return Events(record.at, record.batch.take(places)) if len(places) else None
         self._keep(letter for place, letter in record.letters if place >= first)
         return record
 
+    def _unseen_of_shared(self, record: Events) -> list[Events]:
+        """Its requests stay together, unless one has come before or has events that a retry would bring."""
+        if self._remember(record.key, b"") is not None:
+            return []
+        keys = [key for _, key in record.requests if key]
+        if keys and (record.retryable or len(set(keys).difference(self._head.keys)) < len(keys)):
+            return list(filter(None, map(self._unseen, record.apart())))
+        for key in keys:
+            self._remember(key, b"")
+        self._keep(letter for _, letter in record.letters)
+        return [record]
+
     def _take(self, records: Sequence[Events]) -> None:
         if not records:
             return
         batch = Batch.joined([record.batch for record in records])
-        sizes = [len(record.batch) for record in records]
-        received = np.repeat([record.at for record in records], sizes)
-        requests = np.repeat(np.arange(len(records)), sizes)
+        sizes = [size for record in records for size in record.request_sizes()]
+        received = np.repeat([record.at for record in records], [len(record.batch) for record in records])
+        requests = np.repeat(np.arange(len(sizes)), sizes)
         for number, places, own in batch.grouped(batch.events["model"]):
             if name := batch.names["model"][number]:
                 if name not in self.models:
@@ -302,10 +316,10 @@ class Partition:
         return Partition(head, {name: saved.load(name, fetch) for name in head.models})
 
 
-def _first_of_new_model(own: Batch, places: Ints, record_sizes: list[int]) -> int | None:
-    """Rejected events make no model. It begins with the first record that has an accepted one."""
+def _first_of_new_model(own: Batch, places: Ints, request_sizes: list[int]) -> int | None:
+    """Rejected events make no model. It begins with the first request that has an accepted one."""
     accepted = np.flatnonzero(own.events["flags"] & REJECTED == 0)
     if not len(accepted):
         return None
-    starts = np.cumsum([0, *record_sizes])
+    starts = np.cumsum([0, *request_sizes])
     return int(places.searchsorted(starts[starts <= places[accepted[0]]][-1]))

@@ -1,5 +1,7 @@
 """The records of a partition's log. ``at`` is when a worker received or wrote one, in epoch seconds."""
 
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
 from typing import Any, Literal
 
 import msgspec
@@ -34,6 +36,7 @@ class Events(msgspec.Struct, tag=True):
 
     ``letters`` pairs the first few rejected events with their places in the batch. ``retryable`` is a
     packed mask of those rejected for a reason that may have passed when the same request comes again.
+    If several requests share the record, ``requests`` has each one's number of events, and its key if any.
     """
 
     at: float
@@ -45,6 +48,20 @@ class Events(msgspec.Struct, tag=True):
     positions: Ints = msgspec.field(default_factory=lambda: np.empty(0, np.int64))
     warnings: list[str] = []
     history: HistoryPart | None = None
+    requests: list[tuple[int, bytes]] = []
+
+    def request_sizes(self) -> list[int]:
+        return [size for size, _ in self.requests] or [len(self.batch)]
+
+    def apart(self) -> Iterator["Events"]:
+        """A record for each request that shares this one."""
+        bounds = [0, *accumulate(self.request_sizes())]
+        retryable = np.unpackbits(np.frombuffer(self.retryable.ljust(1, b"\0"), np.uint8), count=bounds[-1])
+        parts = zip(self.requests, pairwise(bounds), self.batch.cut(bounds), strict=True)
+        for (_, key), (low, high), batch in parts:
+            letters = [(place - low, letter) for place, letter in self.letters if low <= place < high]
+            mask = np.packbits(retryable[low:high]).tobytes().rstrip(b"\0")
+            yield Events(self.at, batch, letters, key, mask, warnings=self.warnings)
 
 
 class Tick(msgspec.Struct, tag=True):

@@ -57,14 +57,14 @@ class Shape(NamedTuple):
 
 def decode_events(body: bytes) -> Columns:
     """One object, an array of them, or lines of them."""
-    return transposed(parse(body, _EVENTS))
+    return transposed(parse(body, EVENTS))
 
 
 def decode_messages(messages: Sequence[Message], max_bytes: int) -> tuple[Columns, list[int]]:
     """A stream's messages, and how many events each held."""
     with contextlib.suppress(ValueError):
         return transposed(msgspec.convert(messages, list[Event], strict=False)), [1] * len(messages)
-    events, sizes = parse_messages(messages, max_bytes, _EVENTS)
+    events, sizes = parse_messages(messages, max_bytes, EVENTS)
     return transposed(events), sizes
 
 
@@ -175,7 +175,7 @@ def from_text_fields(fields: dict[str, Any]) -> Decoded:
     return _convert(item, strict=False)
 
 
-_EVENTS = Shape.of(Event, _convert, from_text_fields)
+EVENTS = Shape.of(Event, _convert, from_text_fields)
 
 
 def transposed(events: Sequence[Any]) -> Columns:

@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import repeat
 from typing import Any, TypedDict
 
@@ -17,6 +18,7 @@ from calibwatch.parsing.paths import pluck, steps_of
 
 _KEYS_LOOKED_AT = 64
 _KEY_AT_END = re.compile(rb'"([\w@ -]{2,40})"\s*$')
+_KEY, _START_BYTES = re.compile(rb'"([\w@ -]{2,40})"\s*:'), 2048
 _CONSEQUENCES = {"model": "they go to the model 'default'", "timestamp": "they are dated on receipt"}
 
 
@@ -26,9 +28,17 @@ class Feed:
     def __init__(self, name: str = "") -> None:
         self.name = name
         self._watched: Sequence[str] = near_misses.FIELDS
+        self._shape = decode.EVENTS
 
     def events(self, body: bytes) -> Columns:
-        return self._with_warnings(self._events(body), body)
+        return self.columns_of(self.parse(body), body)
+
+    def parse(self, body: bytes) -> list[Any]:
+        """One object, an array of them, or lines of them."""
+        return decode.parse(body, self._shape)
+
+    def columns_of(self, parsed: list[Any], first_body: bytes) -> Columns:
+        return self._with_warnings(self._transposed(parsed), first_body)
 
     def columns(self, body: bytes) -> Columns:
         return self._with_warnings(decode.decode_columns(body), body)
@@ -38,8 +48,8 @@ class Feed:
         columns, sizes = self._messages(messages, max_bytes)
         return self._with_warnings(columns, messages[0] if messages else {}), sizes
 
-    def _events(self, body: bytes) -> Columns:
-        return decode.decode_events(body)
+    def _transposed(self, objects: list[Any]) -> Columns:
+        return decode.transposed(objects)
 
     def _messages(self, messages: Sequence[Message], max_bytes: int) -> tuple[Columns, list[int]]:
         return decode.decode_messages(messages, max_bytes)
@@ -76,14 +86,11 @@ class MappedFeed(Feed):
         wanted = _skeleton([way for path in self._paths.values() for way in (steps_of(path), (path,))])
         self._shape = decode.Shape.of(wanted, _as_object, _as_object)
 
-    def _events(self, body: bytes) -> Columns:
-        return self._mapped(decode.parse(body, self._shape))
-
     def _messages(self, messages: Sequence[Message], max_bytes: int) -> tuple[Columns, list[int]]:
         objects, sizes = decode.parse_messages(messages, max_bytes, self._shape)
-        return self._mapped(objects), sizes
+        return self._transposed(objects), sizes
 
-    def _mapped(self, objects: list[Any]) -> Columns:
+    def _transposed(self, objects: list[Any]) -> Columns:
         size, broken = len(objects), {}
         if Malformed in set(map(type, objects)):
             broken = {at: each for at, each in enumerate(objects) if isinstance(each, Malformed)}
@@ -109,6 +116,22 @@ class MappedFeed(Feed):
 
 def open_feeds(settings: dict[str, FeedSettings]) -> dict[str, Feed]:
     return {name: MappedFeed(name, own) for name, own in settings.items()}
+
+
+def suspect_names(body: bytes) -> frozenset[bytes]:
+    """The keys at the start of a body that may be another name for a field. Quick enough for each request."""
+    return _suspect(frozenset(_KEY.findall(body, 0, _START_BYTES)))
+
+
+@lru_cache(maxsize=256)
+def _suspect(keys: frozenset[bytes]) -> frozenset[bytes]:
+    others = {key.decode() for key in keys} - FIELD_TYPES.keys()
+    return frozenset(
+        name.encode()
+        for name in others
+        for field in near_misses.FIELDS
+        if near_misses.near_miss(field, [name])
+    )
 
 
 def _as_object(item: Any) -> Any:

@@ -18,6 +18,12 @@ from calibwatch.worker.worker import Worker
 
 LETTERS_PER_MESSAGE = 100
 PASSING_KINDS = ("timestamp", "limit", "shape")
+_UNORDERED = np.empty(0, np.int64)
+
+
+def request_key(idempotency_key: str | None, body: bytes) -> bytes:
+    """A key counts as repeated only with the same body, so a careless one loses nothing."""
+    return xxh3_128_digest(idempotency_key.encode() + xxh3_128_digest(body)) if idempotency_key else b""
 
 
 class Ingest:
@@ -25,9 +31,13 @@ class Ingest:
         self._worker, self._settings = worker, settings
 
     def submit_request(self, columns: Columns, body: bytes, idempotency_key: str | None) -> Checked:
-        """A key counts as repeated only with the same body, so a careless one loses nothing."""
-        key = xxh3_128_digest(idempotency_key.encode() + xxh3_128_digest(body)) if idempotency_key else None
-        return self._submit(columns, "http", key or os.urandom(16), "", np.empty(0, np.int64))
+        return self.submit_requests(columns, [columns.size], [request_key(idempotency_key, body)])
+
+    def submit_requests(self, columns: Columns, sizes: list[int], keys: list[bytes]) -> Checked:
+        """``columns`` has their events end to end."""
+        if len(keys) == 1:
+            return self._submit(columns, "http", keys[0] or os.urandom(16), "", _UNORDERED)
+        return self._submit(columns, "http", os.urandom(16), "", _UNORDERED, shared_by=(sizes, keys))
 
     def submit_ordered(self, columns: Columns, source: str, origin: str, positions: Ints) -> Checked:
         return self._submit(columns, source, b"", origin, positions)
@@ -44,6 +54,7 @@ class Ingest:
         origin: str,
         positions: Ints,
         history: HistoryPart | None = None,
+        shared_by: tuple[list[int], list[bytes]] | None = None,
     ) -> Checked:
         worker, settings, now = self._worker, self._settings, time.time()
         catalog = worker.catalog
@@ -80,6 +91,8 @@ class Ingest:
             record = Events(
                 now, own, own_letters, key, retryable, origin, own_positions, [*columns.warnings], history
             )
+            if shared_by:
+                record.requests = _requests_in(indexes, *shared_by)
             records.append((partition, record))
         worker.log.append(records)
 
@@ -96,3 +109,9 @@ class Ingest:
         if Rejection("limit", models_full_reason(settings.max_models)) in rejections.values():
             worker.problems.note_models_full(settings.max_models)
         return checked
+
+
+def _requests_in(indexes: Ints, sizes: list[int], keys: list[bytes]) -> list[tuple[int, bytes]]:
+    """How many of these events each request has, and its key, for those that have any."""
+    own_sizes = np.bincount(np.cumsum(sizes).searchsorted(indexes, side="right"), minlength=len(keys))
+    return [(size, key) for size, key in zip(own_sizes.tolist(), keys, strict=True) if size]

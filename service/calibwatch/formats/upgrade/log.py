@@ -10,7 +10,7 @@ from calibwatch.formats.v2 import log as v2
 def upgrade_record(old: v1.Record) -> v2.Record:
     match old:
         case v1.Events():
-            return carried(old, v2.Events, batch=_batch(old.batch), warnings=[], history=None)
+            return carried(old, v2.Events, batch=_batch(old.batch), warnings=[], history=None, requests=[])
         case v1.Tick():
             return carried(old, v2.Tick)
         case v1.Configure():

@@ -63,10 +63,13 @@ class Events(Stored, tag=True):
     positions: Annotated[Ints, Array("<i8", "positions")]
     warnings: list[str]
     history: HistoryPart | None
+    requests: list[tuple[int, bytes]]
 
     def verify(self) -> None:
         is_ordered = self.origin or self.history
         require(not is_ordered or len(self.positions) == len(self.batch.events), "positions are missing")
+        shared = sum(size for size, _ in self.requests)
+        require(shared in (0, len(self.batch.events)), "the requests do not fit the events")
 
 
 class Tick(Stored, tag=True):
