@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calib_core.arrays import Bools, Floats, Ints
+from calib_core.class_names import class_order
 from calib_core.scores import (
     as_floats,
     as_positive,
@@ -78,6 +79,8 @@ def checked_rows(
         values = checked_logits(logits)
     else:
         raise ValueError("pass exactly one of scores= (probabilities) and logits= (any reals)")
+    for table in (scores, logits, outcomes):
+        _check_column_order(table, classes)
     indexes = _class_indexes(outcomes, len(values), max(width_of(values), 2), classes)
     return Rows(values, scores is None, indexes, None if weights is None else _weights(weights, len(values)))
 
@@ -92,6 +95,18 @@ def is_missing(label: object) -> bool:
         return label is None or bool(label != label)
     except TypeError:  # pandas' NA, which will not say
         return True
+
+
+def _check_column_order(table: object, classes: Classes) -> None:
+    """A map takes columns by position, so a data frame is refused and not put in order."""
+    names = list(getattr(table, "columns", ()))
+    declared = [] if classes is None else [tuple(map(str, classes))]
+    order = class_order(list(map(str, names)), declared) if names else None
+    if order and order != sorted(order):
+        raise ValueError(
+            "by their names, the columns are not in class order: select them as "
+            f"{[names[at] for at in order]}, or pass an array if their order is meant"
+        )
 
 
 def _weights(weights: ArrayLike, rows: int) -> Floats:

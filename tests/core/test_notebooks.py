@@ -39,6 +39,16 @@ def test_two_columns_are_a_binary_model(kind):
         assert apply(two[kind]) == pytest.approx(np.column_stack([1 - apply(one[kind]), apply(one[kind])]))
 
 
+def test_a_data_frame_whose_names_contradict_its_order_is_refused():
+    frame = pl.DataFrame({"p_yes": SCORES, "p_no": 1 - SCORES})
+    with pytest.raises(ValueError, match=r"select them as \['p_no', 'p_yes'\]"):
+        calib_core.fit("platt", OUTCOMES, scores=frame)
+    brier = pytest.approx(brier_score_loss(OUTCOMES, SCORES))
+    assert calib_core.report(OUTCOMES, scores=frame["p_no", "p_yes"])["brier"] == brier
+    words = np.array(["no", "yes"])[OUTCOMES]
+    assert calib_core.report(words, scores=frame, classes=["yes", "no"])["brier"] == brier
+
+
 def test_one_hot_outcomes_are_class_indexes():
     scores = [[0.7, 0.2, 0.1], [0.1, 0.1, 0.8], [0.3, 0.3, 0.4]]
     hot = calib_core.report([[1, 0, 0], [0, 0, 1], [0, 0, 0]], scores=scores)

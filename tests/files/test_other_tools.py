@@ -72,6 +72,15 @@ LAYOUTS = {
         [csv(pred_Class2=1 - P, pred_Class1=P, outcome=np.array(["Class2", "Class1"])[Y])],
         "--score pred_Class2,pred_Class1",
     ),
+    **{
+        f"{yes} before {no}": ([csv(**{yes: P, no: 1 - P, "outcome": outcomes})], f"--score {yes},{no}")
+        for yes, no, outcomes in [
+            ("prob_pos", "prob_neg", Y),
+            ("p_spam", "p_not_spam", Y),
+            ("Positive", "Negative", np.array(["NEGATIVE", "POSITIVE"])[Y]),
+            ("p_1", "p_-1", 2 * Y - 1),
+        ]
+    },
     "two columns": ([csv(p0=1 - P, p1=P, outcome=Y)], ""),
     "two logits": ([csv(logit0=np.log(1 - P), logit1=np.log(P), outcome=Y)], ""),
     "one-hot": ([csv(score=P, y_yes=Y, y_no=1 - Y)], "--outcome y_yes,y_no"),
@@ -178,6 +187,14 @@ MISLEADING = {
         csv(Label=(P > 0.5) * 1, score=np.maximum(P, 1 - P), outcome=Y),
         "--predicted 'Label'",
     ),
+    "predicted label, by any name": (
+        csv(label=np.array(["LABEL_0", "LABEL_1"])[(P > 0.5) * 1], score=np.maximum(P, 1 - P), outcome=Y),
+        "--predicted 'label'",
+    ),
+    "a note with a comma on positives": (
+        csv(score=P, outcome=Y, note=np.where(Y & (P > 0.4), "late, disputed", "")).replace('"', ""),
+        "more cells",
+    ),
     "censored": (csv(score=replaced(P, P < 0.15, "<0.15"), outcome=Y), "no random sample"),
     "censored, with outcomes elsewhere": (csv(id=range(400), score=replaced(P, P > 0.8, ">0.8")), "bounds"),
     "scores withheld": (csv(score=replaced(P, P < 0.15, "low"), outcome=Y), "mean outcome"),
@@ -197,6 +214,70 @@ def test_a_misleading_file_stops_unless_taken_as_it_is(read, kind):
     with pytest.raises(CalibwatchError, match=f"{cause}.*--as-is"):
         read(content)
     assert len(read(content, as_is=True).rows) > 250
+
+
+WITHHELD = replaced(P, P < 0.15, "")
+MISLEADING_ONCE_JOINED = {
+    "blank scores": ([csv(id=range(400), score=WITHHELD, outcome=Y)], "no random sample"),
+    "NaN scores": (
+        [csv(id=range(400), score=np.where(P < 0.15, np.nan, P)), csv(id=range(400), outcome=Y)],
+        "no random sample",
+    ),
+    "only positives": ([csv(score=P, outcome=replaced(Y, Y == 0, ""))], "If none means 0"),
+}
+
+
+@pytest.mark.parametrize("kind", MISLEADING_ONCE_JOINED)
+def test_pairs_that_are_a_biased_part_of_the_rows_stop(run, save, kind):
+    contents, cause = MISLEADING_ONCE_JOINED[kind]
+    files = [save(each, f"file{at}") for at, each in enumerate(contents)]
+    for result in (run("report", *files), run("fit", *files)):
+        assert (result.code, cause in result.err) == (1, True)
+    assert run("report", *files, "--as-is").code == 0
+
+
+def test_a_list_of_positives_may_cover_more_than_the_predictions(run, save):
+    files = save(csv(id=range(400), score=P), "a"), save(csv(id=[*np.flatnonzero(Y), *range(400, 500)]), "b")
+    result = run("report", *files, "--set", "a:outcome=0", "--set", "b:outcome=1", "--json")
+    assert json.loads(result.out)["brier"] == BRIER
+
+
+@pytest.mark.parametrize(
+    ("content", "advice"),
+    [
+        (csv(score=P, outcome=Y, weight=WORDS[Y]), "--weight ''"),
+        (csv(p0=P, p1=P[::-1], outcome=Y), "a model each"),
+        (json.dumps([{"score": [p], "outcome": y} for p, y in SOUND.rows()]), "--score out.0"),
+    ],
+    ids=["weight", "heads", "list"],
+)
+def test_a_column_that_means_something_else_stops_with_the_way_out(read, content, advice):
+    with pytest.raises(CalibwatchError, match=advice):
+        read(content)
+
+
+def test_parquet_parts_may_differ_in_their_columns_and_hold_ids_as_decimals(run, save, tmp_path):
+    ids = pl.Series([int(float(each)) for each in BIG_IDS[:3]] + BIG_IDS[3:])
+    labels = pl.DataFrame({"id": ids.cast(pl.Decimal(38, 9)), "outcome": Y})
+    (folder := tmp_path / "labels").mkdir()
+    labels[:200].write_parquet(folder / "a.parquet")
+    labels[200:].select(pl.lit(1).alias("added"), "outcome", "id").write_parquet(folder / "b.parquet")
+    report = json.loads(run("report", save(csv(id=ids, score=P)), folder, "--json").out)
+    assert (report["n"], report["brier"]) == (400, BRIER)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "Mon, 25 Mar 2024 12:00:00 GMT",
+        "Monday, March 25, 2024 12:00 PM",
+        "2024-03-25T13:00+01:00[Europe/Paris]",
+        "2024-03-25T12:00:00Z[UTC]",
+        "2024-03-25 21:00:00.000 +0900 KST",
+    ],
+)
+def test_times_as_http_java_and_go_print_them(read, written):
+    assert read(csv(score=[0.5], timestamp=[written])).rows[0]["timestamp"] == 1711368000
 
 
 @pytest.mark.parametrize("notation", ["{!r}", "{:.5E}", "{:.1f}", "{:.18e}"])

@@ -1,11 +1,11 @@
 """Which of a file's columns holds which field of an event."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from calib_core.class_names import fold
 from calibwatch.errors import CalibwatchError
 from calibwatch.files.options import COLUMN_OPTIONS, ReadOptions
 from calibwatch.files.problems import printable
@@ -25,11 +25,6 @@ _CLASS_PREFIXES = {"scores": "p", "logits": "logit"}
 _LIKE_A_PREDICTED_LABEL = re.compile(r"pred|label|class|y_?hat|decision|guess")
 _SUSPECTS = 3
 _SHOWN = 6
-
-
-def fold(name: str) -> str:
-    """``" Model Version"`` and ``"model_version"`` are one name."""
-    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
 class Column(NamedTuple):

@@ -51,7 +51,7 @@ class Interpreter:
         if not self.options.as_is:
             self._bad_rows.add(rows)
             if "score" in rows.fields and "predicted" not in rows.cells and not self.scores_seen:
-                self._doubt = doubts.of_predicted_label(rows, self.classes)
+                self._doubt = doubts.of_predicted_label(rows)
         self.scores_seen |= width.is_not_null().any()
 
         table = pl.DataFrame({"line": rows.lines} | rows.fields | {"width": width})
@@ -122,18 +122,24 @@ class Interpreter:
             finite = values.list.eval(pl.element().is_finite().fill_null(False)).list.all()
             rows.fault(~finite, f"one of the {kind} is missing or not a finite number")
             rows.fault(width < 2, f"{kind} needs a number for each of two or more classes")
+            if not self.scores_seen:
+                advice = f"take a list's only number by its path, as in --{kind[:-1]} out.0"
+                rows.refuse_if_most(width == 1, width.is_not_null(), advice)
             low, high = values.list.min(), values.list.max()
             rows.fields[kind] = values
         if kind.startswith("score"):
             outside = (low < 0) | (high > 1)
             rows.fault(outside, "score {} is not between 0 and 1", low.zip_with(low < 0, high))
             if not self.scores_seen:
-                advice = "name a column of logits with --logit, or read scores from 0 to 100 with --percent"
+                advice = "name another column with --score or --logit, or read 0 to 100 with --percent"
                 rows.refuse_if_most(outside, width.is_not_null(), advice)
         if kind == "scores":
             total = values.list.sum()
             off = (total - 1).abs() > SUM_TOLERANCE + 1e-13
             rows.fault(off, "the scores sum to {}, not 1", total.round(4))
+            if not self.scores_seen:
+                advice = "give each row all of its classes; labels that can be true together are a model each"
+                rows.refuse_if_most(off, width.is_not_null(), advice)
         return width
 
     def _class_columns(self, rows: Rows, kind: str, percent: bool) -> pl.Series:
@@ -161,6 +167,9 @@ class Interpreter:
             mark = _decimal_mark(rows)
             weights = rows.parse("weight", lambda cells: read.amount(cells, mark), "a plain number")
             rows.fault(~weights.is_finite() | (weights <= 0), "weight {} is not a number above 0", weights)
+            if not self.scores_seen:
+                bad = read.unreadable(cells := rows.cells["weight"][0], weights) | (weights <= 0)
+                rows.refuse_if_most(bad, cells.is_not_null(), "if it is a feature, pass --weight ''")
         if "calibrator_version" in rows.cells:
             rows.parse("calibrator_version", read.whole_number, "a version number")
         if "expects_outcome" in rows.cells:

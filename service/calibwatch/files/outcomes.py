@@ -2,8 +2,9 @@
 
 import polars as pl
 
+from calib_core.class_names import class_order
 from calibwatch.errors import CalibwatchError
-from calibwatch.files.classes import class_order, classes_named, shared_labels
+from calibwatch.files.classes import classes_named, shared_labels
 from calibwatch.files.options import ReadOptions
 from calibwatch.files.rows import Rows
 from calibwatch.parsing import cells as read
@@ -31,7 +32,7 @@ class OutcomeReader:
         }
         scores = several.get("scores") or several.get("logits")
         is_undeclared = not (self.classes or self._options.classes_by_model or self._seen)
-        if scores and is_undeclared and "outcome" in rows.cells and class_order(scores, []) is None:
+        if scores and is_undeclared and "outcome" in rows.cells:
             if "outcome" in several:
                 self.classes = shared_labels(scores, several["outcome"])
             elif not read.holds_lists(rows.cells["outcome"][0]):
@@ -42,7 +43,7 @@ class OutcomeReader:
             rows.cells[name] = [rows.cells[name][at] for at in order]
             if names is scores and len(names) == 2:
                 self.note = f"two columns are a binary model, and {names[order[1]]!r} is its positive class."
-                self.note += " --classes NEGATIVE,POSITIVE chooses." * (self.classes != self._options.classes)
+                self.note += " --classes NEGATIVE,POSITIVE chooses." * (not self._options.classes)
             elif names is scores and order != sorted(order):
                 self.note = (
                     f"by their names, the classes are {', '.join(names[at] for at in order[:_LABELS_SHOWN])}."

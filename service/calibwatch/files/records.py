@@ -114,7 +114,11 @@ def _as_text(values: list[Any]) -> pl.Series:
 
 def parquet_blocks(source: Path | bytes | list[Path], options: ReadOptions) -> Iterator[tuple[Block, float]]:
     """Each block, with the share of the file read so far. Its "line" is the number of the row."""
-    table = pl.scan_parquet(source, glob=False, hive_partitioning=isinstance(source, list))
+    table = (
+        _scan_parts(source)
+        if isinstance(source, list)
+        else pl.scan_parquet(source, glob=False, hive_partitioning=False)
+    )
     if isinstance(table.collect_schema().get("segments"), pl.Struct):
         table = table.unnest("segments", separator=".")
     layout = find_layout(table.collect_schema().names(), options)
@@ -125,3 +129,9 @@ def parquet_blocks(source: Path | bytes | list[Path], options: ReadOptions) -> I
         cells = cells.with_columns(_NO_PROBLEM, line=pl.int_range(pl.len()) + rows_read + 1)
         rows_read += cells.height
         yield Block(layout, cells), rows_read / max(total, 1)
+
+
+def _scan_parts(files: list[Path]) -> pl.LazyFrame:
+    """A table gains and loses columns over time, so it has those of any part."""
+    schema = {name: kind for file in files for name, kind in pl.read_parquet_schema(file).items()}
+    return pl.scan_parquet(files, glob=False, hive_partitioning=True, schema=schema, missing_columns="insert")

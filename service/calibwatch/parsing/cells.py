@@ -32,6 +32,8 @@ def identifier(cells: pl.Series) -> pl.Series:
         digits = cells.bin.encode("hex")
         spelled = digits.str.replace(_UUID_IN_HEX, "$1-$2-$3-$4-$5").cast(pl.Binary)
         cells = spelled.zip_with(digits.str.contains(_UUID_IN_HEX), cells)
+    if cells.dtype.is_decimal():
+        cells = cells.cast(pl.String).str.replace(r"\.0+$", "")
     ids = _without_point_zero(text(cells))
     return ids.set(ids.is_in(_NO_ID), None)
 

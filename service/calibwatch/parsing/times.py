@@ -12,6 +12,8 @@ from calibwatch.parsing.epoch import MAX_EPOCH_SECONDS, in_seconds
 _SPREADSHEET_DAYS = (32874, 54789)  # 1990 to 2049
 _SPREADSHEET_EPOCH_DAY = 25569
 _YEAR_LAST = r"^(\d{1,2})([/.-])(\d{1,2})[/.-](\d{4}|\d{2})\b,?(.*)$"
+_ZONE_AFTER_OFFSET = r"([+-]\d\d:?\d\d)(\[[\w/+-]+\]| [A-Z]{3,5})$"
+_WEEKDAY_OR_UTC = r"^(Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? |\s*(Z|z|UTC|GMT)(\[[\w/]+\])?$"
 _USUAL = (
     "%Y-%m-%dT%H:%M:%SZ",
     "%Y-%m-%d %H:%M:%S",
@@ -58,7 +60,7 @@ class TimeReader:
         texts = texts.str.replace(r"^(\d{4})[/.](\d{1,2})[/.]", "$1-$2-").str.replace(
             r"(\d)[Tt](\d)", "$1 $2"
         )
-        texts = texts.str.replace(r"\s*(Z|z|UTC|GMT)$", "")
+        texts = texts.str.replace(_ZONE_AFTER_OFFSET, "$1").str.replace_all(_WEEKDAY_OR_UTC, "")
         values = self._from_number(number(texts))
         for pattern in (day + clock for day in _DAYS for clock in _CLOCKS):
             values = mend(values, texts, partial(_parse, pattern=pattern))

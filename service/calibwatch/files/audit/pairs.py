@@ -12,6 +12,7 @@ import polars as pl
 from calib_core.arrays import Floats, Ints
 from calib_core.scores import as_positive, checked_scores, to_probabilities
 from calibwatch.errors import CalibwatchError
+from calibwatch.files import doubts
 from calibwatch.files.audit.join import NO_ID, UNLABELLED, Array, join
 from calibwatch.files.ids import respelled
 from calibwatch.files.layout import PREDICTIONS, SEGMENT, fold
@@ -82,7 +83,9 @@ def read_pairs(
             table.add(chunk, number)
     try:
         table.check()
-        pairs = table.pairs(paths, problems, keep_ids=keep_ids)
+        pairs = table.pairs(paths, problems, keep_ids=keep_ids, as_is=options.as_is)
+        if not options.as_is:
+            doubts.check_unlabelled(pairs.outcomes, int(pairs.unlabelled.sum()))
     except CalibwatchError as error:
         raise CalibwatchError(f"{', '.join(map(name_of, paths[:3]))}: {error}") from None
     return pairs
@@ -183,7 +186,7 @@ class _Table:
         if len(self.shapes) > 1:
             raise CalibwatchError("its predictions differ in their number of classes")
 
-    def pairs(self, paths: Sequence[Path], problems: Problems, *, keep_ids: bool) -> Pairs:
+    def pairs(self, paths: Sequence[Path], problems: Problems, *, keep_ids: bool, as_is: bool) -> Pairs:
         scored, outcomes, models = self._take("scored"), self._take("outcome"), self._take("model")
         lines, (files, sizes) = self._take("line"), zip(*self.files, strict=True)
 
@@ -195,9 +198,14 @@ class _Table:
 
         weights = None if all((part == 1).all() for part in self.parts["weight"]) else self._take("weight")
         ids = [np.concatenate(self.parts[name])[scored] for name in ("key", "time") if keep_ids]
+        is_log_of_pairs = len(paths) == 1 and (outcomes[scored] != UNLABELLED).any()
         first, orphans = join(self._take("key"), self._take("time"), scored, outcomes, weights, models)
         if not self.only:
+            # Other orphans are of predictions that the files do not cover, and may well differ.
+            lost_their_scores = is_log_of_pairs or orphans.sum() <= problems.count
             leave_out(np.flatnonzero(orphans), "it has no score, and no prediction has its id")
+            if lost_their_scores and orphans.any() and not as_is:
+                doubts.check_unscored(outcomes[scored & (outcomes != UNLABELLED)], outcomes[orphans])
         classes = max((2, *min(self.shapes)))
         outcomes = outcomes[scored]
         beyond = first & (outcomes >= classes)
