@@ -51,6 +51,11 @@ def cases(service, client):
     platt, isotonic = (with_map(service, client, each, scores, outcomes) for each in ("platt", "isotonic"))
     vector = with_map(service, client, "vector", rows, random.multinomial(1, rows).argmax(axis=1))
     floats, segments = scores.tolist(), {"country": "KR", "device": "phone"}
+    offsets = {"country": {f"c{n}": n / 1000 for n in range(500)} | {"KR": 0.3}, "device": {"phone": -0.1}}
+    form = {"method": "platt", "params": {"a": 0.9, "b": 0.1}, "offsets": offsets}
+    service.http.put("/v1/models/shops/calibrator", json=form).raise_for_status()
+    shops = client.model("shops")
+    assert shops.wait_for_calibrator(60)
     return [
         ("calibrate, Platt", lambda _, score: platt.calibrate(score), floats),
         ("calibrate, isotonic", lambda _, score: isotonic.calibrate(score), floats),
@@ -59,6 +64,8 @@ def cases(service, client):
         ("serve (both), Platt", platt.serve, floats),
         ("serve, numpy float32", platt.serve, list(scores.astype(np.float32))),
         ("serve, two segments", lambda id, score: platt.serve(id, score, segments=segments), floats),
+        ("calibrate, 500 offsets", lambda _, score: shops.calibrate(score, segments=segments), floats),
+        ("serve, 500 offsets", lambda id, score: shops.serve(id, score, segments=segments), floats),
         ("serve, a logit", lambda id, logit: platt.serve(id, logit=logit), floats[: CALLS // 10]),
         (f"serve, {CLASSES} classes", lambda id, row: vector.serve(id, scores=row), list(rows)),
     ]

@@ -58,11 +58,15 @@ class Rows:
             return self
         return replace(self, values=as_positive(self.values, logits=self.are_logits))
 
-    def usable(self) -> Self:
-        """Without the rows that have no outcome or no weight."""
-        keep = self.outcomes != MISSING
+    def is_usable(self) -> Bools:
+        """False for the rows that have no outcome or no weight."""
+        keep: Bools = self.outcomes != MISSING
         if self.weights is not None:
             keep &= self.weights > 1 / _WEIGHT_LIMIT
+        return keep
+
+    def usable(self) -> Self:
+        keep = self.is_usable()
         return self if keep.all() else self[keep]
 
 

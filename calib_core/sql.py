@@ -1,12 +1,12 @@
 """A map as SQL that needs only CASE, LN and EXP. No EXP can overflow, and NULL stays NULL."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from calib_core import calibrators as maps
-from calib_core.calibrators import Calibrator
+from calib_core.calibrators import Calibrator, Offsets
 from calib_core.scores import EPSILON, EPSILON_LOGIT, LOGIT_LIMIT, SUM_TOLERANCE
 
 MAX_CLASSES = 100
@@ -23,12 +23,21 @@ class _Binary(NamedTuple):
     log_negative: str
 
 
-def binary_expression(calibrator: Calibrator, column: str, *, logit: bool = False) -> str:
-    """The served probability of a column of scores or logits; NULL for a score outside 0 to 1."""
+def binary_expression(
+    calibrator: Calibrator, column: str, *, logit: bool = False, segments: Mapping[str, str] | None = None
+) -> str:
+    """The served probability of a column of scores or logits; NULL for a score outside 0 to 1.
+
+    `segments` has the columns of those dimensions of the offsets whose column has another name.
+    """
     if not calibrator.takes(1) or calibrator.classes == 2:
         raise ValueError(
             f"this {calibrator.method} map takes a column for each of {calibrator.classes} classes"
         )
+    if calibrator.offsets:
+        served = binary_expression(calibrator.base, column, logit=logit)
+        factor = f"EXP(-{_total(calibrator.offsets, segments)})"
+        return _within_limit(_squeezed(f"1e0 / (1e0 + (1e0 / ({served}) - 1e0) * {factor})"))
     name = _identifier(column)
     if logit:
         return _within_limit(_binary(calibrator, _of_logit(_clip(name, -LOGIT_LIMIT, LOGIT_LIMIT))))
@@ -45,6 +54,7 @@ def classes_query(
     *,
     logit: bool = False,
     materialize: bool = False,
+    segments: Mapping[str, str] | None = None,
 ) -> str:
     """The table with ``served0``, ``served1``, ... added.
 
@@ -73,11 +83,10 @@ def classes_query(
             [f"CASE WHEN {valid} AND {total} BETWEEN {low - 1e-12} AND {high + 1e-12} THEN {total} END"]
         )
         logs = steps.add(f"LN({_probability(f'{name} / {total}')})" for name in names)
-    # Squeezing moves no value by more than EPSILON, and unlike a clip names each once.
-    served = (
-        f"{_number(EPSILON)} + {_number(1 - 2 * EPSILON)} * {each}"
-        for each in _classes(calibrator, logs, steps)
-    )
+    served = list(map(_squeezed, _classes(calibrator, logs, steps)))
+    if offsets := calibrator.offsets:
+        raised = steps.add(f"({each}) * EXP({_total(offsets, segments, k)})" for k, each in enumerate(served))
+        served = [_squeezed(f"{each} / {_sum(raised)}") for each in raised]
     return _within_limit(steps.query(f"{each} AS served{at}" for at, each in enumerate(served)))
 
 
@@ -151,6 +160,23 @@ def _classes(calibrator: Calibrator, logs: list[str], steps: _Steps) -> list[str
     raise ValueError(f"there is no SQL for a {calibrator.method} map of several classes")
 
 
+def _total(offsets: Offsets, columns: Mapping[str, str] | None, k: int | None = None) -> str:
+    """What a row's segments add, for K classes to class ``k``."""
+    terms = []
+    for dimension, own in offsets.by_dimension.items():
+        cases = "".join(
+            f"\n  WHEN {_text(value)} THEN {_number(offset if k is None else offset[k])}"
+            for value, offset in own.items()
+        )
+        terms.append(f"CASE {_identifier((columns or {}).get(dimension, dimension))}{cases} ELSE 0e0 END")
+    return _sum(terms)
+
+
+def _squeezed(probability: str) -> str:
+    """Squeezing moves no value by more than EPSILON, and unlike a clip names each once."""
+    return f"{_number(EPSILON)} + {_number(1 - 2 * EPSILON)} * {probability}"
+
+
 def _isotonic(calibrator: maps.Isotonic, logit: str) -> str:
     levels = calibrator.probabilities.clip(EPSILON, 1 - EPSILON)
     knots = list(zip(calibrator.logits, levels, strict=True))
@@ -204,6 +230,12 @@ def _number(value: float) -> str:
     text = repr(float(value))
     text += "" if "e" in text else "e0"
     return f"({text})" if text.startswith("-") else text
+
+
+def _text(value: str) -> str:
+    """To some engines a backslash is an escape. Doubled and then halved, it is one backslash to all."""
+    quoted = "'" + value.replace("\\", "\\\\").replace("'", "''") + "'"
+    return rf"REPLACE({quoted}, '\\', SUBSTR('\\', 1, 1))" if "\\" in value else quoted
 
 
 def _identifier(name: str) -> str:

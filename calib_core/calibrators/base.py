@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calib_core.arrays import Floats
-from calib_core.calibrators.offsets import Offsets
+from calib_core.calibrators.offsets import Offsets, shifted
 from calib_core.calibrators.sample import Sample
 from calib_core.scores import (
     EPSILON,
@@ -28,6 +28,7 @@ from calib_core.scores import (
     to_logits,
     width_of,
 )
+from calib_core.segments import Segments
 
 _ALMOST_ONE = 1 - EPSILON
 
@@ -83,13 +84,22 @@ class Calibrator(ABC):
         other._set(offsets=offsets, classes=offsets.width, _base=base)
         return other
 
-    def apply(self, scores: ArrayLike) -> Floats:
-        """Calibrate probabilities, shaped (n,) or (n, K)."""
-        return self._serve(checked_scores(scores), to_logits)
+    def apply(self, scores: ArrayLike, segments: Segments = None) -> Floats:
+        """Calibrate probabilities, shaped (n,) or (n, K). Offsets need `segments`, as named columns."""
+        return self._by_segment(self._serve(checked_scores(scores), to_logits), segments)
 
-    def apply_logits(self, logits: ArrayLike) -> Floats:
+    def apply_logits(self, logits: ArrayLike, segments: Segments = None) -> Floats:
         """Calibrate logits or margins, shaped (n,) or (n, K)."""
-        return self._serve(checked_logits(logits), np.asarray)
+        return self._by_segment(self._serve(checked_logits(logits), np.asarray), segments)
+
+    def _by_segment(self, served: Floats, segments: Segments) -> Floats:
+        if self.offsets is None or segments is None:
+            return served
+        if not self.takes(width_of(served)):
+            raise ValueError(
+                f"these offsets are for {max(self.offsets.width, 2)} classes, not {served.shape}"
+            )
+        return shifted(served, self.offsets.totals(segments, len(served)))
 
     def apply_one(self, score: float) -> float:
         """Calibrate one binary probability."""

@@ -9,9 +9,11 @@ from calib_core.arrays import Bools, Floats
 from calib_core.calibrators.base import Calibrator
 from calib_core.calibrators.registry import METHODS, fitter
 from calib_core.calibrators.sample import FOLDS, Sample
+from calib_core.calibrators.shrinkage import fit_offsets
 from calib_core.calibrators.strays import stray_misses
 from calib_core.logistic import NoFitError
 from calib_core.rows import Classes, Rows, checked_rows
+from calib_core.segments import Segments, numbered
 from calib_core.tally import log_losses, outcome_probability
 
 _FEWEST_ROWS_FOR_ISOTONIC = 1000
@@ -45,18 +47,22 @@ def fit(
     scores: ArrayLike | None = None,
     logits: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    segments: Segments = None,
     classes: Classes = None,
     smoothing: bool = True,
 ) -> Calibrator:
     """Fit a map; "auto" is the one that `choose` picks.
 
     `smoothing` keeps platt, beta and isotonic from claiming more certainty than the rows can show.
+    With `segments`, as named columns, the map also gets shrunken offsets for their values.
 
     >>> fit("temperature", [1, 0, 0, 0, 1, 1, 1, 0], logits=[-4] * 4 + [4] * 4).apply_logits([4]).round(6)
     array([0.75])
     """
-    sample = _sample_for(method, checked_rows(outcomes, scores, logits, weights, classes), smoothing)
-    return _choose(sample).calibrator if method == "auto" else _fit(method, sample, stray_misses(sample))
+    rows = checked_rows(outcomes, scores, logits, weights, classes)
+    sample = _sample_for(method, rows, smoothing)
+    base = _choose(sample).calibrator if method == "auto" else _fit(method, sample, stray_misses(sample))
+    return base if segments is None else fit_offsets(base, rows, *numbered(segments, len(rows)))
 
 
 def rows_set_aside(method: str, rows: Rows) -> int:

@@ -8,6 +8,7 @@ from calib_core.arrays import Floats
 from calib_core.calibrators.base import Calibrator, clip_one
 from calib_core.calibrators.sample import Sample
 from calib_core.scores import checked_scores, clipped, row_probabilities, sound_row_total, to_probabilities
+from calib_core.segments import Segments
 
 
 class Identity(Calibrator):
@@ -26,9 +27,9 @@ class Identity(Calibrator):
     def transform_row(self, logits: Floats) -> Floats:
         return row_probabilities(logits)
 
-    def apply(self, scores: ArrayLike) -> Floats:
+    def apply(self, scores: ArrayLike, segments: Segments = None) -> Floats:
         """Not through the logit, whose rounding would move a score off a bin's edge."""
-        return clipped(checked_scores(scores))
+        return self._by_segment(clipped(checked_scores(scores)), segments)
 
     def apply_one(self, score: float) -> float:
         return clip_one(score)

@@ -9,10 +9,11 @@ import numpy as np
 from calib_core.arrays import Floats, Ints
 from calib_core.calibrators.parameters import MAX_CLASSES, MAX_NUMBERS, listed, number, shown
 from calib_core.scores import EPSILON, as_classes, as_positive, clipped, width_of
+from calib_core.segments import Segments, numbered
 
 # Together these keep the exponential of a row's total finite.
 MAX_DIMENSIONS, OFFSET_LIMIT = 8, 50.0
-_DECIMALS = 4
+_DECIMALS, _ALMOST_ONE = 4, 1 - EPSILON
 
 
 class Offsets:
@@ -89,6 +90,11 @@ class Offsets:
             total += each.get(segments.get(dimension), 0.0)  # type: ignore[arg-type]
         return total
 
+    def totals(self, segments: Segments, rows: int) -> Floats:
+        """What each row's segments add. They are a data frame, or a column of labels for each dimension."""
+        numbers, columns = numbered(segments, rows)
+        return row_totals(self.table(numbers), columns)
+
     def in_two_columns(self) -> "Offsets":
         """A binary map's offsets, for the same map written with a column for each class."""
         if self.width != 1:
@@ -117,7 +123,8 @@ def shifted(served: Any, totals: Any) -> Any:
     """
     if isinstance(served, float):
         raised = served * math.exp(totals)
-        return min(max(raised / (raised + (1.0 - served)), EPSILON), 1 - EPSILON)
+        served = raised / (raised + (1.0 - served))
+        return EPSILON if served < EPSILON else _ALMOST_ONE if served > _ALMOST_ONE else served
     if served.ndim != totals.ndim:
         is_binary = width_of(served) == 1
         totals = as_positive(totals, logits=True) if is_binary else as_classes(totals, logits=True)

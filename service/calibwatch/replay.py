@@ -9,6 +9,8 @@ import polars as pl
 
 from calib_core.arrays import Ints
 from calibwatch.engine.history import replayed_at
+from calibwatch.engine.join.layout import ROW
+from calibwatch.engine.join.ledger import Remembered
 from calibwatch.engine.model import MonitoredModel
 from calibwatch.files import Problems, ReadOptions
 from calibwatch.files.batches import MADE_UP_ID, as_it_happened, read_table
@@ -98,9 +100,11 @@ def _served(
     for number, places, own in batch.grouped(np.where(versions >= 0, batch.events["model_version"] + 1, 0)):
         if number:
             version, width = batch.names["model_version"][number - 1], model.ledger.width
-            served = model.model_versions[version].serve(
-                own.values.reshape(-1, width), own.events["flags"], versions[places]
-            )
+            stamped = np.zeros(len(own), ROW)
+            stamped["flags"], stamped["version"] = own.events["flags"], versions[places]
+            segments = model.segments.known_rows(own.events["segments"], own.names["segments"])
+            predictions = Remembered(stamped, own.values.reshape(-1, width), np.empty(0), segments)
+            served = model.model_versions[version].serve(predictions)
             columns = pl.DataFrame(
                 served, ["served"] if width == 1 else [f"served{k}" for k in range(width)], orient="row"
             )

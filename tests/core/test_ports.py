@@ -45,7 +45,13 @@ def by_formula(form, z):
             return np.mean([by_formula(each, z) for each in at["maps"]], axis=0)
 
 
-def by_sql(calibrator, rows, are_logits, names=None):
+def with_offsets(form, served, segments):
+    offsets = form.get("offsets", {})
+    total = sum(np.array(offsets[name].get(segments.get(name), 0.0)) for name in offsets)
+    return clip(softmax(np.log(served) + total) if np.ndim(served) else expit(logit(served) + total))
+
+
+def by_sql(calibrator, rows, are_logits, names=None, segments=None):
     width = np.size(rows[0])
     names = names or [f"p{at}" for at in range(width)]
     with closing(sqlite3.connect(":memory:")) as engine:
@@ -54,6 +60,9 @@ def by_sql(calibrator, rows, are_logits, names=None):
         engine.executemany(
             f"INSERT INTO rows VALUES ({','.join('?' * width)})", np.reshape(rows, (-1, width)).tolist()
         )
+        for name in calibrator.to_dict().get("offsets", ()):
+            engine.execute(f'ALTER TABLE rows ADD COLUMN "{name}" TEXT')
+            engine.execute(f'UPDATE rows SET "{name}" = ?', [segments.get(name)])
         if width == 1:
             expression = sql.binary_expression(calibrator, names[0], logit=are_logits)
             return [value for (value,) in engine.execute(f"SELECT {expression} FROM rows")]
@@ -79,7 +88,7 @@ def test_every_method_has_a_vector():
 def test_the_formula_the_library_and_the_sql_give_the_vectors(vector):
     calibrator = calib_core.from_dict(vector["calibrator"])
     for case in vector["cases"]:
-        (kind, value), (_, served) = case.items()
+        (kind, value), served, segments = next(iter(case.items())), case["served"], case.get("segments", {})
         z = {
             "score": lambda p: logit(clip(p)),
             "logit": float,
@@ -88,9 +97,10 @@ def test_the_formula_the_library_and_the_sql_give_the_vectors(vector):
         }[kind](value)
         are_logits = kind.startswith("logit")
         expected = pytest.approx(served, rel=0, abs=1e-9)
-        assert clip(by_formula(vector["calibrator"], z)) == expected
-        assert (calibrator.apply_logits if are_logits else calibrator.apply)([value])[0] == expected
-        assert by_sql(calibrator, [value], are_logits)[0] == expected
+        form, columns = vector["calibrator"], {name: [each] for name, each in segments.items()}
+        assert with_offsets(form, clip(by_formula(form, z)), segments) == expected
+        assert (calibrator.apply_logits if are_logits else calibrator.apply)([value], columns)[0] == expected
+        assert by_sql(calibrator, [value], are_logits, segments=segments)[0] == expected
 
 
 @pytest.mark.parametrize(
@@ -104,6 +114,15 @@ def test_the_sql_of_a_fitted_map_is_apply(method, classes):
     calibrator = calib_core.fit(method, outcomes, scores=scores)
     rows = scores[:50, 1] if classes == 1 else scores[:50]
     assert np.array(by_sql(calibrator, rows, False)) == pytest.approx(calibrator.apply(rows), rel=0, abs=1e-9)
+
+
+def test_the_values_of_segments_stay_text():
+    values = ["O'Hare", "' OR 1 = 1 --", "a\\", "\\' END --", "a\\\\", "007", "7", "사기", ""]
+    offsets = {"my shop": {value: 0.1 * (at + 1) for at, value in enumerate(values)}}
+    calibrator = calib_core.from_dict({"method": "identity", "offsets": offsets})
+    for value, offset in offsets["my shop"].items():
+        served = by_sql(calibrator, [0.5, None], False, segments={"my shop": value})
+        assert served == [pytest.approx(expit(offset)), None]
 
 
 def test_a_bad_score_gives_null_and_an_odd_name_stays_a_name():

@@ -125,3 +125,14 @@ def test_send_gives_up_and_says_how_far_it_came(run, save, busy_service, monkeyp
 def test_send_without_a_service_fails_at_once(run, save):
     result = run("send", save("score\n0.1\n"), "--url", f"http://127.0.0.1:{free_port()}")
     assert (result.code, "calibwatch serve" in result.err) == (1, True)
+
+
+def test_fit_gives_offsets_to_the_segments_that_differ(run, save):
+    draw = np.random.default_rng(0)
+    logits, shops = draw.normal(0, 1.5, 9000), draw.choice(["7", "b", None], 9000)
+    outcomes = draw.random(9000) < expit(logits + 0.8 * (shops == "7") - 0.8 * (shops == "b"))
+    path = save(pl.DataFrame({"logit": logits, "outcome": outcomes, "shop": shops.tolist()}).write_csv())
+    result = run("fit", path, "--calibrate-by", "shop", "--method", "identity")
+    assert json.loads(result.out)["offsets"] == {"shop": pytest.approx({"7": 0.8, "b": -0.8}, abs=0.12)}
+    assert "Of 2 segments, 2 have offsets" in result.err
+    assert "no column 'store'" in run("fit", path, "--calibrate-by", "store").err

@@ -26,6 +26,7 @@ def noise(dtype, shape, varying_share):
 @pytest.mark.parametrize("varying_share", [0, 0.3, 1])
 def test_arrays_come_back_byte_for_byte(size, varying_share):
     forms = [("i8", (size,)), (ROW, (size,)), ("f8", (size, 3)), ("f8", (size,)), ("u2", (size, 2))]
+    forms.append(("f8", (size,)))
     serials, *columns = arrays = [noise(*form, varying_share) for form in forms]
     block = decode(encode(Block(serials, Remembered(*columns))), Block)
     for array, back in zip(arrays, [block.serials, *msgspec.structs.astuple(block.columns)], strict=True):

@@ -9,12 +9,15 @@ import numpy as np
 from calib_core.arrays import Floats
 from calib_core.calibrators import Calibrator
 from calibwatch.api.bodies import parse
-from calibwatch.errors import CalibwatchError
-from calibwatch.intake.schema import MAX_CLASSES, SCORE_FIELDS
+from calibwatch.errors import CalibwatchError, TooLargeError
+from calibwatch.intake.schema import MAX_CLASSES, MAX_SEGMENT_DIMENSIONS, SCORE_FIELDS, SEGMENT_VALUE
 from calibwatch.views.plain import to_json
 
 PIECE_BYTES = 128 << 10
 VersionNumber = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+MAX_SEGMENT_VALUES = 1_000_000
+Segments = dict[str, list[SEGMENT_VALUE] | SEGMENT_VALUE] | list[dict[str, SEGMENT_VALUE] | None] | None
+"""For each dimension a column or one value for all, or an object for each score."""
 _NULL = msgspec.Raw(b"null")
 
 
@@ -23,13 +26,14 @@ class Scores(msgspec.Struct, forbid_unknown_fields=True):
     logit: list[float] | float | None = None
     scores: list[list[float]] | None = None
     logits: list[list[float]] | None = None
+    segments: Segments = None
     version: VersionNumber | None = None
 
 
 _Unread: Any = msgspec.defstruct(
     "Scores",
     [
-        (field.name, msgspec.Raw, _NULL) if field.name in SCORE_FIELDS else (field.name, field.type, None)
+        (field.name, msgspec.Raw, _NULL) if field.name != "version" else (field.name, field.type, None)
         for field in msgspec.structs.fields(Scores)
     ],
     forbid_unknown_fields=True,
@@ -42,6 +46,7 @@ class Asked(NamedTuple):
     field: str
     text: bytes
     version: int | None
+    segments: dict[str, Any] | None
 
 
 def read(body: bytes) -> Asked:
@@ -49,7 +54,22 @@ def read(body: bytes) -> Asked:
     given = [field for field in SCORE_FIELDS if getattr(unread, field) != _NULL]
     if len(given) != 1:
         raise CalibwatchError(f"give exactly one of {', '.join(SCORE_FIELDS)}")
-    return Asked(given[0], bytes(getattr(unread, given[0])), unread.version)
+    return Asked(given[0], bytes(getattr(unread, given[0])), unread.version, _columns(bytes(unread.segments)))
+
+
+def _columns(text: bytes) -> dict[str, Any] | None:
+    if text.count(b",") > MAX_SEGMENT_VALUES:
+        raise TooLargeError(f"segments: over the limit of {MAX_SEGMENT_VALUES} values in one request")
+    try:
+        given: Any = msgspec.json.decode(text, type=Segments)
+    except ValueError as error:
+        raise CalibwatchError(f"segments: {error}") from None
+    if not isinstance(given, list):
+        return given  # type: ignore[no-any-return]
+    dimensions = {name: None for row in given for name in row or ()}
+    if len(dimensions) > MAX_SEGMENT_DIMENSIONS:
+        raise CalibwatchError(f"segments: more than {MAX_SEGMENT_DIMENSIONS} dimensions")
+    return {name: [row.get(name) if row else None for row in given] for name in dimensions}
 
 
 def calibrate(asked: Asked, calibrator: Calibrator, model_width: int) -> list[Floats]:
@@ -59,6 +79,9 @@ def calibrate(asked: Asked, calibrator: Calibrator, model_width: int) -> list[Fl
     transform = calibrator.apply_logits if asked.field.startswith("logit") else calibrator.apply
     pieces: list[Floats] = []
     widths: set[int] = set()
+    wanted, done = calibrator.offsets.by_dimension if calibrator.offsets else {}, 0
+    columns = {name: each for name, each in (asked.segments or {}).items() if name in wanted}
+    lengths = {len(each) for each in (asked.segments or {}).values() if isinstance(each, list)}
     try:
         for text in _pieces(asked.text, b"]" if has_rows else b""):
             values: Any = msgspec.json.decode(text, type=kind)
@@ -68,9 +91,18 @@ def calibrate(asked: Asked, calibrator: Calibrator, model_width: int) -> list[Fl
             if len(array := np.array(values, np.float64, ndmin=1)):
                 if model_width and {max(each, 2) for each in widths} != {max(model_width, 2)}:
                     raise ValueError(f"this model has {model_width} value(s) per event")
-                pieces.append(transform(array).reshape(np.shape(values)))
+                rows, done = slice(done, done + len(array)), done + len(array)
+                if done > min(lengths, default=done):
+                    break
+                own = {
+                    name: each[rows] if isinstance(each, list) else [each] * len(array)
+                    for name, each in columns.items()
+                }
+                pieces.append(transform(array, own or None).reshape(np.shape(values)))
     except ValueError as error:
         raise CalibwatchError(f"{asked.field}: {error}") from None
+    if lengths - {done}:
+        raise CalibwatchError(f"segments: each list must have one item for each of the {asked.field} given")
     return pieces
 
 

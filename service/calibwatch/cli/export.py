@@ -2,7 +2,7 @@
 
 import json
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -23,6 +23,10 @@ def export(
         str, typer.Option(metavar="COLUMN", help="Column of scores: score, or for K classes p0,p1,...")
     ] = "",
     logit: Annotated[str, typer.Option(metavar="COLUMN", help="Column of logits, in place of scores.")] = "",
+    segment: Annotated[
+        list[str] | None,
+        typer.Option(metavar="DIMENSION=COLUMN", help="For offsets, if a column has another name; repeat."),
+    ] = None,
     table: Annotated[
         str, typer.Option(metavar="NAME", help="What the query for K classes reads.")
     ] = "predictions",
@@ -51,11 +55,16 @@ def export(
     if len(columns) != count:
         wanted = "the positive class's column alone" if count == 1 else f"{count} columns, in class order"
         raise CalibwatchError(f"name {wanted}, not {len(columns)}")
+    named = {name: column for name, _, column in (each.partition("=") for each in segment or ())}
+    if not all(named.values()):
+        raise CalibwatchError("--segment takes DIMENSION=COLUMN, as in --segment carrier=airline_code")
+    options: dict[str, Any] = {"logit": bool(logit), "segments": named}
     try:
         if count == 1:
-            print(sql.binary_expression(calibrator, columns[0], logit=bool(logit)))
+            print(sql.binary_expression(calibrator, columns[0], **options))
         else:
-            print(sql.classes_query(calibrator, columns, table, logit=bool(logit), materialize=materialize))
+            print(sql.classes_query(calibrator, columns, table, materialize=materialize, **options))
     except ValueError as error:
         raise CalibwatchError(str(error)) from None
-    typer.echo(f"Log what this serves with calibrator_version {answer['version']}.", err=True)
+    offsets = ", its segments and offsets_applied true" if calibrator.offsets else ""
+    typer.echo(f"Log what this serves with calibrator_version {answer['version']}{offsets}.", err=True)

@@ -28,6 +28,18 @@ Only = Annotated[
 ]
 
 
+def _dimensions(names: list[str] | None) -> list[str]:
+    if any(":" in name or not name for name in names or ()):
+        raise typer.BadParameter("a dimension's name cannot be empty or hold a colon")
+    return list(dict.fromkeys(names or ()))
+
+
+CalibrateBy = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="Give each of its values an offset; repeat.", callback=_dimensions),
+]
+
+
 def _option(flag: str, text: str, metavar: str | None = "COLUMN") -> Any:
     return typer.Option(flag, help=text, metavar=metavar, show_default=False, rich_help_panel="Reading files")
 
@@ -45,6 +57,7 @@ def _read_options(
     id: Annotated[str | None, _option("--id", "Column that ties an outcome to its prediction.")] = None,
     model: Annotated[str | None, _option("--model", "Column of model names.")] = None,
     weight: Annotated[str | None, _option("--weight", "Column of weights.")] = None,
+    amount: Annotated[str | None, _option("--amount", "Column of the money at stake.")] = None,
     predicted: Annotated[
         str | None, _option("--predicted", "Column of the label that each score is for.")
     ] = None,
@@ -88,6 +101,7 @@ def _read_options(
         id=id,
         model=model,
         weight=weight,
+        amount=amount,
         segments=tuple(segment or ()),
         predicted=predicted,
         assignments=(*_assignments("--map", mapped or ()), *_assignments("--set", constant or ())),
@@ -106,7 +120,7 @@ def _assignments(option: str, texts: Iterable[str]) -> Iterator["Assignment"]:
     from calibwatch.files.layout import OTHER_FIELDS, PREDICTIONS
     from calibwatch.files.options import Assignment
 
-    fields = OTHER_FIELDS if option == "--set" else (*PREDICTIONS, *OTHER_FIELDS, "predicted")
+    fields = OTHER_FIELDS if option == "--set" else (*PREDICTIONS, *OTHER_FIELDS, "amount", "predicted")
     for text in texts:
         if not (parts := re.fullmatch(rf"(?:(.+?):)??({'|'.join(fields)}|segments\.[^=:]+)=(.*)", text)):
             raise CalibwatchError(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from calibwatch.cli.file_options import Files, Only, reads_files, write_output
+from calibwatch.cli.file_options import CalibrateBy, Files, Only, reads_files, write_output
 from calibwatch.errors import CalibwatchError
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ def fit(
     files: Files,
     options: "ReadOptions",
     method: Annotated[str, typer.Option(help=_METHODS)] = "auto",
+    calibrate_by: CalibrateBy = None,
     out: Annotated[
         Path | None, typer.Option("--out", "-o", metavar="FILE", help="Write here, not to standard output.")
     ] = None,
@@ -28,13 +29,15 @@ def fit(
     """Fit a calibrator, as JSON that the service accepts. Use rows that the model was not trained on."""
     import calib_core
     from calib_core.calibrators.fitting import rows_set_aside
+    from calib_core.calibrators.shrinkage import fit_offsets
     from calib_core.rows import checked_rows
     from calibwatch.files import Problems
     from calibwatch.files.audit.pairs import read_pairs
-    from calibwatch.files.problems import names_of
+    from calibwatch.files.problems import names_of, printable
+    from calibwatch.pages.formats import offsets_in_words
 
     with Problems() as problems:
-        pairs = read_pairs(files, options, problems, only=only)
+        pairs = read_pairs(files, options, problems, only=only, dimensions=calibrate_by or ())
     notes, rows = pairs.notes(), len(pairs.outcomes)
     grounds, ranking_is_lost = {}, False
     try:
@@ -59,7 +62,16 @@ def fit(
         )
     scores, logits = map(pairs.predictions.get, ("scores", "logits"))
     fitted_as = calibrator.method if method == "auto" else method
-    if strays := rows_set_aside(fitted_as, checked_rows(pairs.outcomes, scores, logits, pairs.weights, None)):
+    checked = checked_rows(pairs.outcomes, scores, logits, pairs.weights, None)
+    if pairs.numbered:
+        try:
+            calibrator = fit_offsets(calibrator, checked, *pairs.numbered)
+        except ValueError as error:
+            raise CalibwatchError(f"cannot fit: {error}") from None
+        notes.append(
+            printable(f"Of {len(pairs.numbered[0]):,} segments, {offsets_in_words(calibrator.to_dict())}.")
+        )
+    if strays := rows_set_aside(fitted_as, checked):
         rows -= strays
         notes.append(
             f"Left out {strays:,} row(s) that were all but certain and wrong, and would flatten the map for "

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from calibwatch.cli.backup import ConfigFile
-from calibwatch.cli.file_options import Files, reads_files, write_output
+from calibwatch.cli.file_options import CalibrateBy, Files, reads_files, write_output
 
 if TYPE_CHECKING:
     from calibwatch.files import ReadOptions
@@ -26,6 +26,7 @@ def replay(
     no_refit: Annotated[
         bool, typer.Option("--no-refit", help="Raise alarms but never change the map.")
     ] = False,
+    calibrate_by: CalibrateBy = None,
     served_out: Annotated[
         Path | None, typer.Option(help="Write model,id,served for every prediction.")
     ] = None,
@@ -34,6 +35,7 @@ def replay(
     """Show what the service would have done with logged events: its alarms, refits and their effect."""
     from dataclasses import replace
 
+    from calibwatch.engine.run_time_settings import checked
     from calibwatch.errors import CalibwatchError
     from calibwatch.files import Problems
     from calibwatch.replay import Replay
@@ -41,14 +43,18 @@ def replay(
     from calibwatch.views.plain import to_json
 
     settings = load_settings(config)
-    if no_refit:
-        settings.refit = "off"
-        settings.models = {name: own | {"refit": "off"} for name, own in settings.models.items()}
+    asked: dict[str, Any] = {"refit": "off"} if no_refit else {}
+    if calibrate_by:
+        asked |= checked({"calibrate_by": calibrate_by})
+    settings = settings.model_copy(
+        update=asked | {"models": {name: own | asked for name, own in settings.models.items()}}
+    )
     by_model = {name: own.classes for name, own in settings.policies().overrides.items() if own.classes}
     options = replace(
         options,
         classes=options.classes or settings.classes,
         classes_by_model=by_model,
+        segments=tuple(dict.fromkeys((*options.segments, *(calibrate_by or ())))),
     )
     if served_out and served_out.resolve() in map(Path.resolve, files):
         raise CalibwatchError(f"will not write over {served_out}, a file being read")

@@ -238,7 +238,12 @@ def _calibrator(status: Json) -> str:
 
 
 def _map(version: Json) -> str:
-    return f"{version['method']} {_describe(version['params'])}".strip()
+    base = f"{version['method']} {_describe(version['params'])}".strip()
+    if "offsets" not in version:
+        return base
+    from calibwatch.pages.formats import offset_count
+
+    return f"{base}, {offset_count(version)}"
 
 
 def _time(instant: str | None) -> str | None:

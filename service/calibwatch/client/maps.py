@@ -23,6 +23,7 @@ class _Answer(msgspec.Struct):
     version: int
     method: str
     params: dict[str, Any]
+    offsets: dict[str, Any] | None = None
 
 
 class _Kept(msgspec.Struct):
@@ -88,7 +89,7 @@ class CachedMap:
 
     def _take(self, kept: _Kept) -> None:
         answer = kept.calibrator
-        self.current = answer.version, from_dict({"method": answer.method, "params": answer.params})
+        self.current = answer.version, from_dict(msgspec.structs.asdict(answer))
         self._kept = kept
 
     def _write(self) -> str | None:

@@ -10,6 +10,7 @@ import numpy as np
 from calib_core.arrays import Floats
 from calib_core.calibrators import Calibrator
 from calib_core.calibrators.base import serve_one
+from calib_core.calibrators.offsets import shifted
 from calibwatch.client import values
 from calibwatch.client.background import Background
 from calibwatch.client.maps import UNCALIBRATED
@@ -24,6 +25,12 @@ Segments = Mapping[str, Any] | None
 Timestamp = float | datetime | None
 _Output = tuple[float | None, float | None, Floats | None, Floats | None]
 _NO_OUTPUT: _Output = (None, None, None, None)
+
+
+class WithOffsets(int):
+    """A version that was applied with its offsets, which ``log_prediction`` can tell from it."""
+
+    __slots__ = ()
 
 
 class Calibrated(NamedTuple):
@@ -60,26 +67,38 @@ class Model:
         logits: Any = None,
         segments: Segments = None,
         weight: float | None = None,
+        amount: Any = None,
         expects_outcome: bool = True,
     ) -> Any:
         """Calibrate, log the prediction with the version that was applied, and return the probability."""
         try:
             output = _checked(score, logit, scores, logits)
-            probability, version = self._apply(output)
+            named = None if segments is None else values.segments(segments)
+            probability, version, with_offsets = self._apply(output, named)
         except Exception as error:
             self._background.outbox.count_invalid(error)
-            return _unchanged(score, scores)
-        self._log(id, None, output, version, segments, weight, expects_outcome, None)
+            return self.calibrate(score, logit=logit, scores=scores, logits=logits).probability
+        self._log(id, None, output, version, with_offsets, named, weight, amount, expects_outcome, None)
         return probability
 
     def calibrate(
-        self, score: Any = None, *, logit: Any = None, scores: Any = None, logits: Any = None
+        self,
+        score: Any = None,
+        *,
+        logit: Any = None,
+        scores: Any = None,
+        logits: Any = None,
+        segments: Segments = None,
     ) -> Calibrated:
-        """Apply the current map and log nothing."""
+        """Apply the current map and log nothing. Without usable ``segments``, that is the base map."""
         try:
-            return Calibrated(*self._apply(_checked(score, logit, scores, logits)))
+            named = None if segments is None else values.segments(segments)
+            probability, version, with_offsets = self._apply(_checked(score, logit, scores, logits), named)
+            return Calibrated(probability, WithOffsets(version) if with_offsets else version)
         except Exception as error:
             self._background.outbox.note(f"cannot calibrate: {error}")
+            if segments is not None:
+                return self.calibrate(score, logit=logit, scores=scores, logits=logits)
             return Calibrated(_unchanged(score, scores), 0)
 
     def log_prediction(
@@ -91,9 +110,11 @@ class Model:
         scores: Any = None,
         logits: Any = None,
         calibrator_version: int = 0,
+        offsets_applied: bool | None = None,
         outcome: Any = None,
         segments: Segments = None,
         weight: float | None = None,
+        amount: Any = None,
         expects_outcome: bool = True,
         timestamp: Timestamp = None,
     ) -> None:
@@ -101,16 +122,25 @@ class Model:
         try:
             output = _checked(score, logit, scores, logits)
             version = values.index("calibrator_version", calibrator_version)
+            named = None if segments is None else values.segments(segments)
+            applied = (
+                isinstance(calibrator_version, WithOffsets)
+                if offsets_applied is None
+                else bool(offsets_applied)
+            )
         except Exception as error:
             self._background.outbox.count_invalid(error)
         else:
-            self._log(id, outcome, output, version, segments, weight, expects_outcome, timestamp)
+            self._log(
+                id, outcome, output, version, applied, named, weight, amount, expects_outcome, timestamp
+            )
 
     def log_outcome(self, id: Any, outcome: Any, *, timestamp: Timestamp = None) -> None:
         """Any process can log it, under any version of the model. A later one is a correction."""
-        self._log(id, outcome, _NO_OUTPUT, None, None, None, True, timestamp)
+        self._log(id, outcome, _NO_OUTPUT, None, False, None, None, None, True, timestamp)
 
-    def _apply(self, output: _Output) -> tuple[Any, int]:
+    def _apply(self, output: _Output, segments: dict[str, str] | None) -> tuple[Any, int, bool]:
+        """The probability, the version that gave it, and whether that was with its offsets."""
         if not self._background.started:
             self._background.start()
         version, calibrator = self._map.current
@@ -121,9 +151,14 @@ class Model:
             version, calibrator = UNCALIBRATED
         if logit is not None and abs(logit) < EXACT_AS_SCORE_LOGIT:
             score = serve_one(logit)
-        if score is not None:
-            return calibrator.apply_one(score), version
-        return _apply_to_arrays(calibrator, output), version
+        served = _apply_to_arrays(calibrator, output) if score is None else calibrator.apply_one(score)
+        if (offsets := calibrator.offsets) is None or not segments:
+            return served, version, False
+        total = offsets.total(segments)
+        if row is None and offsets.width == 1:
+            return shifted(served, total), version, True
+        served = shifted(np.array([served]), np.array([total]))[0]
+        return float(served) if row is None else served, version, True
 
     def _log(
         self,
@@ -131,8 +166,10 @@ class Model:
         outcome: Any,
         output: _Output,
         calibrator_version: int | None,
-        segments: Segments,
+        with_offsets: bool,
+        segments: dict[str, str] | None,
         weight: float | None,
+        amount: Any,
         expects_outcome: bool,
         timestamp: Timestamp,
     ) -> None:
@@ -149,7 +186,6 @@ class Model:
             if outcome is not None or not predicts:
                 outcome = values.outcome(outcome)
             if segments is not None:
-                segments = values.segments(segments)
                 size_bytes += SEGMENT_BYTES * len(segments)
             if (array := scores if logits is None else logits) is not None:
                 size_bytes += ARRAY_BYTES + array.nbytes
@@ -164,6 +200,8 @@ class Model:
                 scores,
                 logits,
                 calibrator_version,
+                with_offsets or None,
+                None if amount is None else values.amount(amount),
                 None if weight is None else values.number("weight", weight),
                 None if expects_outcome else False,
                 segments or None,

@@ -16,6 +16,8 @@ FIELDS = (
     "scores",
     "logits",
     "calibrator_version",
+    "offsets_applied",
+    "amount",
     "weight",
     "expects_outcome",
     "segments",

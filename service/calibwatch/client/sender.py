@@ -16,7 +16,7 @@ FIRST_RETRY_SECONDS = 0.1
 LONGEST_RETRY_SECONDS = 10.0
 LONGEST_RETRY_AFTER_SECONDS = 300.0
 
-_MAY_BE_ONE_VALUE = ("model", "model_version", "calibrator_version")
+_MAY_BE_ONE_VALUE = ("model", "model_version", "calibrator_version", "offsets_applied")
 _REFUSED_FOR_ITS_CONTENT = (400, 413, 422)
 
 

@@ -33,6 +33,14 @@ def number(field: str, value: Any) -> float:
     return result
 
 
+def amount(value: Any) -> float:
+    """What is no amount goes as -1: the service then warns of it, and still counts the prediction."""
+    try:
+        return number("amount", value)
+    except (TypeError, ValueError, OverflowError):
+        return 0.0 if is_missing(value) else -1.0
+
+
 def probability(value: Any) -> float:
     result = float(value if isinstance(value, _FLOATS) else plain(value))
     if not 0.0 <= result <= 1.0:
@@ -104,6 +112,14 @@ def instant(value: Any) -> float:
 
 def segments(value: Mapping[Any, Any]) -> dict[str, str]:
     """A missing value (None, or NaN from a data frame) means no segment; the event still counts."""
+    for name, each in value.items():
+        if (
+            not (type(name) is type(each) is str and (both := name + each).isascii())
+            or len(both) > LONGEST_TEXT
+        ):
+            break
+    else:
+        return dict(value)
     return {
         text("a segment's name", name): text("a segment's value", each)
         for name, each in value.items()

@@ -6,7 +6,7 @@ It judges what is released, which tells what served each new prediction, which t
 import numpy as np
 
 from calib_core.arrays import Ints, Records
-from calibwatch.engine.join.layout import CHANGE, POSITION_UNKNOWN, UNKNOWN_VERSION
+from calibwatch.engine.join.layout import BASE_SERVED, CHANGE, POSITION_UNKNOWN, UNKNOWN_VERSION
 from calibwatch.engine.join.ledger import Joined, Ledger, Remembered
 from calibwatch.engine.labels.queue import Released
 from calibwatch.engine.model_version import ModelVersion, logits_of, rows_at_once
@@ -107,7 +107,8 @@ def _show_copies(
 ) -> None:
     changes = np.zeros(len(queued), CHANGE)
     changes["outcome"], changes["sign"] = queued["outcome"], 1
-    copies.rows["position"], copies.rows["marks"] = positions, 0
+    copies.rows["position"] = positions
+    copies.rows["marks"] &= BASE_SERVED
     _count(model_version, copies, changes, ledger, settings)
 
 

@@ -38,6 +38,7 @@ TWO_SCORES_FOR_ONE = (
     "Events have two scores, and this model is binary, so the second is taken. A 0.1.0 client that passes "
     "two may serve them uncalibrated: pass the positive class's score, or upgrade it."
 )
+NO_AMOUNT = "Some amounts are not numbers from 0 to 1e18. Their predictions count, but not as money."
 Limit = Literal["max_ids", "scores", "id_memory_mb"]
 _TOO_LATE = Rejection("timestamp", "history must come before the model's live events")
 _REPLAYED = np.empty(0, np.int64)
@@ -74,6 +75,8 @@ class MonitoredModel:
         self.ledger = Ledger(LedgerHead.empty()) if ledger is None else ledger
         self.segments = segments or SegmentTable()
         self.model_versions = model_versions or {}
+        for each in self.model_versions.values():
+            each.segments = self.segments
         self.early = EarlyWarning()
         self.history = History()
         self.thinned_by: Limit | None = None
@@ -217,6 +220,7 @@ class MonitoredModel:
         number = next(free for free in count() if free not in used)
         self.ledger.open_model_version(number)
         self.model_versions[name] = ModelVersion.start(number, self.ledger.width, at)
+        self.model_versions[name].segments = self.segments
         return self.model_versions[name]
 
     def close_model_version(self, name: str) -> None:
@@ -260,6 +264,8 @@ class MonitoredModel:
     ) -> dict[int, Rejection]:
         batch = self._in_own_shape(batch, float(arrivals["received"][-1]))
         events, rejections = batch.events, {}
+        if len(batch.amounts) and (unreadable := np.isnan(batch.amounts)).any():
+            self.warn([NO_AMOUNT], math.floor(arrivals["received"][unreadable][-1]))
         if width := self.ledger.width:
             for place in misfits(events, width).nonzero()[0].tolist():
                 if not events["flags"][place] & REJECTED:

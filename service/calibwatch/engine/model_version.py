@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from calib_core.arrays import Floats, Ints, Records, record_at
-from calib_core.calibrators import Calibrator
+from calib_core.calibrators.offsets import shifted
 from calib_core.scores import checked_logits, checked_scores, to_logits, to_probabilities
 from calib_core.watch import ScoreWatch, Watch, WatchPolicy
 from calibwatch.engine.join.layout import POSITION_UNKNOWN, UNKNOWN_VERSION
@@ -15,6 +15,7 @@ from calibwatch.engine.labels.deliveries import End
 from calibwatch.engine.labels.queue import Queue, QueueHead, Released
 from calibwatch.engine.labels.reorder import HeldRows
 from calibwatch.engine.labels.withdrawal import withdraw_for_lag
+from calibwatch.engine.segments import SegmentTable
 from calibwatch.engine.windows.buckets import BEGINNING
 from calibwatch.engine.windows.tally import Pairs
 from calibwatch.engine.windows.windows import Windows
@@ -43,6 +44,8 @@ class ModelVersion:
     ) -> None:
         self.head, self.windows, self.queue = head, windows, Queue(head.queue, held)
         self.number, self.watch, self.scores = head.number, head.watch, head.scores
+        self.segments = SegmentTable()
+        """Its model's, which sets it."""
 
     @staticmethod
     def start(number: int, width: int, at: float) -> "ModelVersion":
@@ -56,7 +59,9 @@ class ModelVersion:
         """One that has seen no score yet, for scores of this width, with the versions it was given."""
         head = ModelVersion.start(self.number, width, self.watch.versions[0].at).head
         head.watch = self.watch.reshaped(width)
-        return ModelVersion(head, Windows(width))
+        reshaped = ModelVersion(head, Windows(width))
+        reshaped.segments = self.segments
+        return reshaped
 
     def note_chosen_map(self, ledger: Ledger) -> None:
         """The current map was chosen on knowledge later than every prediction in hand."""
@@ -95,19 +100,27 @@ class ModelVersion:
             claimed == CURRENT_VERSION, current, np.where(claimed > current, UNKNOWN_VERSION, claimed)
         )
 
-    def serve(self, values: Floats, flags: Ints, versions: Ints) -> Floats:
+    def serve(self, rows: Remembered) -> Floats:
         """What each version made of its rows; NaN where the version is unknown."""
+        versions = rows.rows["version"]
         if not np.count_nonzero(versions != versions[0]):
-            return _apply(self._calibrator(int(versions[0])), values, flags)
-        served = np.empty_like(values)
+            return self._apply(rows)
+        served = np.empty_like(rows.values)
         order = np.argsort(versions, kind="stable")
         for own in np.split(order, np.flatnonzero(np.diff(versions[order])) + 1):
-            served[own] = _apply(self._calibrator(int(versions[own[0]])), values[own], flags[own])
+            served[own] = self._apply(rows.take(own))
         return served
 
-    def _calibrator(self, number: int) -> Calibrator | None:
-        version = self.watch.version(number) if number >= 0 else None
-        return version.calibrator if version else None
+    def _apply(self, rows: Remembered) -> Floats:
+        """They have one version."""
+        number = int(rows.rows["version"][0])
+        if not (version := self.watch.version(number) if number >= 0 else None):
+            return np.full_like(rows.values, np.nan)
+        calibrator = version.calibrator
+        served = _by_kind(rows.values, rows.rows["flags"], calibrator.apply, calibrator.apply_logits)
+        if calibrator.offsets:
+            served = shifted(served, self.segments.totals(calibrator.offsets, rows.served_segments()))
+        return served.reshape(rows.values.shape)
 
     def count(self, rows: Remembered, changes: Records, now: int, settings: ModelSettings) -> int:
         """Add pairs to the windows, or take them out. Returns how many had outlived their map."""
@@ -115,7 +128,7 @@ class ModelVersion:
         probabilities[0] = _by_kind(rows.values, flags, checked_scores, to_probabilities).reshape(
             rows.values.shape
         )
-        probabilities[1] = self.serve(rows.values, flags, rows.rows["version"])
+        probabilities[1] = self.serve(rows)
         outcomes, signs = np.ascontiguousarray(changes["outcome"]), np.ascontiguousarray(changes["sign"])
         served, total = ~np.isnan(probabilities[1, :, 0]), self.head.shown
         pairs = Pairs.of(probabilities, served, outcomes, rows.window_weights(), signs, rows.segments)
@@ -146,12 +159,6 @@ def watch_policy(settings: ModelSettings) -> WatchPolicy:
 
 def logits_of(values: Floats, flags: Ints) -> Floats:
     return _by_kind(values, flags, to_logits, checked_logits)
-
-
-def _apply(calibrator: Calibrator | None, values: Floats, flags: Ints) -> Floats:
-    if calibrator is None:
-        return np.full_like(values, np.nan)
-    return _by_kind(values, flags, calibrator.apply, calibrator.apply_logits).reshape(values.shape)
 
 
 def _by_kind(values: Floats, flags: Ints, on_scores: Transform, on_logits: Transform) -> Floats:

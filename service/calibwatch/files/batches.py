@@ -58,7 +58,9 @@ def as_it_happened(table: pl.DataFrame, problems: Problems) -> pl.DataFrame:
 
     That service would have had versions of its own, so those that the files name are dropped.
     """
-    table = without_unfinished_end(table.drop("calibrator_version", strict=False), problems)
+    table = without_unfinished_end(
+        table.drop("calibrator_version", "offsets_applied", strict=False), problems
+    )
     table = in_time_order(_with_outcomes_dated(_in_halves(table)))
     return table.with_columns(pl.selectors.by_name("timestamp", require_all=False).forward_fill())
 

@@ -19,7 +19,7 @@ MAX_SEGMENT_COLUMNS = 64
 PREDICTIONS = SCORE_FIELDS
 OTHER_FIELDS = (
     *("model", "model_version", "id", "outcome", "timestamp", "outcome_timestamp"),
-    *("weight", "calibrator_version", "expects_outcome"),
+    *("weight", "calibrator_version", "offsets_applied", "expects_outcome"),
 )
 _CLASS_PREFIXES = {"scores": "p", "logits": "logit"}
 _LIKE_A_PREDICTED_LABEL = re.compile(r"pred|label|class|y_?hat|decision|guess")
@@ -175,7 +175,15 @@ def find_layout(header: Sequence[str], options: ReadOptions) -> Layout:
         ]
     if options.one_of_several:
         scored = not layout.given.isdisjoint(PREDICTIONS)
-        of_predictions = ("--score", "--logit", "--predicted", "--time", "--weight", "--by/--segment")
+        of_predictions = (
+            "--score",
+            "--logit",
+            "--predicted",
+            "--time",
+            "--weight",
+            "--amount",
+            "--by/--segment",
+        )
         excused = ("--outcome", "--outcome-time") if scored else of_predictions
         layout.absent = [(name, option) for name, option in layout.absent if option not in excused]
     return layout

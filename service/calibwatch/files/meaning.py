@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from calib_core.money import MAX_AMOUNT
 from calib_core.scores import SUM_TOLERANCE
 from calib_core.segments import lookalike_warning
 from calibwatch.errors import CalibwatchError
@@ -30,6 +31,7 @@ class Interpreter:
         self._names_seen: dict[str, dict[str, None]] = {}
         self._paths_found: dict[str, bool] = {}
         self._doubt: str | None = None
+        self._bad_amounts, self._bad_amount = 0, ""
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -70,7 +72,12 @@ class Interpreter:
         if self._layout is None:
             return []
         lookalikes = map(lookalike_warning, self._names_seen.values())
-        return [*filter(None, [self._layout.describe(), self._outcomes.note, self._doubt, *lookalikes])]
+        amounts = self._bad_amount and (
+            f"{self._bad_amounts:,} amount(s) are not numbers of 0 or more, such as {self._bad_amount}. "
+            "Their rows count, but not as money."
+        )
+        notes = [self._layout.describe(), self._outcomes.note, self._doubt, amounts, *lookalikes]
+        return [*filter(None, notes)]
 
     def _look_for_paths(self, rows: Rows) -> None:
         for column in rows.block.layout.columns:
@@ -172,9 +179,25 @@ class Interpreter:
                 rows.refuse_if_most(bad, cells.is_not_null(), "if it is a feature, pass --weight ''")
         if "calibrator_version" in rows.cells:
             rows.parse("calibrator_version", read.whole_number, "a version number")
-        if "expects_outcome" in rows.cells:
-            flags = rows.parse("expects_outcome", read.whole_number, "true or false")
-            rows.fields["expects_outcome"] = flags > 0
+        for name in ("offsets_applied", "expects_outcome"):
+            if name in rows.cells:
+                rows.fields[name] = rows.parse(name, read.whole_number, "true or false") > 0
+        if "amount" in rows.cells:
+            self._amounts(rows)
+
+    def _amounts(self, rows: Rows) -> None:
+        """A row whose amount is bad still counts, but not as money."""
+        cells = rows.cells["amount"][0]
+        amounts = read.money(cells, _decimal_mark(rows))
+        bad = read.unreadable(cells, amounts) | ~amounts.is_between(0, MAX_AMOUNT).fill_null(True)
+        rows.fields["amount"] = amounts.set(bad, None)
+        if bad.any():
+            at = bad.arg_true()[0]
+            example = f"{str(cells[at])[:60]!r} on line {rows.lines[at]}"
+            if bad.sum() > max(rows.fields["amount"].count(), 2):
+                raise CalibwatchError(f"most amounts are not plain numbers of 0 or more, such as {example}")
+            self._bad_amounts += int(bad.sum())
+            self._bad_amount = self._bad_amount or example
 
     def _check_whole(self, rows: Rows, widths: dict[str, pl.Series]) -> pl.Series:
         """The rules that span fields. Gives the rows that are blank, which is no fault."""

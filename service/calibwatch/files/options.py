@@ -13,6 +13,7 @@ COLUMN_OPTIONS = {
     "id": "--id",
     "model": "--model",
     "weight": "--weight",
+    "amount": "--amount",
     "predicted": "--predicted",
 }
 
@@ -47,6 +48,7 @@ class ReadOptions:
     id: str | None = None
     model: str | None = None
     weight: str | None = None
+    amount: str | None = None
     predicted: str | None = None
     segments: tuple[str, ...] = ()
     assignments: tuple[Assignment, ...] = ()

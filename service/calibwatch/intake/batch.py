@@ -18,6 +18,7 @@ IS_LOGIT = 2
 TIME_STATED = 4
 NEVER_LABELLED = 8
 REJECTED = 16
+WITHOUT_OFFSETS = 32  # it was served by the base map
 
 
 class EventRecord:
@@ -49,12 +50,15 @@ class Batch(msgspec.Struct):
 
     ``as_written`` is empty, or has for each event the key of its id before respelling, where that differs,
     and else 0. Stores from 0.1.0 hold ids under those keys.
+
+    ``amounts`` is empty, or has one for each event: 0 for none, and NaN for what is no amount.
     """
 
     events: Records
     values: Floats
     names: dict[str, list[str]]
     as_written: Records = msgspec.field(default_factory=lambda: np.empty(0, KEY))
+    amounts: Floats = msgspec.field(default_factory=lambda: np.empty(0))
 
     def __len__(self) -> int:
         return len(self.events)
@@ -64,10 +68,12 @@ class Batch(msgspec.Struct):
         ends = np.cumsum(widths)
         taken = widths[index]
         shift = np.repeat(ends[index] - np.cumsum(taken), taken)
-        as_written = self.as_written.take(index) if len(self.as_written) else self.as_written
-        return Batch(
-            self.events.take(index), self.values[shift + np.arange(len(shift))], self.names, as_written
-        )
+        optional = (each.take(index) if len(each) else each for each in (self.as_written, self.amounts))
+        values = self.values[shift + np.arange(len(shift))]
+        return Batch(self.events.take(index), values, self.names, *optional)
+
+    def _with(self, events: Records, values: Floats) -> "Batch":
+        return Batch(events, values, self.names, self.as_written, self.amounts)
 
     def cut(self, bounds: Sequence[int]) -> Iterator["Batch"]:
         """The runs between successive bounds, as views."""
@@ -77,7 +83,9 @@ class Batch(msgspec.Struct):
         starts = np.concatenate([[0], np.cumsum(self.events["width"], dtype=np.int64)])
         for low, high in pairwise(bounds):
             values = self.values[starts[low] : starts[high]]
-            yield Batch(self.events[low:high], values, self.names, self.as_written[low:high])
+            yield Batch(
+                self.events[low:high], values, self.names, self.as_written[low:high], self.amounts[low:high]
+            )
 
     def grouped(self, groups: Ints) -> Iterator[tuple[int, Ints, "Batch"]]:
         """Each group's number, the places of its events, and those events in their order."""
@@ -99,9 +107,7 @@ class Batch(msgspec.Struct):
         events, rejected = self.events.copy(), np.zeros(len(self), bool)
         rejected[list(places)] = True
         events["width"][rejected], events["flags"][rejected] = 0, REJECTED
-        return Batch(
-            events, self.values[~np.repeat(rejected, self.events["width"])], self.names, self.as_written
-        )
+        return self._with(events, self.values[~np.repeat(rejected, self.events["width"])])
 
     def in_two_columns(self) -> "Batch":
         """For a model of two classes: a file of its two columns is sent as one."""
@@ -110,7 +116,7 @@ class Batch(msgspec.Struct):
         events, places = self.events.copy(), np.cumsum(self.events["width"], dtype=np.int64)[is_one] - 1
         events["width"][is_one] = 2
         firsts = np.where(events["flags"][is_one] & IS_LOGIT, 0, 1 - self.values[places])
-        return Batch(events, np.insert(self.values, places, firsts), self.names, self.as_written)
+        return self._with(events, np.insert(self.values, places, firsts))
 
     def in_one_column(self) -> "Batch":
         """For a binary model, which may have come from a file of two columns. Itself if no event has two."""
@@ -121,7 +127,7 @@ class Batch(msgspec.Struct):
         first, second, is_logit = values[seconds - 1], values[seconds], events["flags"][is_two] & IS_LOGIT > 0
         values[seconds] = np.where(is_logit, second - first, second / np.where(is_logit, 1, first + second))
         events["width"][is_two] = 1
-        return Batch(events, np.delete(values, seconds - 1), self.names, self.as_written)
+        return self._with(events, np.delete(values, seconds - 1))
 
     def drop_unused_names(self) -> None:
         names = dict(self.names)
@@ -147,6 +153,10 @@ class Batch(msgspec.Struct):
         if any(len(batch.as_written) for batch in batches):
             keys = [each.as_written if len(each.as_written) else np.zeros(len(each), KEY) for each in batches]
             joined.as_written = np.concatenate(keys)
+        if any(len(batch.amounts) for batch in batches):
+            joined.amounts = np.concatenate(
+                [b.amounts if len(b.amounts) else np.zeros(len(b)) for b in batches]
+            )
         return joined
 
 

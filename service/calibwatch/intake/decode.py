@@ -15,7 +15,7 @@ from calibwatch.intake.schema import FIELD_TYPES, MAX_EVENTS_PER_MESSAGE, SEGMEN
 
 EXCERPT_BYTES = 500
 _UNDECODABLE = (ValueError, RecursionError)
-_ONE_FOR_ALL = ("model", "model_version", "calibrator_version")
+_ONE_FOR_ALL = ("model", "model_version", "calibrator_version", "offsets_applied")
 _JSON_IN_TEXT_FIELDS = frozenset({"scores", "logits", "segments"})
 
 

@@ -2,12 +2,12 @@
 
 from functools import lru_cache
 
+from calib_core.segments import as_text
 from calibwatch.intake.schema import DEFAULT_MODEL, MAX_NAME_LENGTH, MAX_SEGMENT_DIMENSIONS
 
 
 def _text(name: object) -> str:
-    name = int(name) if isinstance(name, float) and name.is_integer() else name
-    text = str(name).lower() if isinstance(name, bool) else str(name)
+    text = name if isinstance(name, str) else as_text(name)
     if len(text) > MAX_NAME_LENGTH:
         raise ValueError(f"longer than {MAX_NAME_LENGTH} characters")
     if not text.isprintable() and any(ord(letter) < 32 or ord(letter) == 127 for letter in text):

@@ -30,7 +30,9 @@ class Event(msgspec.Struct, gc=False):
     weight: float | None = None
     segments: dict[str, SEGMENT_VALUE] | None = None
     calibrator_version: int | None = None
+    offsets_applied: bool | None = None
     expects_outcome: bool | None = None
+    amount: Any = None  # it is for reports alone, so nothing in it may cost the event
 
 
 FIELD_TYPES: dict[str, Any] = {field.name: field.type for field in msgspec.structs.fields(Event)}

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from calib_core.arrays import Bools, Floats, Ints
+from calib_core.money import MAX_AMOUNT
 from calib_core.scores import SUM_TOLERANCE
 from calibwatch.intake import batch as layout
 from calibwatch.intake.batch import EVENT, NO_OUTCOME, Batch, factorize, misfit_reason, misfits
@@ -98,8 +99,8 @@ class _Check:
         self.check_class_count(declared)
         self.check_against_models()
         self.events["flags"] = self.flags
-        batch = Batch(self.events, values, self.names, self.as_written).rejecting(self.rejections)
-        return Checked(batch, dict(sorted(self.rejections.items())))
+        batch = Batch(self.events, values, self.names, self.as_written, self.read_amounts())
+        return Checked(batch.rejecting(self.rejections), dict(sorted(self.rejections.items())))
 
     def reject(self, bad: Bools, kind: str, reason: str | Callable[[int], str]) -> None:
         for index in bad.nonzero()[0].tolist():
@@ -270,6 +271,23 @@ class _Check:
             layout.CURRENT_VERSION if v is None else v if 0 <= v < 2**31 else 2**31 - 1 for v in versions
         ]
         self.events["calibrator_version"] = np.array(table, np.int32).take(places)
+        if versions != [None] or "offsets_applied" in self.fields:
+            # Whoever names a version and says no more, as 0.1.0's client does, knows nothing of offsets.
+            is_base = self.events["calibrator_version"] != layout.CURRENT_VERSION
+            places, answers = self.distinct("offsets_applied")
+            said = np.array([-1 if each is None else each for each in answers], np.int8).take(places)
+            self.flags |= np.where(said < 0, is_base, said == 0) * np.uint8(layout.WITHOUT_OFFSETS)
+
+    def read_amounts(self) -> Floats:
+        if not (column := self.fields.get("amount")):
+            return np.empty(0)
+        try:
+            amounts, given = self.numbers(column)
+        except (TypeError, ValueError, OverflowError):
+            amounts, given = self.numbers([_number_or_nan(each) for each in column])
+        given &= self.events["width"] > 0
+        amounts[~((amounts >= 0) & (amounts <= MAX_AMOUNT))] = np.nan
+        return np.where(given, amounts, 0.0) if given.any() else np.empty(0)
 
     def check_class_count(self, declared: list[Classes]) -> None:
         """A stray event must not fix a new model's shape against its declared classes."""
@@ -330,6 +348,13 @@ class _Check:
                 widths[place] = elsewhere.get(models[place]) or own[np.bincount(own)[own].argmax()]
                 is_fixed[place] = bool(elsewhere.get(models[place]))
         return widths, is_fixed
+
+
+def _number_or_nan(value: Any) -> float | None:
+    try:
+        return None if value is None else float(value)
+    except (TypeError, ValueError, OverflowError):
+        return np.nan
 
 
 def _allowed_values(field: str, values: Floats) -> tuple[str, Bools]:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 UNDEFINED = "\u2013"
+OFFSETS_NAMED = 5
 
 
 def figure(value: float | None, digits: int = 3) -> str:
@@ -66,6 +67,41 @@ def parameters(params: dict[str, Any]) -> str:
     return ", ".join(
         f"{name} = {figure(value)}" for name, value in params.items() if isinstance(value, int | float)
     )
+
+
+def offsets_in_words(form: dict[str, Any]) -> str:
+    """Of a map in its JSON form."""
+    named = [
+        (f"{name}:{value}", each)
+        for name, own in form.get("offsets", {}).items()
+        for value, each in own.items()
+    ]
+    if not named:
+        return "none differs enough to get an offset"
+    largest = sorted(named, key=lambda each: -abs(_largest(each[1])))[:OFFSETS_NAMED]
+    listing = ", ".join(f"{name} {offset(each)}" for name, each in largest) + ", ..." * (
+        len(named) > len(largest)
+    )
+    return f"{len(named):,} {'has an offset' if len(named) == 1 else 'have offsets'}: {listing}"
+
+
+def offset(value: float | list[float] | None) -> str:
+    """For K classes, that of the class which moves most."""
+    if value is None:
+        return UNDEFINED
+    return signed(_largest(value)) + (
+        f" on class {value.index(_largest(value))}" if isinstance(value, list) else ""
+    )
+
+
+def _largest(offset: float | list[float]) -> float:
+    return max(offset, key=abs) if isinstance(offset, list) else offset
+
+
+def offset_count(form: dict[str, Any]) -> str:
+    offsets = form.get("offsets") or {}
+    total = sum(map(len, offsets.values()))
+    return f"{total:,} offset{'s' * (total > 1)} by {', '.join(offsets)}" if total else ""
 
 
 def signed(value: float) -> str:

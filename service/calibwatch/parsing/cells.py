@@ -102,6 +102,13 @@ def amount(cells: pl.Series, decimal_mark: str | None) -> pl.Series:
     return number(cells.to_frame().select(pl.when(grouped).then(joined).otherwise(cell)).to_series())
 
 
+def money(cells: pl.Series, decimal_mark: str | None) -> pl.Series:
+    """An amount, perhaps with a currency's sign."""
+    if cells.dtype != pl.String:
+        return number(cells)
+    return amount(cells.str.replace(r"\p{Currency_Symbol}", ""), decimal_mark)
+
+
 def whole_number(cells: pl.Series) -> pl.Series:
     """0 or more; true and false are 1 and 0."""
 

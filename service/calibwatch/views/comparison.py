@@ -78,4 +78,4 @@ def _probabilities(model_version: ModelVersion, own: Remembered) -> tuple[Floats
     if not len(own.rows):
         return np.empty(0), np.empty(0)
     raw = to_probabilities(logits_of(own.values, own.rows["flags"]))
-    return raw, model_version.serve(own.values, own.rows["flags"], own.rows["version"]).reshape(raw.shape)
+    return raw, model_version.serve(own).reshape(raw.shape)

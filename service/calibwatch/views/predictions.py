@@ -24,7 +24,7 @@ def prediction_view(name: str, model: MonitoredModel, model_version: str | None,
             continue
         version, one = names[row["model_version"]], 0 if model.ledger.width == 1 else slice(None)
         if model_version in (None, version):
-            served = model.model_versions[version].serve(own.values, own.rows["flags"], own.rows["version"])
+            served = model.model_versions[version].serve(own)
             field = ("logit" if row["flags"] & IS_LOGIT else "score") + "s" * (model.ledger.width > 1)
             predictions.append(
                 {

@@ -108,9 +108,12 @@ def segments_view(
         measures_of(bins[:, VIEWS.index(view)]),
         model_version.watch.status().drifting_segments,
     )
+    offsets = model_version.watch.current.calibrator.offsets
+    offset_of = offsets.by_name() if offsets else {}
     segments = [
         {"segment": name, "n": round(measures["n"][number]), "alarm": number in drifting}
         | {measure: measures[measure][number] for measure in _PER_SEGMENT}
+        | ({"offset": offset_of.get(name)} if offsets else {})
         for name, number in model.segments.numbers.items()
     ]
     return {"segments": segments, "window": bounds}

@@ -32,6 +32,7 @@ CAME_JOINED = 1
 PREDICTION_DATED = 2
 WITHHELD = 4  # it has a label, and is not in the windows yet
 POSITION_UNKNOWN = 8  # a copy of it enters the windows, from the reorder buffer
+BASE_SERVED = 16  # its version was applied without offsets
 
 
 class Span:

@@ -12,7 +12,7 @@ from calibwatch.engine.clock import Clock
 from calibwatch.engine.join import index as slots
 from calibwatch.engine.join import thinning
 from calibwatch.engine.join.book import PROGRESS, SCRATCH, STATE, Memory, Outputs, Progress, State
-from calibwatch.engine.join.layout import CHANGE, GONE, RELEASE, ROW, RULES, Counts, Span
+from calibwatch.engine.join.layout import BASE_SERVED, CHANGE, GONE, RELEASE, ROW, RULES, Counts, Span
 from calibwatch.engine.join.match import Inputs, join
 from calibwatch.engine.join.sampling import LEVELS_A_DOUBLING, Sampling
 from calibwatch.engine.join.spelling import keep_stored_keys
@@ -39,27 +39,44 @@ _ROWS_IN_PROGRESS = (
 
 
 class Remembered(msgspec.Struct):
-    """``weights`` is empty until one differs from 1, and ``segments`` has no column until one is used."""
+    """``weights`` is empty until one differs from 1, ``amounts`` until one is given, and ``segments`` has no
+    column until one is used.
+    """
 
     rows: Records
     values: Floats
     weights: Floats
     segments: Records
+    amounts: Floats = msgspec.field(default_factory=lambda: np.empty(0))
 
     def arrays(self) -> list[Records]:
-        return [self.rows, self.values, self.segments] + ([self.weights] if len(self.weights) else [])
+        return [self.rows, self.values, self.segments, *filter(len, (self.weights, self.amounts))]
 
     def take(self, places: Ints) -> "Remembered":
         weights = self.weights.take(places) if len(self.weights) else self.weights
+        amounts = self.amounts.take(places) if len(self.amounts) else self.amounts
         return Remembered(
-            self.rows.take(places), self.values.take(places, 0), weights, self.segments.take(places, 0)
+            self.rows.take(places),
+            self.values.take(places, 0),
+            weights,
+            self.segments.take(places, 0),
+            amounts,
         )
 
     def part(self, rows: slice) -> "Remembered":
-        return Remembered(self.rows[rows], self.values[rows], self.weights[rows], self.segments[rows])
+        return Remembered(
+            self.rows[rows], self.values[rows], self.weights[rows], self.segments[rows], self.amounts[rows]
+        )
 
     def all_weights(self) -> Floats:
         return self.weights if len(self.weights) else np.ones(len(self.rows))
+
+    def all_amounts(self) -> Floats:
+        return self.amounts if len(self.amounts) else np.zeros(len(self.rows))
+
+    def served_segments(self) -> Records:
+        """The segments whose offsets were applied."""
+        return np.where((self.rows["marks"] & BASE_SERVED)[:, np.newaxis], np.uint16(0), self.segments)
 
     def window_weights(self) -> Floats:
         """Each row also stands for those that were sampled out in its place."""
@@ -75,7 +92,10 @@ class Remembered(msgspec.Struct):
         for part in parts:
             segments[start : start + len(part.rows), : part.segments.shape[1]] = part.segments
             start += len(part.rows)
-        return Remembered(rows, np.concatenate([part.values for part in parts]), weights, segments)
+        joined = Remembered(rows, np.concatenate([part.values for part in parts]), weights, segments)
+        if any(len(part.amounts) for part in parts):
+            joined.amounts = np.concatenate([part.all_amounts() for part in parts])
+        return joined
 
 
 class Block(msgspec.Struct):
@@ -290,7 +310,9 @@ class Ledger:
         self._make_room(size)
         if len(batch.as_written):
             keep_stored_keys(self._index, self.columns.rows, self._spans, events, batch.as_written)
-        self._widen(segments.shape[1], weighted=bool(np.count_nonzero(events["weight"] != 1)))
+        self._widen(
+            segments.shape[1], weighted=bool(np.count_nonzero(events["weight"] != 1)), amounts=batch.amounts
+        )
         hits, waiting = size * (len(self.head.progress) + 1), self._waiting_rows()
         expiring = int(self.counts.pending) if settings.missing_means_negative else 0
         columns, scratch = self.columns, _scratch(settings, self.capacity(settings))
@@ -310,6 +332,9 @@ class Ledger:
             columns.values[places[kept]] = batch.values.reshape(-1, self.width)[kept]
             if columns.segments.shape[1]:
                 columns.segments[places[kept]] = segments[kept]
+            if len(columns.amounts):
+                amounts = batch.amounts[events["width"] > 0][kept] if len(batch.amounts) else 0.0
+                columns.amounts[places[kept]] = np.nan_to_num(amounts)
         if call["touched"]:
             self.note_changed(outputs.touched[: call["touched"]])
         shown = shown[: call["shown"]]
@@ -359,8 +384,10 @@ class Ledger:
         self._span.index_first, self._span.index_bits = self._span.head, size.bit_length()
         slots.fill(self._index, self.columns.rows, self._spans)
 
-    def _widen(self, dimensions: int, *, weighted: bool) -> None:
+    def _widen(self, dimensions: int, *, weighted: bool, amounts: Floats) -> None:
         columns = self.columns
+        if len(amounts) and not len(columns.amounts) and np.count_nonzero(amounts > 0):
+            columns.amounts = np.zeros(len(columns.rows))
         if weighted and not len(columns.weights):
             columns.weights = np.ones(len(columns.rows))
         if dimensions > columns.segments.shape[1]:
@@ -401,9 +428,11 @@ class Ledger:
         kept = np.flatnonzero(places >= 0)
         stored = block.columns if len(kept) == len(places) else block.columns.take(kept)
         places, columns = places[kept], self.columns
-        self._widen(stored.segments.shape[1], weighted=len(stored.weights) > 0)
+        self._widen(stored.segments.shape[1], weighted=len(stored.weights) > 0, amounts=stored.amounts)
         columns.rows.put(places, stored.rows)
         columns.values[places, : stored.values.shape[1]] = stored.values
         columns.segments[places, : stored.segments.shape[1]] = stored.segments
         if len(stored.weights):
             columns.weights[places] = stored.weights
+        if len(stored.amounts) and len(columns.amounts):
+            columns.amounts[places] = stored.amounts

@@ -16,6 +16,7 @@ from calibwatch.engine.join import index as slots
 from calibwatch.engine.join import sampling
 from calibwatch.engine.join.book import Book, Memory, Outputs, Scratch
 from calibwatch.engine.join.layout import (
+    BASE_SERVED,
     CAME_JOINED,
     CORRECTED,
     GONE,
@@ -27,7 +28,15 @@ from calibwatch.engine.join.layout import (
 )
 from calibwatch.engine.labels import corrections, feed, settle, speed, withhold
 from calibwatch.engine.tables import Table
-from calibwatch.intake.batch import HAS_ID, NEVER_LABELLED, NO_OUTCOME, REJECTED, TIME_STATED, EventRecord
+from calibwatch.intake.batch import (
+    HAS_ID,
+    NEVER_LABELLED,
+    NO_OUTCOME,
+    REJECTED,
+    TIME_STATED,
+    WITHOUT_OFFSETS,
+    EventRecord,
+)
 
 
 class Inputs(NamedTuple):
@@ -241,10 +250,11 @@ def _start_row(book: Book, place: int, event: EventRecord, number: int) -> None:
     row.received, row.version = uptime(book.state.clock) & 0xFFFFFFFF, event.calibrator_version
     row.pair_lag, row.outcome_lag, row.position = 0, event.outcome_lag, 0
     row.outcome, row.model_version = event.outcome, number
-    row.flags = event.flags | OUTCOMES_WEIGHT * (event.width == 0 and event.weight != 1)
+    row.flags = event.flags & ~WITHOUT_OFFSETS | OUTCOMES_WEIGHT * (event.width == 0 and event.weight != 1)
     row.marks = CAME_JOINED * (event.outcome != NO_OUTCOME) | PREDICTION_DATED * (
         event.flags & TIME_STATED > 0
     )
+    row.marks |= BASE_SERVED * (event.flags & WITHOUT_OFFSETS > 0)
     if len(book.weights):
         book.weights[place] = event.weight
 

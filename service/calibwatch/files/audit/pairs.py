@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from calib_core.arrays import Floats, Ints
+from calib_core.calibrators.shrinkage import MOST_SEGMENTS
 from calib_core.scores import as_positive, checked_scores, to_probabilities
 from calibwatch.errors import CalibwatchError
 from calibwatch.files import doubts
@@ -41,6 +42,9 @@ class Pairs:
     repeated: int
     ids: tuple[Array, Floats] | None = None
     """Each pair's hashed id and its time, if they were asked for."""
+    amounts: Floats | None = None
+    numbered: tuple[dict[str, int], Ints] | None = None
+    """The segments of the dimensions that were asked for, as offsets are fitted to them."""
 
     def channel(self, rows: slice) -> tuple[Floats, Ints]:
         """Some rows as probabilities of a yes or no: for K classes, that the top class is right."""
@@ -72,12 +76,14 @@ def read_pairs(
     by: str | None = None,
     only: str | None = None,
     keep_ids: bool = False,
+    dimensions: Sequence[str] = (),
 ) -> Pairs:
     """``by`` is the column to segment by; ``only`` picks ``MODEL``, ``MODEL@VERSION`` or ``@VERSION``."""
     column = fold(by) if by else None
     if by and column not in ("model", "model_version"):
         column, options = SEGMENT + by, replace(options, segments=(*options.segments, by))
-    table = _Table(column, only)
+    options = replace(options, segments=(*options.segments, *dimensions))
+    table = _Table(column, only, dimensions, keeps_amounts=bool(options.columns.get("amount")))
     for number, path in enumerate(paths):
         for chunk in read_events(path, options, problems):
             table.add(chunk, number)
@@ -97,8 +103,12 @@ class _Table:
     An id is kept as a 64-bit hash: among ten million, two share one in about 1 file in 400,000.
     """
 
-    def __init__(self, segment_column: str | None, only: str | None) -> None:
+    def __init__(
+        self, segment_column: str | None, only: str | None, dimensions: Sequence[str], *, keeps_amounts: bool
+    ) -> None:
         self.segment_column = segment_column
+        self.dimensions, self.keeps_amounts = dimensions, keeps_amounts
+        self.numbers = {"": 0}
         self.only = only
         self.parts: defaultdict[str, list[Array]] = defaultdict(list)
         self.values = bytearray()  # grows in place, where joining arrays would hold K columns twice
@@ -161,8 +171,17 @@ class _Table:
         self.shapes.add(values.shape[1:])
         models = _numbered(scored["name"], self.models)
         self.parts["model"].append(models.to_numpy(writable=True))
+        blank = scored["name"].clear(scored.height)
+        if self.keeps_amounts:
+            amounts = scored.get_column("amount", default=blank).cast(pl.Float64).fill_null(0)
+            self.parts["amount"].append(amounts.to_numpy(writable=True))
+        for dimension in self.dimensions:
+            names = (f"{dimension}:" + scored.get_column(SEGMENT + dimension, default=blank)).fill_null("")
+            self.parts[SEGMENT + dimension].append(_numbered(names, self.numbers).to_numpy(writable=True))
+            if len(self.numbers) > MOST_SEGMENTS + 1:
+                raise CalibwatchError(f"--calibrate-by gives more than {MOST_SEGMENTS:,} different values")
         if self.segment_column:
-            names = scored.get_column(self.segment_column, default=scored["name"].clear(scored.height))
+            names = scored.get_column(self.segment_column, default=blank)
             segments = _numbered(names.fill_null(NO_SEGMENT), self.segments)
             if len(self.segments) > MAX_SEGMENTS:
                 raise CalibwatchError(f"the --by column has more than {MAX_SEGMENTS:,} different values")
@@ -222,6 +241,8 @@ class _Table:
         if not used.any():
             raise CalibwatchError("no prediction has an outcome; name the column of outcomes with --outcome")
         segments = self._take("segment") if self.segment_column else np.broadcast_to(0, len(used))
+        columns = [self._take(SEGMENT + dimension)[used] for dimension in self.dimensions]
+        del self.numbers[""]
         return Pairs(
             outcomes=outcomes[used],
             predictions=self._predictions(used),
@@ -232,6 +253,8 @@ class _Table:
             unlabelled=np.bincount(segments[unlabelled], minlength=len(self.segments)),
             repeated=int((~first).sum()),
             ids=(ids[0][used], ids[1][used]) if ids else None,
+            amounts=self._take("amount")[used] if self.keeps_amounts else None,
+            numbered=(self.numbers, np.column_stack(columns)) if columns else None,
         )
 
     def _take(self, name: str) -> Array:

@@ -13,7 +13,7 @@ from calibwatch.formats.v2 import ledger as v2
 
 def upgrade_block(old: v1.Block) -> v2.Block:
     rows = carried_records(old.columns.rows, v2.ROW, model_version=old.columns.rows["line"], marks=0, level=0)
-    return carried(old, v2.Block, columns=carried(old.columns, v2.Remembered, rows=rows))
+    return carried(old, v2.Block, columns=carried(old.columns, v2.Remembered, rows=rows, amounts=np.empty(0)))
 
 
 def upgrade_ledger_head(model: v1.ModelHead) -> v2.LedgerHead:

@@ -25,4 +25,5 @@ def _batch(old: v1.Batch) -> v2.Batch:
         v2.Batch,
         events=carried_records(old.events, v2.EVENT, outcome_lag=0),
         as_written=np.empty(0, v2.KEY),
+        amounts=np.empty(0),
     )

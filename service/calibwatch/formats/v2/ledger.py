@@ -96,9 +96,11 @@ class Remembered(Stored):
     values: Annotated[Floats, Array("<f8", "rows", "width")]
     weights: Annotated[Floats, Array("<f8", "weights")]
     segments: Annotated[Records, Array("<u2", "rows", "dimensions")]
+    amounts: Annotated[Floats, Array("<f8", "amounts")]
 
     def verify(self) -> None:
         require(len(self.weights) in (0, len(self.rows)), "only some rows have a weight")
+        require(len(self.amounts) in (0, len(self.rows)), "only some rows have an amount")
 
 
 class Block(Stored):

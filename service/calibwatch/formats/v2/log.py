@@ -34,11 +34,13 @@ class Batch(Stored):
     values: Annotated[Floats, Array("<f8", "values")]
     names: dict[str, list[str]]
     as_written: Annotated[Records, Array(KEY, "keys", working=batch.KEY)]
+    amounts: Annotated[Floats, Array("<f8", "amounts")]
 
     def verify(self) -> None:
         require(self.names.keys() == {"model", "model_version", "segments"}, "a table of names is missing")
         require(np.add.reduce(self.events["width"]) == len(self.values), "the scores do not fit the events")
         require(len(self.as_written) in (0, len(self.events)), "the keys do not fit the events")
+        require(len(self.amounts) in (0, len(self.events)), "the amounts do not fit the events")
 
 
 class DeadLetter(Stored):
