@@ -41,9 +41,9 @@ $(UV):
 	touch $@
 
 .venv/compiled: .venv/installed $(shell find calib_core service -name '*.py')
-	@echo "Compiling the inner loops, once."
 	@find calib_core service -name '*.nb[ic]' -delete
-	@$(BIN)/python -c 'from calibwatch.worker.warm_up import warm_up; warm_up()'
+	@PYTHONDONTWRITEBYTECODE= $(BIN)/python -c \
+		'import calibwatch.cli, calibwatch.server, calibwatch.worker.warm_up as loops; loops.warm_up(print)'
 	@touch $@
 
 .venv/installed-dev: .venv/installed requirements-dev.lock

@@ -6,6 +6,8 @@ from typing import TypeVar, cast
 
 import numba
 
+from calib_core.linking import linked_only
+
 F = TypeVar("F", bound=Callable[..., object])
 
 
@@ -23,11 +25,9 @@ def compiled_step(function: F) -> F:
 
     It needs no entry point for Python and no reference counts, which makes it quicker to compile and to call.
     """
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False, "forceinline": True}
-    return cast(F, numba.njit(error_model="numpy", **options)(function))
+    return cast(F, linked_only(function, error_model="numpy", _nrt=False, forceinline=True))
 
 
 def compiled_stage(function: F) -> F:
     """A step that runs about once a block. Inlining it would only slow its callers' compiling."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(F, numba.njit(error_model="numpy", **options)(function))
+    return cast(F, linked_only(function, error_model="numpy", _nrt=False))

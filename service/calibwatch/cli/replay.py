@@ -41,6 +41,7 @@ def replay(
     from calibwatch.replay import Replay
     from calibwatch.settings import load_settings
     from calibwatch.views.plain import to_json
+    from calibwatch.worker.warm_up import warm_up
 
     settings = load_settings(config)
     asked: dict[str, Any] = {"refit": "off"} if no_refit else {}
@@ -58,6 +59,7 @@ def replay(
     )
     if served_out and served_out.resolve() in map(Path.resolve, files):
         raise CalibwatchError(f"will not write over {served_out}, a file being read")
+    warm_up(lambda text: typer.echo(text, err=True))
     with Problems() as problems:
         run = Replay(settings, problems, keep_served=served_out is not None)
         run.run(files, options)

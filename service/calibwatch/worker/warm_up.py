@@ -1,30 +1,102 @@
-"""Loads the compiled loops, or compiles them on a first run, before any real event has to wait for that."""
+"""Loads the compiled loops, or compiles them on a first run, before any real event has to wait for that.
 
+numba compiles one function at a time, and the watch's loop is half of the work. So while this process
+compiles that, a second one puts the other loops in the cache.
+"""
+
+import contextlib
+import gc
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
 import numpy as np
+from numba.core import event
 
+from calib_core.arrays import lengthened
 from calib_core.nowcast import ENTRY, Cohorts
+from calib_core.watch import Settled, Watch
 from calibwatch.engine.model import MonitoredModel
+from calibwatch.engine.model_version import watch_policy
 from calibwatch.engine.records import Events, Record
 from calibwatch.formats.codec import decode, encode
+from calibwatch.intake.batch import Batch
 from calibwatch.intake.decode import columns_of
 from calibwatch.intake.validate import Rules, validate
-from calibwatch.settings import Policies
+from calibwatch.settings import ModelSettings, Policies
 
+COMPILING = "Compiling the inner loops for this CPU. Only the first run after installing waits for that."
 _EVENTS = 4000
 
 
-def warm_up() -> None:
-    policies, model = Policies(), MonitoredModel()
+class _OnCompile(event.Listener):  # type: ignore[misc]
+    """Tells the module of each function that was not in the cache."""
+
+    def __init__(self, act: Callable[[str], object]) -> None:
+        self._act = act
+
+    def on_start(self, started: Any) -> None:
+        self._act(started.data["dispatcher"].py_func.__module__)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+def warm_up(say: Callable[[str], object] = lambda text: None) -> None:
+    """``say`` is called if there is anything to compile. Events can be stored long before this returns."""
+    with contextlib.ExitStack() as helpers:
+        compiled: list[str] = []
+
+        def on_compile(module: str) -> None:
+            compiled.append(module)
+            if len(compiled) == 1:
+                say(COMPILING)
+                if (os.cpu_count() or 1) > 1:
+                    command, quiet = [sys.executable, "-P", "-m", __name__], subprocess.DEVNULL
+                    helpers.enter_context(subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet))
+
+        with event.install_listener("numba:compile", _OnCompile(on_compile)):
+            batch = _through_the_intake()
+            _through_the_watch()
+    _through_the_engine(batch)
+
+
+def _through_the_intake() -> Batch:
     scores = np.linspace(0.01, 0.99, _EVENTS)[np.arange(_EVENTS) * 617 % _EVENTS]
     columns = {
         "id": [*range(_EVENTS - 1), "A" * 32],
         "score": scores.tolist(),
         "outcome": [0, 1] * (_EVENTS // 2),
     }
-    batch, _ = validate(columns_of(columns), Rules(policies, 1, 0, {}), 1)
-    model.take(decode(encode(Events(1, batch)), Record).batch, np.ones(_EVENTS), policies.default)
+    batch, _ = validate(columns_of(columns), Rules(Policies(), 1, 0, {}), 1)
+    stored: Events = decode(encode(Events(1, batch)), Record)
+    return stored.batch
+
+
+def _through_the_watch() -> None:
+    rows = Settled(*(lengthened(column, _EVENTS) for column in msgspec.structs.astuple(Settled.empty(1))))
+    rows.weights[:], rows.outcomes[::2] = 1, 1
+    watch = Watch.start(1, 0)
+    watch.observe(rows, watch_policy(ModelSettings()))
+    watch.status()
+
+
+def _through_the_engine(batch: Batch) -> None:
+    model, settings = MonitoredModel(), ModelSettings()
     Cohorts.start(1, 0).add(np.zeros(0, ENTRY))
+    model.take(batch, np.ones(_EVENTS), settings)
     for model_version in model.model_versions.values():
         model_version.watch.status()
         windows = model_version.windows
-        windows.bins(windows.by_time.buckets, windows.bins_for(policies.default))
+        windows.bins(windows.by_time.buckets, windows.bins_for(settings))
+
+
+if __name__ == "__main__":
+    gc.disable()
+    event.register(
+        "numba:compile", _OnCompile(lambda module: module.startswith("calib_core.watch") and sys.exit())
+    )
+    _through_the_engine(_through_the_intake())

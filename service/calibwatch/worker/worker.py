@@ -87,7 +87,7 @@ class Worker:
         if failure := self.progress.stall() or self.store_error():
             return failure
         if not self.started:
-            return "loading its state"
+            return "loading its state" if self._warm.is_set() else "loading or compiling its inner loops"
         for number, (reason, _) in self._broken.copy().items():
             return f"partition {number} cannot be loaded: {reason}"
         return "the log is at max_backlog_mb" if self.log.is_full() else None
@@ -167,7 +167,7 @@ class Worker:
 
     def _run_engine(self) -> None:
         try:
-            warm_up()
+            warm_up(logger.info)
             self.progress.begin()
             self._warm.set()
             while not self.stopping.is_set():
