@@ -40,6 +40,27 @@ _Unread: Any = msgspec.defstruct(
 )
 
 
+_Probability = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+
+class _Few(msgspec.Struct, forbid_unknown_fields=True):
+    score: _Probability | Annotated[list[_Probability], msgspec.Meta(max_length=4)]
+
+
+_FEW = msgspec.json.Decoder(_Few)
+
+
+def few_served(body: bytes, calibrator: Calibrator) -> float | list[float] | None:
+    """For a few binary scores, which take ten times as long through numpy. None for any other request."""
+    try:
+        score = _FEW.decode(body).score
+        return (
+            list(map(calibrator.apply_one, score)) if isinstance(score, list) else calibrator.apply_one(score)
+        )
+    except ValueError:
+        return None
+
+
 class Asked(NamedTuple):
     """``text`` is the JSON of the one field that holds scores."""
 

@@ -182,11 +182,14 @@ def model_routes(router: Router, settings: Settings) -> APIRouter:
     async def apply_map(subject: Named, request: Request) -> Response:
         """Calibrate scores with the current map, or with a kept `version`."""
         body = await read_body(request, settings.max_body_bytes)
+        served = choose(subject[0], await published_of(subject[0]), subject[1])
+        is_quick = len(body) < QUICK_BYTES and len(served.body) < 2 * QUICK_BYTES
+        if is_quick and served.width < 2 and (few := apply.few_served(body, calibrator_of(served.body))):
+            return json_response(to_json({"version": served.state[0], "served": few}))
         is_small = len(body) < apply.PIECE_BYTES
         asked = apply.read(body) if is_small else await run_sync(apply.read, body, limiter=large)
-        served = choose(subject[0], await published_of(subject[0]), subject[1])
         view = await body_of(subject, served, asked.version)
-        if len(body) < QUICK_BYTES and len(view) < 2 * QUICK_BYTES:
+        if is_quick and view is served.body:
             pieces = apply.calibrate(asked, calibrator_of(view), served.width)
         else:
             pieces = await run_sync(
