@@ -82,7 +82,7 @@ def lookalike_warning(names: Iterable[str]) -> str | None:
     spellings: dict[str, list[str]] = {}
     for name in names:
         spellings.setdefault(
-            unicodedata.normalize("NFKC", name).casefold().translate(_TYPED).strip(), []
+            unicodedata.normalize("NFKC", name).casefold().translate(_TYPED).strip().rstrip("."), []
         ).append(name)
     groups = [" and ".join(map(repr, each[:4])) for each in spellings.values() if len(each) > 1]
     if not groups:

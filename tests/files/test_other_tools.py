@@ -149,8 +149,8 @@ def test_parquet_folders_and_workbooks(run, tmp_path):
         (tmp_path / folder / "_SUCCESS").touch()
         (tmp_path / folder / ".part-0.crc").write_text("crc")
     rows = [("Scores of May",), SOUND.columns, *SOUND.rows()]
-    workbook(tmp_path / "book", {"May": rows, "empty": []})
-    workbook(tmp_path / "sheets", {"notes": [("hello",)], "May": rows})
+    workbook(tmp_path / "book", {"notes": [("hello",)], "May": rows, "empty": []})
+    workbook(tmp_path / "sheets", {"April": rows[:9], "May": rows})
     nested = "nested --outcome label --score probability"
     for command in ("hive", "parts", "book", "sheets --sheet May", f"{nested}.values", f"{nested}.values.1"):
         name, *options = command.split()
@@ -305,10 +305,15 @@ def test_a_report_spells_ids_as_the_service_does():
 
 @pytest.mark.parametrize("command", ["report", "fit", "replay"])
 def test_every_command_says_how_it_read_the_file(run, save, command):
-    lands = ["Korea", "KOREA"] * 200
+    lands = ["Korea", "KOREA", "Korea.", "Peru"] * 100
     path = save(csv(Weight=P + 1, score=P, outcome=Y, ts=range(400), land=lands))
     said = run(command, path, "--segment", "land").err
-    for part in ("weight from 'Weight'", "--weight ''", "pass --time 'ts'", "'KOREA' and 'Korea'"):
+    for part in (
+        "weight from 'Weight'",
+        "--weight ''",
+        "pass --time 'ts'",
+        "'KOREA' and 'Korea' and 'Korea.'",
+    ):
         assert part in said
 
 

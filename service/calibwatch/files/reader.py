@@ -126,7 +126,7 @@ def _blocks(path: Path, options: ReadOptions, reject: Reject) -> Iterator[Block]
             return
         text: TextIO
         if magic in workbooks.MAGIC:
-            text = workbooks.sheet_text(stream.read(), options.sheet)
+            text = workbooks.sheet_text(stream.read(), options)
         else:
             text = stack.enter_context(io.TextIOWrapper(stream, options.encoding))
         for block in _text_blocks(text, options, reject):
