@@ -216,10 +216,16 @@ def _delivers_afresh(state: State, ages: int) -> bool:
 
 @compiled_step
 def _add_positive(state: State, positives: Records, row: int, age: int, weight: float) -> None:
-    """What comes after a pause is spread back over it, so that batches and outages do not bend the curve."""
-    steps = min(state.paused_steps, age) + 1 if weight > 0 else 1
-    for earlier in range(steps):
-        positives[row, age - earlier] += weight / steps
+    """One that comes after a pause was due at some age within it: Turnbull's step for a censored delay.
+
+    It is spread over those ages as the pool's positives are. An even spread would make reports look faster.
+    """
+    youngest, pool = age - min(state.paused_steps, age) * (weight > 0), positives[-1]
+    total = 0.0
+    for each in range(youngest, age + 1):
+        total += max(pool[each], 0) + abs(weight)
+    for each in range(youngest, age + 1):
+        positives[row, each] += weight * ((max(pool[each], 0) + abs(weight)) / total)
 
 
 @compiled_step
