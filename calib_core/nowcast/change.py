@@ -88,7 +88,8 @@ class Search:
         allowed = level * self.allowed[:cohorts].sum() / due.sum()
         allowed *= 1 if stands else _feed_level(step_due, older_seen, older_due, side)
         evidence, total = _without_burst(seen, allowed * due, side)
-        evidence = min(evidence, _without_burst(step_seen, allowed * step_due, side)[0])
+        by_step = _without_burst(step_seen, allowed * step_due, side)[0]
+        evidence = min(evidence, by_step) if side > 0 else by_step  # a ring only adds to its cohorts
         noise = float(self.level_noise[cohorts - 1]) + self._curve_noise(cohorts)
         since_youngest = (fitted - due - seen * np.log(fitted / due))[self.paused_steps :].cumsum()
         return ChangePoint(

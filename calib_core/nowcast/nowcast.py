@@ -80,15 +80,12 @@ class Nowcast(msgspec.Struct):
         return warning
 
     def _strongest(self, triangle: Triangle, most: int, criteria: Criteria) -> ChangePoint | None:
-        """A burst can lead the rough evidence and then fail the guards, so a longer stretch is tried too."""
+        """On each side, the likeliest start is tried, and that of a standing warning."""
         found = []
         for side in (1, -1):
             search = Search(triangle, side, criteria)
             rough, stands = search.rough[:most], side == self.side
-            best = int(rough.argmax()) + 1
-            tried = {best}
-            if 2 * best < most:
-                tried.add(2 * best + int(rough[2 * best :].argmax()) + 1)
+            tried = {int(rough.argmax()) + 1}
             if stands:
                 tried.add(min(self.cohorts.now + 1 - self.began, most))
             least, ended = (WITHDRAW_NATS, 2 * DOUBT_NATS) if stands else (criteria.threshold, DOUBT_NATS)
