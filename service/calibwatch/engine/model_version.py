@@ -78,9 +78,10 @@ class ModelVersion:
                 part = slice(low, min(low + step, stop))
                 own = rows.part(part)
                 logits = logits_of(own.values, own.rows["flags"])
-                settled, events = self.queue.settled(released.queued[part], released.timed[part], own, logits)
-                promotions = self.watch.observe(settled, watch_policy(settings)) if len(events) else []
-                changes += [(int(events[row]), version) for row, version in promotions]
+                queued, timed = released.queued[part], released.timed[part]
+                for settled, events in self.queue.settled(queued, timed, own, logits, self.watch):
+                    promotions = self.watch.observe(settled, watch_policy(settings))
+                    changes += [(int(events[row]), version) for row, version in promotions]
             if end < len(released.ends):
                 withdraw_for_lag(self.watch, record_at(released.ends, end, End), watch_policy(settings))
                 changes.append((int(released.ends["event"][end]), self.watch.current.version))

@@ -69,7 +69,7 @@ def _through_the_intake() -> Batch:
     columns = {
         "id": [*range(_EVENTS - 1), "A" * 32],
         "score": scores.tolist(),
-        "outcome": [0, 1] * (_EVENTS // 2),
+        "outcome": [None, 1] + [0, 1] * (_EVENTS // 2 - 1),
     }
     batch, _ = validate(columns_of(columns), Rules(Policies(), 1, 0, {}), 1)
     stored: Events = decode(encode(Events(1, batch)), Record)

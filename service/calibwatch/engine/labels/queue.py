@@ -9,19 +9,18 @@ import numpy as np
 
 from calib_core.arrays import Floats, Ints, Records, dtype_of, record_at
 from calib_core.compiled import compiled
-from calib_core.watch import OVERTAKEN, Settled
+from calib_core.watch import MISSING, OVERTAKEN, Settled, Watch
 from calibwatch.engine.join.layout import LEFT_OUT
 from calibwatch.engine.join.ledger import Joined, Ledger, Remembered
 from calibwatch.engine.labels import deliveries, missing, reorder, watermark
 from calibwatch.engine.labels.deliveries import END, INFLOW, QUEUED, Delivery, End, Flow, Inflow, Queued
-from calibwatch.engine.labels.missing import RECOVERY, Recovery
+from calibwatch.engine.labels.missing import MissingLabels
 from calibwatch.engine.labels.reorder import BufferHead, HeldRows, ReorderBuffer
 from calibwatch.engine.labels.runs import UNLIKELY
 from calibwatch.engine.tables import Table
 
 
 class Outflow:
-    recovery: Annotated[Recovery, RECOVERY]
     known_at: float
     overtaken_before: int  # a row's number
     is_overtaken: bool
@@ -36,7 +35,6 @@ class Timed:
     event: int
     timing: Annotated[int, "i1"]
     ends_delivery: bool
-    may_be_biased: bool
 
 
 OUTFLOW, TIMED = dtype_of(Outflow), dtype_of(Timed)
@@ -47,11 +45,11 @@ class QueueHead(msgspec.Struct):
     inflow: Records
     outflow: Records
     buffer: BufferHead
-    segments_lacking: Floats
+    missing: MissingLabels
 
     @staticmethod
     def start(at: float) -> "QueueHead":
-        head = QueueHead(np.zeros(1, INFLOW), np.zeros(1, OUTFLOW), BufferHead(), np.zeros(0))
+        head = QueueHead(np.zeros(1, INFLOW), np.zeros(1, OUTFLOW), BufferHead(), MissingLabels.start())
         watermark.start(record_at(head.inflow["watermark"], 0, watermark.Watermark))
         delivery = record_at(head.inflow["delivery"], 0, Delivery)
         delivery.newest = -math.inf
@@ -109,7 +107,7 @@ class Queue:
         self.delivery.last_row_at += seconds
 
     def forget_segments(self, numbers: list[int]) -> None:
-        lacking = self.head.segments_lacking
+        lacking = self.head.missing.segments
         lacking[[number for number in numbers if number < len(lacking)]] = 0
         for held in self.buffer.blocks.values():
             if (is_forgotten := np.isin(held.columns.segments, numbers)).any():
@@ -162,28 +160,35 @@ class Queue:
                 yield self.buffer.take_oldest()
 
     def settled(
-        self, queued: Records, timed: Records, rows: Remembered, logits: Floats
-    ) -> tuple[Settled, Ints]:
-        """The rows as the watch takes them, and the event after which each was released."""
-        timing = np.ascontiguousarray(timed["timing"])
-        if rows.segments.shape[1]:
-            lacking = self.head.segments_lacking
-            if (more := int(rows.segments.max()) + 1 - len(lacking)) > 0:
-                lacking = self.head.segments_lacking = np.append(lacking, np.zeros(more))
-            missing.hide_incomplete_segments(
-                lacking, rows.segments, logits.reshape(rows.values.shape), timing
+        self, queued: Records, timed: Records, rows: Remembered, logits: Floats, watch: Watch
+    ) -> Iterator[tuple[Settled, Ints]]:
+        """The rows as the watch takes them, and the event after which each was released.
+
+        The watch must have had each part before the next is asked for.
+        """
+        outcomes, timing = np.ascontiguousarray(queued["outcome"]), np.ascontiguousarray(timed["timing"])
+        weights, may_be_biased, start = rows.all_weights(), np.zeros(len(timed), bool), 0
+        screened = missing.Rows(
+            logits.reshape(rows.values.shape), outcomes, weights, timing, rows.segments, may_be_biased
+        )
+        while start < len(timed):
+            stop = self.head.missing.screen(screened, start, watch)
+            part: slice | Ints = slice(start, stop)
+            if np.count_nonzero(timing[part]) < stop - start:
+                part = start + np.flatnonzero(timing[part] != LEFT_OUT)
+            times = ("predicted_at", "settled_at", "known_at", "ends_delivery")
+            settled = Settled(
+                logits=logits[part],
+                outcomes=outcomes[part],
+                weights=weights[part],
+                segments=rows.segments[part],
+                timing=timing[part],
+                may_be_biased=may_be_biased[part],
+                **{name: np.ascontiguousarray(timed[name][part]) for name in times},
             )
-        if np.count_nonzero(timing) < len(timing):
-            kept = np.flatnonzero(timing != LEFT_OUT)
-            queued, timed, rows, logits = queued.take(kept), timed.take(kept), rows.take(kept), logits[kept]
-        columns = ("predicted_at", "settled_at", "timing", "known_at", "ends_delivery", "may_be_biased")
-        return Settled(
-            logits=logits,
-            outcomes=np.ascontiguousarray(queued["outcome"]),
-            weights=rows.all_weights(),
-            segments=rows.segments,
-            **{name: np.ascontiguousarray(timed[name]) for name in columns},
-        ), timed["event"]
+            if len(settled.outcomes):
+                yield settled, timed["event"][part]
+            start = stop
 
 
 def _moments(changes: Records) -> Ints:
@@ -208,7 +213,7 @@ def _time(outflows: Table[Outflow], queued: Table[Queued], ends: Table[End]) -> 
             if row.number < outflow.overtaken_before:
                 timed.timing = OVERTAKEN
             outflow.is_overtaken = timed.timing == OVERTAKEN
-            timed.may_be_biased = missing.may_be_biased(outflow.recovery, row.outcome)
+        if row.outcome != MISSING:  # which may yet be left out
             if last >= 0 and queued[last].end == row.end:
                 result[last].ends_delivery = row.is_old and timed.known_at > result[last].known_at
             timed.ends_delivery, last = True, i

@@ -71,5 +71,5 @@ def label_status(ledger: Ledger, queue: Queue, number: int, now: float) -> Label
         is_stalled=bool(is_silent and now - feed.last_outcome_at > usual),
         is_backfilling=bool(inflow.backfilled_in_a_row >= 2 * ENOUGH),
         is_overtaken=bool(outflow.is_overtaken),
-        missing_labels_matter=bool(outflow.recovery.changes_needed),
+        missing_labels_matter=queue.head.missing.matter,
     )

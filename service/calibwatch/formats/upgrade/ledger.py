@@ -40,8 +40,11 @@ def upgrade_queue_head(old: v1.ModelHead, line: v1.LineHead) -> labels.QueueHead
     inflow["delivery"]["newest"] = -math.inf
     inflow["backfilled"], inflow["runs"]["varied"] = progress["backfilled"], state["varied"]
     outflow["known_at"], outflow["is_overtaken"] = -math.inf, step["is_overtaken"]
-    outflow["recovery"]["changes_needed"] = np.where(step["labels_are_fair"], 0, 200)
-    return labels.QueueHead(inflow, outflow, labels.BufferHead({}, 0), line.segment_debts)
+    missing = labels.MissingLabels(
+        np.zeros(1, labels.SCREENING), np.zeros(0, labels.CLASS_SCORES), line.segment_debts
+    )
+    missing.screening["changes_needed"] = np.where(step["labels_are_fair"], 0, 200)
+    return labels.QueueHead(inflow, outflow, labels.BufferHead({}, 0), missing)
 
 
 def _state(old: Records) -> Records:

@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from calib_core.arrays import Floats, Records
-from calibwatch.engine.labels import deliveries, queue
+from calibwatch.engine.labels import deliveries, missing, queue
 from calibwatch.formats.schema import Array, Stored, numbers, require
 from calibwatch.formats.v2.ledger import BY_OUTCOME, RUNS, Remembered
 
@@ -35,10 +35,21 @@ INFLOW = np.dtype(
 )
 OUTFLOW = np.dtype(
     [
-        ("recovery", numbers("<i8", "changes_needed last_outcome")),
         ("known_at", "<f8"),
         ("overtaken_before", "<i8"),
         ("is_overtaken", "?"),
+    ]
+)
+SCREENING = np.dtype(
+    [
+        *numbers("<i8", "changes_needed last_outcome rows_to_reading"),
+        *numbers("<f8", "accepted_bias mean_weight"),
+    ]
+)
+CLASS_SCORES = np.dtype(
+    [
+        *numbers("<f8", "rows total squares own_rows own_total forecast shortfall"),
+        *((name, "<f8", (4,)) for name in ("information", "missing", "excess")),
     ]
 )
 QUEUED = np.dtype(
@@ -68,11 +79,17 @@ class BufferHead(Stored):
     next_block: int
 
 
+class MissingLabels(Stored):
+    screening: Annotated[Records, Array(SCREENING, 1, working=missing.SCREENING)]
+    classes: Annotated[Records, Array(CLASS_SCORES, "classes", working=missing.CLASS_SCORES)]
+    segments: Annotated[Floats, Array("<f8", "segments")]
+
+
 class QueueHead(Stored):
     inflow: Annotated[Records, Array(INFLOW, 1, working=deliveries.INFLOW)]
     outflow: Annotated[Records, Array(OUTFLOW, 1, working=queue.OUTFLOW)]
     buffer: BufferHead
-    segments_lacking: Annotated[Floats, Array("<f8", "segments")]
+    missing: MissingLabels
 
 
 class History(Stored):
