@@ -84,7 +84,13 @@ def test_refits_go_on_after_one_made_with_the_clock_ahead():
     minutes(engine, range(20), joined=True)
     minutes(engine, range(20, 40), ahead=YEAR, shift=1, joined=True)
     assert engine.watch().current.calibrator.apply([0.5])[0] > 0.65
-    minutes(engine, range(40, 90), shift=-1, joined=True)
+    minutes(engine, range(40, 41), joined=True)
+    engine.restart()
+    watch = engine.watch()
+    refit, incident = watch.versions[1], watch.incidents[0]
+    for at in (refit.at, refit.fitted_on["to"], incident.at, watch.decisions[0].at):
+        assert 20 * 60 <= at - START < 30 * 60
+    minutes(engine, range(41, 90), shift=-1, joined=True)
     assert engine.watch().current.calibrator.apply([0.5])[0] < 0.35
 
 

@@ -3,7 +3,8 @@ import pytest
 
 from calibwatch.engine.join import ledger
 from calibwatch.engine.join.layout import FATES
-from scenarios.engine import DAY, START, Engine, traffic
+from scenarios import deliveries
+from scenarios.engine import DAY, START, Engine, as_fields, traffic
 
 HOUR = 3600
 
@@ -198,3 +199,20 @@ def test_any_mix_of_events_leaves_the_books_and_the_cursors_right(seed):
     left = [progress["pairing"]["waiting"], progress["cursor"]["unsettled"], progress["windows"]["withheld"]]
     assert (np.count_nonzero(left), engine.counts()["remembered"]) == (0, 0)
     assert engine.report(version="a")["brier"] == pytest.approx(1 / 3, abs=0.06)
+
+
+@pytest.mark.parametrize("shift", [0, 0.7])
+def test_pairs_without_ids_that_wait_for_a_slower_outcome_are_thinned(shift):
+    made = deliveries.pairs(0, size=150_000, days=6, shift=shift)
+    del made["id"]
+    engine, again = Engine(max_ids=3000), Engine(max_ids=3000)
+    for at, columns in deliveries.stream_join(made, "negatives 4 hours later", 0):
+        engine.send_columns(at=at, **as_fields(columns))
+        assert engine.model().rows_held() < 3000 * 1.5
+    assert (engine.status()["thinned_by"], engine.model().id_bytes() > 0) == ("max_ids", True)
+    assert (len(engine.watch().incidents), engine.watch().current.version > 0) == (bool(shift), bool(shift))
+    report = engine.report()
+    assert report["base_rate"] == pytest.approx(made["outcome"].mean(), abs=0.015)
+    again.read(engine.log)
+    again.now = engine.now
+    assert again.status() == engine.status()

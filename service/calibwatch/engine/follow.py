@@ -35,12 +35,7 @@ def follow(
 
     shown = _withhold(joined.shown, released.withheld, ledger) if len(released.withheld) else joined.shown
     _show(model_version, shown, released, ledger, settings)
-    for given_up in model_version.queue.keep(released, ledger, settings.max_ids):
-        if len(due := np.flatnonzero(given_up.queued["is_withheld"])):
-            positions = _next_positions(model_version, len(due))
-            _show_copies(
-                model_version, given_up.queued[due], given_up.columns.take(due), positions, ledger, settings
-            )
+    model_version.queue.keep(released, ledger)
 
 
 def _watch_scores(
@@ -85,37 +80,21 @@ def _show(
     if not len(shown) and not len(due):
         return
     new = shown["is_new"].nonzero()[0]
-    positions = _next_positions(model_version, len(new) + len(due))
+    first = model_version.head.shown
+    model_version.head.shown += len(new) + len(due)
+    positions = np.arange(first, model_version.head.shown).astype(np.uint32)
     if len(due):
         order = np.argsort(np.append(shown["event"][new], released.timed["event"][due]), kind="stable")
         positions[order] = positions.copy()
-        copies = released.columns(ledger).take(due)
-        _show_copies(model_version, released.queued[due], copies, positions[len(new) :], ledger, settings)
+        copies, changes = released.columns(ledger).take(due), np.zeros(len(due), CHANGE)
+        changes["outcome"], changes["sign"] = released.queued["outcome"][due], 1
+        copies.rows["position"] = positions[len(new) :]
+        copies.rows["marks"] &= BASE_SERVED
+        _count(model_version, copies, changes, ledger, settings)
     ledger.columns.rows["position"][shown["row"][new]] = positions[: len(new)]
     step = rows_at_once(ledger.width)
     for changes in (shown[start : start + step] for start in range(0, len(shown), step)):
         _count(model_version, ledger.columns.take(changes["row"]), changes, ledger, settings)
-
-
-def _show_copies(
-    model_version: ModelVersion,
-    queued: Records,
-    copies: Remembered,
-    positions: Ints,
-    ledger: Ledger,
-    settings: ModelSettings,
-) -> None:
-    changes = np.zeros(len(queued), CHANGE)
-    changes["outcome"], changes["sign"] = queued["outcome"], 1
-    copies.rows["position"] = positions
-    copies.rows["marks"] &= BASE_SERVED
-    _count(model_version, copies, changes, ledger, settings)
-
-
-def _next_positions(model_version: ModelVersion, count: int) -> Ints:
-    first = model_version.head.shown
-    model_version.head.shown += count
-    return np.arange(first, first + count).astype(np.uint32)
 
 
 def _count(

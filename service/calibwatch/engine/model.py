@@ -21,7 +21,7 @@ from calibwatch.engine.labels.deliveries import QUEUED
 from calibwatch.engine.labels.feed import note_gap
 from calibwatch.engine.labels.status import LabelStatus, label_status
 from calibwatch.engine.labels.withdrawal import withdraw_for_corrections
-from calibwatch.engine.model_version import ModelVersion, rows_at_once, watch_policy
+from calibwatch.engine.model_version import ROWS_AT_ONCE, ModelVersion, rows_at_once, watch_policy
 from calibwatch.engine.records import HistoryPart
 from calibwatch.engine.segments import MAX_SEGMENTS_TIMES_CLASSES, SegmentTable
 from calibwatch.engine.timeline import HEARTBEAT_SECONDS
@@ -100,9 +100,16 @@ class MonitoredModel:
         bounds = {*range(0, len(batch), rows_at_once(len(batch.values) // len(batch))), len(batch)}
         if self._has_no_scores():
             bounds.add(int(np.argmax(batch.events["width"] > 0)))
+        # The reorder buffers are measured at fixed events, so that it cannot matter how the log is read.
+        step, counts = min(settings.max_ids // 8 + 1, ROWS_AT_ONCE), self.ledger.counts
+        most_held = self._queued() + len(self.ledger) + len(batch)
+        if may_fill := most_held > self.ledger.capacity(settings):
+            bounds.update(range(-counts.received % step, len(batch), step))
         for low, high, part in self._between_looks(batch, sorted(bounds), _seconds(arrivals), settings):
             rejections = self._take_part(part, arrivals[low:high], settings, taken.versions[low:high])
             taken.rejections.update((low + place, why) for place, why in rejections.items())
+            if may_fill and counts.received % step == 0:
+                self._keep_to_capacity(self._queued(), settings)
         return taken
 
     def load_history(
@@ -173,21 +180,28 @@ class MonitoredModel:
     def thin(self, rows: int, limit: Limit, settings: ModelSettings) -> None:
         """Leave well under this many rows, unless there are fewer already."""
         ledger = self.ledger
-        if len(ledger) >= max(rows, 1):
+        if self.rows_held() >= max(rows, 1):
             is_kept = ledger.rows_to_keep(rows * 3 // 4, settings)
             self.early.thin(ledger, is_kept)
             ledger.keep_only(is_kept)
             for each in self.model_versions.values():
-                each.queue.buffer.thin(ledger.ceiling(), float(ledger.sampling.first_rate))
+                each.queue.buffer.thin(ledger.sampling, self.sample_rate(settings))
             self.thinned_by = limit
 
+    def rows_held(self) -> int:
+        return max(len(self.ledger), self._queued())
+
     def id_bytes(self) -> int:
-        """What thinning can free: the ledger, and the copies of its rows that wait for their turn."""
-        queued = sum(len(each.queue.buffer) for each in self.model_versions.values())
-        return int(
-            len(self.ledger) * (self.ledger.row_bytes() + INDEX_BYTES_A_ROW)
-            + min(queued, len(self.ledger)) * (self.ledger.row_bytes() + QUEUED.itemsize)
-        )
+        """What thinning can free: the ledger, and the pairs that wait for their turn."""
+        row = self.ledger.row_bytes()
+        return int(len(self.ledger) * (row + INDEX_BYTES_A_ROW) + self._queued() * (row + QUEUED.itemsize))
+
+    def _queued(self) -> int:
+        return sum(len(each.queue.buffer) for each in self.model_versions.values())
+
+    def _keep_to_capacity(self, rows: int, settings: ModelSettings) -> None:
+        if rows > (capacity := self.ledger.capacity(settings)):
+            self.thin(capacity, "max_ids" if capacity == settings.max_ids else "scores", settings)
 
     def sample_rate(self, settings: ModelSettings) -> float:
         return min(settings.sample_rate, self.ledger.ceiling())
@@ -321,8 +335,7 @@ class MonitoredModel:
                 for each in self.model_versions.values():
                     withdraw_for_corrections(each.watch, each.scores, ledger, watch_policy(settings))
                 note_withdrawal(ledger.corrections, ledger.clock.now)
-            if len(ledger) > (capacity := ledger.capacity(settings)):
-                self.thin(capacity, "max_ids" if capacity == settings.max_ids else "scores", settings)
+            self._keep_to_capacity(len(ledger), settings)
             events, done = events.after(len(joined.placed)), done + len(joined.arrivals)
 
 

@@ -34,6 +34,8 @@ class ModelVersionHead(msgspec.Struct):
     watch: Watch
     scores: ScoreWatch
     queue: QueueHead
+    created_at: float
+    """Tells one life of the model version from another, so it stays when the clock is set back."""
     shown: int = 0
     last_prediction_at: int = 0
 
@@ -51,13 +53,15 @@ class ModelVersion:
     def start(number: int, width: int, at: float) -> "ModelVersion":
         width = max(width, 1)
         return ModelVersion(
-            ModelVersionHead(number, Watch.start(width, at), ScoreWatch.start(width), QueueHead.start(at)),
+            ModelVersionHead(
+                number, Watch.start(width, at), ScoreWatch.start(width), QueueHead.start(at), at
+            ),
             Windows(width),
         )
 
     def reshaped(self, width: int) -> "ModelVersion":
         """One that has seen no score yet, for scores of this width, with the versions it was given."""
-        head = ModelVersion.start(self.number, width, self.watch.versions[0].at).head
+        head = ModelVersion.start(self.number, width, self.head.created_at).head
         head.watch = self.watch.reshaped(width)
         reshaped = ModelVersion(head, Windows(width))
         reshaped.segments = self.segments

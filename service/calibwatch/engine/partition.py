@@ -99,7 +99,7 @@ class Partition:
                     n for n, m in self.models.items() if m.discount(since, record.at, self.policies.of(n))
                 )
             elif step < 0:
-                self._rewind(record.at)
+                self._rewind(record.at, -step)
             self._has_taken_any = self._has_taken_any or not isinstance(record, Tick)
             match record:
                 case Events() if record.history:
@@ -128,9 +128,9 @@ class Partition:
                 return True
         return False
 
-    def _rewind(self, to: float) -> None:
+    def _rewind(self, to: float, leap: float) -> None:
         for name, model in self.models.items():
-            rewind(model, to)
+            rewind(model, to, leap)
             self._touch(name)
 
     def _remember(self, key: bytes, retryable: bytes) -> bytes | None:
@@ -286,7 +286,7 @@ class Partition:
             key = f"{command.model}\t{version}"
             deleted.pop(key, None)
             # The clock of the worker that took its first event may have been ahead.
-            deleted[key] = max(command.at, model_version.watch.versions[0].at)
+            deleted[key] = max(command.at, model_version.head.created_at)
         for key in list(islice(deleted, max(len(deleted) - DELETIONS_KEPT, 0))):
             del deleted[key]
         return command.model_version or ""

@@ -1,20 +1,25 @@
 """Takes back a leap of the clock: whatever a model has dated later than the true time is dated then.
 
-Nothing is forgotten, and ages stay as they are. Versions and incidents keep the dates that they were given.
+Nothing is forgotten, and ages stay as they are. Versions, decisions and incidents go back by the leap.
 """
 
 import math
+from typing import TypeVar
 
 import numpy as np
+from msgspec.structs import replace
 
 from calib_core.arrays import cap
+from calib_core.watch import Decision, Version, Watch
 from calibwatch.engine.early_warning import EarlyWarning
 from calibwatch.engine.join.ledger import Ledger
 from calibwatch.engine.labels.queue import Queue
 from calibwatch.engine.model import MonitoredModel
 
+Dated = TypeVar("Dated", Version, Decision)
 
-def rewind(model: MonitoredModel, to: float) -> None:
+
+def rewind(model: MonitoredModel, to: float, leap: float) -> None:
     now = math.floor(to)
     _rewind_ledger(model.ledger, now)
     _rewind_early_warning(model.early, now)
@@ -25,7 +30,27 @@ def rewind(model: MonitoredModel, to: float) -> None:
         head.last_prediction_at = min(head.last_prediction_at, now)
         _rewind_queue(model_version.queue, now)
         model_version.watch.rewind(now)
+        _redate(model_version.watch, now, round(leap))
         model_version.windows.rewind(now)
+
+
+def _redate(watch: Watch, now: int, leap: int) -> None:
+    def true_time(at: float) -> float:
+        return min(at - leap, now) if at > now else at
+
+    def in_order(records: list[Dated]) -> list[Dated]:
+        """After a short leap, some that were dated ahead are already in the past, and stay."""
+        times = np.maximum.accumulate([true_time(each.at) for each in records]).tolist()
+        return [replace(each, at=at) for each, at in zip(records, times, strict=True)]
+
+    watch.versions[:], watch.decisions[:] = in_order(watch.versions), in_order(watch.decisions)
+    for span in filter(None, (each.fitted_on for each in watch.versions)):
+        span |= {end: true_time(span[end]) for end in ("from", "to") if end in span}
+    for incident in watch.incidents:
+        incident.at, incident.changed_at = true_time(incident.at), true_time(incident.changed_at)
+        incident.cleared_at = incident.cleared_at and max(true_time(incident.cleared_at), incident.at)
+    if proposal := watch.refitter.registry.awaiting:
+        watch.refitter.registry.awaiting = replace(proposal, at=true_time(proposal.at))
 
 
 def _rewind_ledger(ledger: Ledger, now: int) -> None:

@@ -32,9 +32,7 @@ class Served(msgspec.Struct, frozen=True):
     @staticmethod
     def of(model_version: ModelVersion, width: int) -> "Served":
         body, state = to_json(calibrator_view(model_version)), _state(model_version)
-        etag = (
-            f'"{int(model_version.watch.versions[0].at)}-{state[0]}-{state[3]:d}-{xxh3_64_hexdigest(body)}"'
-        )
+        etag = f'"{int(model_version.head.created_at)}-{state[0]}-{state[3]:d}-{xxh3_64_hexdigest(body)}"'
         return Served(state, width, body, etag)
 
 

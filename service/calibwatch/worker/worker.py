@@ -297,7 +297,7 @@ class Worker:
         for number, leased in self.leased.items():
             with leased.lock:
                 for name, model in leased.state.models.items():
-                    sizes.append((model.id_bytes(), len(model.ledger), name, number))
+                    sizes.append((model.id_bytes(), model.rows_held(), name, number))
         excess = sum(size for size, *_ in sizes) - self.settings.id_memory_mb * 2**20
         for size, rows, name, number in sorted(sizes, reverse=True) if excess > 0 else ():
             self.log.append([(number, Command(now, os.urandom(16), "thin", name, actor=SERVICE, rows=rows))])

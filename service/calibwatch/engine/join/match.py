@@ -225,18 +225,21 @@ def _take_without_id(book: Book, event: EventRecord, number: int) -> int:
     """A pair settles at once unless earlier predictions still wait: it may have come early by its outcome."""
     span, call, is_pair = book.state.span, book.call, event.outcome != NO_OUTCOME
     queues = is_pair and book.progress[number].cursor.unsettled > 0 and not book.rules.labels_are_unbiased
+    state = book.state
+    rate = sampling.ceiling(state.sampling) if queues else 1.0
+    if is_pair and state.sampling.covers_pairs:
+        rate = sampling.rate_for(state.sampling, state.clock, event.time, True)
+    if rate < 1 and sampling.draw_of(sampling.scrambled(state.counts.received)) >= rate:
+        state.counts.sampled_out += 1
+        return NOT_PLACED
     if queues:
-        draw = sampling.draw_of(sampling.scrambled(book.state.counts.received))
-        if draw >= sampling.ceiling(book.state.sampling):
-            book.state.counts.sampled_out += 1
-            return NOT_PLACED
         place = span.tail
         span.tail += 1
     else:
         call.spare_row -= 1
         place = call.spare_row
     _start_row(book, place, event, number)
-    book.rows[place].level = queues * book.state.sampling.halvings * sampling.LEVELS_A_DOUBLING
+    book.rows[place].level = round(-sampling.LEVELS_A_DOUBLING * math.log2(rate)) if rate < 1 else 0
     _account(book, place)
     if is_pair and not queues:
         settle.emit(book, place, False)

@@ -27,6 +27,7 @@ class Sampling:
     first_rate: float  # a pair kept at this rate has its own weight in the windows
     halvings: int  # of the ceiling
     changed_at: int  # an uptime
+    covers_pairs: bool  # those without ids too, once some have been thinned in a reorder buffer
     longest_lead: int  # seconds that an outcome has waited for its prediction
 
 

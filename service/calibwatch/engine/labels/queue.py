@@ -152,12 +152,10 @@ class Queue:
         timed = _time(self.head.outflow, queued, ends)
         return Released(queued, timed, ends, staying, withheld, from_buffer, fresh_rows, order)
 
-    def keep(self, released: Released, ledger: Ledger, most: int) -> Iterator[HeldRows]:
-        """Copy the rows that stay. Past ``most``, the oldest are given up unjudged, and are yielded."""
+    def keep(self, released: Released, ledger: Ledger) -> None:
+        """Copy the rows that stay."""
         if len(released.staying):
             self.buffer.add(HeldRows(released.staying, ledger.columns.take(released.staying["row"])))
-            while len(self.buffer) > most:
-                yield self.buffer.take_oldest()
 
     def settled(
         self, queued: Records, timed: Records, rows: Remembered, logits: Floats, watch: Watch

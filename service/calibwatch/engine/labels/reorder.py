@@ -9,7 +9,7 @@ import numpy as np
 from calib_core.arrays import Ints, Records
 from calib_core.compiled import compiled
 from calibwatch.engine.join.ledger import BLOCK_BYTES, Remembered
-from calibwatch.engine.join.sampling import LEVELS_A_DOUBLING
+from calibwatch.engine.join.sampling import LEVELS_A_DOUBLING, Sampling
 from calibwatch.engine.labels.deliveries import End, Queued
 from calibwatch.engine.tables import Table
 from calibwatch.intake.batch import HAS_ID
@@ -80,20 +80,23 @@ class ReorderBuffer:
         }
         return [self._take(number, end) for number, end in due.items()]
 
-    def thin(self, ceiling: float, first_rate: float) -> None:
-        """As the ledger is thinned, since the slow outcomes of these rows' times will come thinned too."""
-        level = round(LEVELS_A_DOUBLING * math.log2(first_rate / ceiling))
+    def thin(self, sampling: Sampling, rate: float) -> None:
+        """To the ledger's new rate, since the slow outcomes of these rows' times will come at that too.
+
+        A pair without an id is drawn afresh, by how far its own rate is above that one.
+        """
+        with_id, without = (round(LEVELS_A_DOUBLING * math.log2(r / rate)) for r in (sampling.first_rate, 1))
         for number in list(self.blocks):
             held = self._take(number, len(self.blocks[number]))
             rows = held.columns.rows
             has_id = rows["flags"] & HAS_ID > 0
-            rows["level"][has_id] = np.maximum(rows["level"][has_id], level)
-            if len(kept := np.flatnonzero(~has_id | (rows["key_high"].astype(np.uint32) < ceiling * 2**32))):
+            sampling.covers_pairs |= not has_id.all()
+            fresh = held.queued["draw"] * np.uint64(2 * without + 1) >> np.uint64(32)
+            draws = np.where(has_id, rows["key_high"].astype(np.uint32), fresh) / 2**32
+            shares = np.exp2((rows["level"] - without) / LEVELS_A_DOUBLING)
+            rows["level"] = np.maximum(rows["level"], np.where(has_id, with_id, without))
+            if len(kept := np.flatnonzero(draws < np.where(has_id, rate, shares))):
                 self._append(held.take(kept))
-
-    def take_oldest(self) -> HeldRows:
-        number = next(iter(self.blocks))
-        return self._take(number, len(self.blocks[number]))
 
     def _take(self, number: int, end: int) -> HeldRows:
         rows = self.blocks[number].take(np.arange(self.head.left[number], end))

@@ -33,6 +33,7 @@ def _model_version_head(model: v1.ModelHead, old: v1.LineHead) -> v2.ModelVersio
         watch=upgrade_watch(old.watch),
         scores=upgrade_score_watch(old.scores),
         queue=upgrade_queue_head(model, old),
+        created_at=old.watch.mender.registry.versions[0].at,
         shown=int(model.ledger.lines["pairs"][old.number]),
         last_prediction_at=int(model.ledger.state["last_prediction_at"][0]),
     )

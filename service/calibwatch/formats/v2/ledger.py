@@ -64,7 +64,9 @@ _SAMPLING = [
     ("rates", "<f8", (8,)),
     ("since", "<f8", (8,)),
     ("first_rate", "<f8"),
-    *numbers("<i8", "halvings changed_at longest_lead"),
+    *numbers("<i8", "halvings changed_at"),
+    ("covers_pairs", "?"),
+    ("longest_lead", "<i8"),
 ]
 STATE = np.dtype(
     [

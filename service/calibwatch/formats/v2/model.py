@@ -21,6 +21,7 @@ class ModelVersionHead(Stored):
     watch: Watch
     scores: ScoreWatch
     queue: QueueHead
+    created_at: float
     shown: int
     last_prediction_at: int
 
