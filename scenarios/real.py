@@ -75,7 +75,7 @@ class Delivered:
             self.table.write_parquet(path := Path(folder) / "events.parquet")
             run = Replay(settings, problems, keep_served=True)
             run.run([path], ReadOptions())
-        served = run.served().select("^served.*$").to_numpy()
+        served = pl.concat(run.served()).select("^served.*$").to_numpy()
         return run.results()["models"]["default"], served[:, 0] if served.shape[1] == 1 else served
 
 

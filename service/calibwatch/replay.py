@@ -1,7 +1,7 @@
 """Runs the service's engine over files, on the files' own clock."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +13,10 @@ from calibwatch.engine.join.layout import ROW
 from calibwatch.engine.join.ledger import Remembered
 from calibwatch.engine.model import MonitoredModel
 from calibwatch.files import Problems, ReadOptions
-from calibwatch.files.batches import MADE_UP_ID, as_it_happened, read_table
 from calibwatch.files.layout import SEGMENT
+from calibwatch.files.ordering import MADE_UP_ID, as_it_happened, dated, read_table
+from calibwatch.files.progress import tracked
+from calibwatch.files.spool import Sorted, slices
 from calibwatch.intake.batch import Batch
 from calibwatch.intake.decode import columns_of
 from calibwatch.intake.schema import FIELD_TYPES
@@ -26,20 +28,22 @@ from calibwatch.views.reports import report_view
 from calibwatch.views.status import status_view
 
 ROWS_AT_ONCE = 100_000
+_NO_SERVED = pl.DataFrame(schema={"file": pl.Int32, "line": pl.Int64, "model": pl.String, "id": pl.String})
 
 
 class Replay:
     def __init__(self, settings: Settings, problems: Problems, *, keep_served: bool) -> None:
         self._settings, self._policies, self._problems = settings, settings.policies(), problems
         self._models: dict[str, MonitoredModel] = {}
-        self._served: list[pl.DataFrame] | None = [] if keep_served else None
+        self._served = Sorted(pl.col("file") * 2.0**36 + pl.col("line")) if keep_served else None
         self._now = self._clock = time.time()
 
     def run(self, paths: Sequence[Path], options: ReadOptions) -> None:
         """Rows are taken oldest first, each received at its timestamp."""
         table = as_it_happened(read_table(paths, options, self._problems), self._problems)
         clock = EARLIEST_TIME
-        for rows in table.iter_slices(ROWS_AT_ONCE):
+        for rows in tracked("Replaying", slices(dated(table), ROWS_AT_ONCE), table.height):
+            served = [_NO_SERVED]
             widths = {name: model.ledger.width for name, model in self._models.items()}
             rules = Rules(self._policies, self._settings.max_models, self._settings.max_clock_skew, widths)
             columns = columns_of(_fields(rows))._replace(indexes_of=())
@@ -53,7 +57,9 @@ class Replay:
                     taken = model.take(own, received[places], self._policies.of(name))
                     reasons |= {int(places[place]): why.reason for place, why in taken.rejections.items()}
                     if self._served is not None:
-                        self._served += _served(name, model, own, taken.versions, rows[places])
+                        served += _served(name, model, own, taken.versions, rows[places])
+            if self._served is not None:
+                self._served.add(pl.concat(served, how="diagonal"))
             for index, reason in reasons.items():
                 self._problems.add(paths[rows["file"][index]], rows["line"][index], reason)
         self._clock = clock
@@ -76,16 +82,15 @@ class Replay:
                 }
         return {"models": results}
 
-    def served(self) -> pl.DataFrame:
+    def served(self) -> Iterator[pl.DataFrame]:
         """One row for each prediction, in the files' order. K classes get served0 to servedK-1."""
-        schema = {"file": pl.Int32, "line": pl.Int64, "model": pl.String, "id": pl.String}
-        table = pl.concat([pl.DataFrame(schema=schema), *(self._served or ())], how="diagonal")
-        table = table.with_columns(id=pl.when(~pl.col("id").str.starts_with(MADE_UP_ID)).then("id"))
+        given_id = pl.when(~pl.col("id").str.starts_with(MADE_UP_ID)).then("id")
         # A spreadsheet would run a name that starts like a formula.
         names = pl.col("model", "id")
         is_formula = names.str.contains(r"^[=+\-@\t\r]") & ~names.str.contains(r"^-\d+$")
         as_text = pl.when(is_formula).then("'" + names).otherwise(names).name.keep()
-        return table.sort("file", "line").drop("file", "line").with_columns(as_text)
+        for part in self._served or ():
+            yield part.drop("file", "line").with_columns(id=given_id).with_columns(as_text)
 
 
 def _fields(rows: pl.DataFrame) -> dict[str, object]:

@@ -150,11 +150,12 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def write_output(path: Path, text: str, *, sources: Sequence[Path]) -> None:
+def write_output(path: Path, text: str | Iterable[str], *, sources: Sequence[Path]) -> None:
     try:
         if path.exists() and any(each.exists() and path.samefile(each) for each in sources):
             raise CalibwatchError(f"will not write over {path}, a file being read")
-        path.write_text(text, encoding="utf-8")
+        with path.open("w", encoding="utf-8") as file:
+            file.writelines([text] if isinstance(text, str) else text)
     except OSError as error:
         raise CalibwatchError(f"cannot write {path}: {error.strerror}") from None
     typer.echo(f"Wrote {path}", err=True)

@@ -67,7 +67,8 @@ def replay(
     if not results["models"]:
         raise CalibwatchError("there is no usable prediction to replay")
     if served_out:
-        write_output(served_out, run.served().write_csv(), sources=files)
+        parts = (part.write_csv(include_header=not number) for number, part in enumerate(run.served()))
+        write_output(served_out, parts, sources=files)
     if as_json:
         sys.stdout.buffer.write(to_json(results) + b"\n")
         return

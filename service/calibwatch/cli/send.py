@@ -24,7 +24,7 @@ def send(
     """Send events from files to a running service, oldest first."""
     from calibwatch.cli.sending import Sender
     from calibwatch.files import Problems
-    from calibwatch.files.batches import read_table
+    from calibwatch.files.ordering import read_table
 
     with Remote(url, token) as remote, Problems() as problems:
         remote.request("GET", "/healthz")

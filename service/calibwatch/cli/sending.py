@@ -3,7 +3,7 @@
 import contextlib
 import time
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import cached_property, partial
 from pathlib import Path
@@ -16,9 +16,11 @@ from xxhash import xxh3_128
 from calibwatch.cli.remote import Remote
 from calibwatch.errors import CalibwatchError, OverloadedError, UnavailableError
 from calibwatch.files import Problems
-from calibwatch.files.batches import as_it_happened, batches, in_time_order
-from calibwatch.files.progress import progress_bar
+from calibwatch.files.batches import batches
+from calibwatch.files.ordering import as_it_happened, dated, in_time_order
+from calibwatch.files.progress import LONG_ROWS, progress_bar, tracked
 from calibwatch.files.reader import IS_SCORED
+from calibwatch.files.spool import Sorted, Spool, slices
 from calibwatch.intake.schema import DEFAULT_MODEL
 from calibwatch.settings import Settings
 
@@ -32,47 +34,29 @@ class Sender:
     def __init__(self, remote: Remote, paths: Sequence[Path], problems: Problems) -> None:
         self._remote, self._paths, self._problems = remote, paths, problems
 
-    def send(self, table: pl.DataFrame) -> str:
-        table = in_time_order(table)
-        parts = ((rows, body, dict[str, Any]()) for rows, body in batches(table))
+    def send(self, table: Spool) -> str:
+        parts = ((rows, body, dict[str, Any]()) for rows, body in batches(in_time_order(table)))
         summary = self._post_all(
             "/v1/batches", parts, table.height, "events that have an id can be sent again safely"
         )
         is_old = IS_SCORED & (pl.col("timestamp") < time.time() - OLD_SECONDS)
-        if "timestamp" in table.columns and table.select(is_old.any()).item():
+        if "timestamp" in table.empty.columns and any(part.select(is_old.any()).item() for part in table):
             self._problems.notes.append(
                 "Old events were sent as if they had just happened, so their labels wait from now. "
                 "To load a model's past on its own clock, send it first, with --history."
             )
         return summary
 
-    def send_history(self, table: pl.DataFrame) -> str:
-        """Each model's last event goes at the very end, so that the last request reaches them all."""
-        table = as_it_happened(table, self._problems)
-        if table.is_empty():
+    def send_history(self, table: Spool) -> str:
+        events = as_it_happened(table, self._problems)
+        if not events.height:
             raise CalibwatchError("no event was accepted")
-        if "timestamp" not in table.columns or table["timestamp"].has_nulls():
-            raise CalibwatchError("--history needs each event's time; name its column with --time")
-        if "model" not in table.columns:
-            table = table.with_columns(model=pl.lit(DEFAULT_MODEL))
-        table = table.with_columns(pl.col("model").fill_null(DEFAULT_MODEL))
-        latest = time.time() + Settings.model_fields["max_clock_skew"].default
-        ends = table.filter(pl.col("timestamp") <= latest).group_by("model").agg(pl.col("timestamp").max())
+        name, models = _survey(events)
+        ends = models.drop_nulls("end").select("model", "end")
         if not [model for model, end in ends.iter_rows() if self._lacks(model, end)] and ends.height:
             return "The service has this history already, and live events since."
-        is_last = table["model"].is_last_distinct()
-        bodies = [*batches(table.filter(~is_last))], [*batches(table.filter(is_last))]
-        digest, first_row = xxh3_128(), 0
-        parts: list[Part] = []
-        for rows, body in (*bodies[0], *bodies[1]):
-            digest.update(body)
-            last = (
-                {"ends_at": ends["timestamp"].max()} if len(parts) >= len(bodies[0]) and ends.height else {}
-            )
-            parts.append((rows, body, {"first_row": first_row} | last))
-            first_row += rows.height
-        named = ((rows, body, params | {"name": digest.hexdigest()}) for rows, body, params in parts)
-        summary = self._post_all("/v1/history", named, table.height, "run it again to go on from there")
+        parts = _history_parts(events, name, models)
+        summary = self._post_all("/v1/history", parts, events.height, "run it again to go on from there")
         for model in ends["model"]:  # a question is answered once its model has caught up
             with contextlib.suppress(CalibwatchError):
                 self._remote.request("GET", f"/v1/models/{quote(model, safe='')}")
@@ -105,7 +89,7 @@ class Sender:
 
     def _post_all(self, path: str, parts: Iterable[Part], total: int, advice: str) -> str:
         accepted = done = 0
-        with progress_bar("Sending", wanted=total > 100_000) as show:
+        with progress_bar("Sending", wanted=total > LONG_ROWS) as show:
             for rows, body, params in parts:
                 try:
                     answer = self._post(path, body, params | {"indexes_of": self._problems.classes})
@@ -132,3 +116,42 @@ class Sender:
             except (OverloadedError, UnavailableError):
                 time.sleep(pause)
         return post()
+
+
+def _numbered(events: Sorted) -> Iterator[pl.DataFrame]:
+    first_row, model = 0, pl.coalesce(pl.selectors.by_name("model", require_all=False), pl.lit(DEFAULT_MODEL))
+    for part in dated(events):
+        if "timestamp" not in part.columns or part["timestamp"].has_nulls():
+            raise CalibwatchError("--history needs each event's time; name its column with --time")
+        yield part.with_columns(model=model).with_row_index("row", first_row)
+        first_row += part.height
+
+
+def _survey(events: Sorted) -> tuple[str, pl.DataFrame]:
+    """The history's name, and for each model its last ``row`` and the time at which it ends."""
+    digest, models, times = xxh3_128(), [], pl.col("timestamp")
+    latest = time.time() + Settings.model_fields["max_clock_skew"].default
+    for part in tracked("Checking", slices(_numbered(events), LONG_ROWS), events.height):
+        for _, body in batches([part.drop("row")]):
+            digest.update(body)
+        models.append(
+            part.group_by("model").agg(pl.col("row").max(), end=times.filter(times <= latest).max())
+        )
+    return digest.hexdigest(), pl.concat(models).group_by("model").max()
+
+
+def _history_parts(events: Sorted, name: str, models: pl.DataFrame) -> Iterator[Part]:
+    """Each model's last event goes at the very end, so that the last request reaches them all."""
+    is_last, lasts = pl.col("row").is_in(models["row"].implode()), Spool()
+
+    def earlier() -> Iterator[pl.DataFrame]:
+        for part in _numbered(events):
+            lasts.add(part.filter(is_last).drop("row"))
+            yield part.filter(~is_last).drop("row")
+
+    first_row, ends_at = 0, models["end"].max()
+    for parts in (earlier(), lasts):
+        more = {"ends_at": ends_at} if parts is lasts and ends_at is not None else {}
+        for rows, body in batches(parts):
+            yield rows, body, {"name": name, "first_row": first_row} | more
+            first_row += rows.height
