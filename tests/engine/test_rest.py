@@ -55,3 +55,18 @@ def test_ticks_are_rare_at_rest_and_a_real_outage_still_does_not_count():
     assert (ticks, engine.model().ledger.clock.downtime, engine.partition.has_changed()) == (10, 0, False)
     engine.tick(engine.now + 400)
     assert (engine.model().ledger.clock.downtime, engine.partition.has_changed()) == (400, True)
+
+
+def test_an_event_to_one_model_version_writes_no_other():
+    engine = Engine()
+    engine.send([{"model_version": number, "score": 0.5, "outcome": 1} for number in range(20)])
+    engine.rest().restart()
+    engine.send([{"model_version": 7, "score": 0.5, "outcome": 0}])
+    assert [key for key in engine.save() if key.startswith("version")] == ["version\tdefault\t7"]
+    engine.command("delete", model_version="3")
+    assert engine.save()["version\tdefault\t3"] is None
+    engine.restart()
+    assert (len(engine.model().model_versions), engine.report(version="7")["n"]) == (19, 2)
+    engine.command("delete")
+    engine.save()
+    assert list(engine.stored) == ["partition"]

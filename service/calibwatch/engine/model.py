@@ -81,6 +81,7 @@ class MonitoredModel:
         self.history = History()
         self.thinned_by: Limit | None = None
         self.saved_keys: set[str] = set()
+        self.saved_digests: dict[str, int] = {}
         self.warnings: dict[str, float] = {}
         """What looked wrong with its feeds, and when it last did."""
 

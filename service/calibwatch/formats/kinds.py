@@ -32,6 +32,7 @@ _KINDS = {
     "PartitionHead": Kind(partition.PartitionHead, log_1.PartitionHead, upgrade_partition_head),
     "Served": Kind(partition.Published, log_1.Published, upgrade_published),
     "ModelHead": Kind(model.ModelHead, model_1.ModelHead, upgrade_model_head),
+    "ModelVersionHead": Kind(model.ModelVersionHead, None, _none_before),
     "Block": Kind(ledger.Block, model_1.Block, upgrade_block),
     "HeldRows": Kind(labels.HeldRows, None, _none_before),
     "SharedSettings": Kind(partition.SharedSettings, None, _none_before),

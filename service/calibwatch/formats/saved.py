@@ -2,7 +2,8 @@
 
 Keys are tab-separated, since names hold no control characters:
 
-    model NAME                          counts, cursors, segments, watches and versions
+    model NAME                          counts, cursors and segments
+    version NAME VERSION                a model version's watch and calibrators
     ids NAME BLOCK                      remembered ids
     held NAME NUMBER BLOCK              rows that wait for their turn
     AXIS NAME NUMBER START              one bucket of a model version's windows or days
@@ -11,6 +12,7 @@ Keys are tab-separated, since names hold no control characters:
 from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
+from xxhash import xxh3_128_intdigest
 
 from calibwatch.engine.early_warning import EarlyWarning
 from calibwatch.engine.history import History
@@ -32,9 +34,11 @@ Fetch = Callable[[list[str]], Iterable[bytes]]
 
 
 class ModelHead(msgspec.Struct):
+    """A model version is None where it has a key of its own, which is everywhere but in format 1."""
+
     ledger: LedgerHead
     segments: SegmentTable
-    model_versions: dict[str, ModelVersionHead]
+    model_versions: dict[str, ModelVersionHead | None]
     buckets: list[str]
     early: EarlyWarning
     warnings: dict[str, float]
@@ -48,7 +52,12 @@ def key(*parts: object) -> str:
 
 def keys_of(name: str, model: MonitoredModel) -> set[str]:
     """Every key that the model had in the store at its last save."""
-    return {key("model", name), *model.saved_keys, *_block_keys(name, model.ledger.head)}
+    return {
+        key("model", name),
+        *model.saved_keys,
+        *model.saved_digests,
+        *_block_keys(name, model.ledger.head),
+    }
 
 
 def save(name: str, model: MonitoredModel) -> Changes:
@@ -62,12 +71,12 @@ def save(name: str, model: MonitoredModel) -> Changes:
         if not part.saved:
             changes[part_key], part.saved = encode(part), True
     model.saved_keys = set(parts)
-    model_versions = {version: model_version.head for version, model_version in model.model_versions.items()}
+    changes |= _changed_model_versions(name, model)
     changes[key("model", name)] = encode(
         ModelHead(
             model.ledger.head,
             model.segments,
-            model_versions,
+            dict.fromkeys(model.model_versions),
             list(buckets),
             model.early,
             model.warnings,
@@ -76,6 +85,18 @@ def save(name: str, model: MonitoredModel) -> Changes:
         )
     )
     return changes
+
+
+def _changed_model_versions(name: str, model: MonitoredModel) -> Changes:
+    """Their bytes tell, so no code that changes one has to say so."""
+    before, changes = model.saved_digests, Changes()
+    model.saved_digests = {}
+    for version, model_version in model.model_versions.items():
+        own_key, data = key("version", name, version), encode(model_version.head)
+        model.saved_digests[own_key] = xxh3_128_intdigest(data)
+        if before.pop(own_key, None) != model.saved_digests[own_key]:
+            changes[own_key] = data
+    return changes | dict.fromkeys(before)
 
 
 def load(name: str, fetch: Fetch) -> MonitoredModel:
@@ -97,19 +118,34 @@ def _assemble(name: str, fetch: Fetch) -> MonitoredModel:
         bucket: Bucket = decode(data, Bucket)
         bucket.saved = True
         axes.setdefault(int(number), {}).setdefault(axis, []).append(bucket)
+    heads, digests = _load_model_versions(name, head, fetch)
     model_versions = {
         version: ModelVersion(
             model_version,
             Windows(ledger.width, with_undated_days(axes.get(model_version.number, {}))),
             _load_held(name, model_version, fetch),
         )
-        for version, model_version in head.model_versions.items()
+        for version, model_version in heads.items()
     }
     model = MonitoredModel(ledger, head.segments, model_versions)
-    model.early = head.early
+    model.early, model.saved_digests = head.early, digests
     model.saved_keys = {*head.buckets, *dict(_held(name, model))}
     model.warnings, model.history, model.thinned_by = head.warnings, head.history, head.thinned_by
     return model
+
+
+def _load_model_versions(
+    name: str, head: ModelHead, fetch: Fetch
+) -> tuple[dict[str, ModelVersionHead], dict[str, int]]:
+    heads, digests = {}, {}
+    for version, own in head.model_versions.items():
+        if own is None:
+            (data,) = fetch([own_key := key("version", name, version)])
+            own, digests[own_key] = decode(data, ModelVersionHead), xxh3_128_intdigest(data)
+        if not 0 <= own.number < len(head.ledger.progress):
+            raise ValueError("the ledger lacks a model version")
+        heads[version] = own
+    return heads, digests
 
 
 def _load_held(name: str, head: ModelVersionHead, fetch: Fetch) -> dict[int, HeldRows]:

@@ -1,8 +1,8 @@
-"""A model's head: all of it but its ids and its windows' buckets, whose keys it lists."""
+"""The heads of a model and its model versions: all but the ids and the windows' buckets."""
 
 from typing import Literal
 
-from calibwatch.formats.schema import Stored, require
+from calibwatch.formats.schema import Stored
 from calibwatch.formats.v2.early_warning import EarlyWarning
 from calibwatch.formats.v2.labels import History, QueueHead
 from calibwatch.formats.v2.ledger import LedgerHead
@@ -29,13 +29,9 @@ class ModelVersionHead(Stored):
 class ModelHead(Stored):
     ledger: LedgerHead
     segments: SegmentTable
-    model_versions: dict[str, ModelVersionHead]
+    model_versions: dict[str, ModelVersionHead | None]
     buckets: list[str]
     early: EarlyWarning
     warnings: dict[str, float]
     history: History
     thinned_by: Literal["max_ids", "scores", "id_memory_mb"] | None
-
-    def verify(self) -> None:
-        for each in self.model_versions.values():
-            require(0 <= each.number < len(self.ledger.progress), "the ledger lacks a model version")
