@@ -127,6 +127,7 @@ class ModelSettings(BaseModel):
     max_ids: int = Field(25_000_000, ge=1, le=1_000_000_000)
     max_segments: int = Field(256, ge=0, le=10_000)
     window_memory_mb: float = Field(64, gt=0)
+    metrics: Literal["full", "lean"] = "full"
 
     @model_validator(mode="after")
     def _check_label_rules(self) -> Self:

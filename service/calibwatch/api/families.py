@@ -14,6 +14,26 @@ VIEW_MEASURES = {
 WINDOW_MEASURES = {"window_pairs": "n", "base_rate": "base_rate"}
 SEGMENT_MEASURES = {"segment_brier_score": "brier", "segment_ece": "ece", "segment_pairs": "n"}
 
+# What `metrics = "lean"` leaves out: always, in the raw view, or at a value. No shipped alert needs them.
+LEAN_LACKS = {
+    "mce",
+    "error_mean_served",
+    "error_observed",
+    "last_prediction_timestamp_seconds",
+    "last_outcome_timestamp_seconds",
+}
+LEAN_LACKS_RAW = {"brier_reliability", "brier_resolution", "brier_uncertainty", "ece_noise_floor"}
+LEAN_LACKS_AT = {"sample_rate": 1} | dict.fromkeys(
+    (
+        "wandering",
+        "overflowed",
+        "corrections_total",
+        "unknown_calibrator_version_total",
+        "segment_drift_alarm",
+    ),
+    0,
+)
+
 FAMILIES = {
     "brier_score": "Mean squared error of the probabilities; for K classes, summed over them.",
     "brier_reliability": "The Brier score's miscalibration term. Lower is better.",

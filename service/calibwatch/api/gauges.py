@@ -15,7 +15,15 @@ import numpy as np
 from calib_core.arrays import Floats
 from calib_core.cells import fixed_edges
 from calib_core.sums import COUNT, WEIGHT, bin_means
-from calibwatch.api.families import FAMILIES, SEGMENT_MEASURES, VIEW_MEASURES, WINDOW_MEASURES
+from calibwatch.api.families import (
+    FAMILIES,
+    LEAN_LACKS,
+    LEAN_LACKS_AT,
+    LEAN_LACKS_RAW,
+    SEGMENT_MEASURES,
+    VIEW_MEASURES,
+    WINDOW_MEASURES,
+)
 from calibwatch.engine.join.layout import FATES
 from calibwatch.engine.model import MAX_MODEL_VERSIONS, MonitoredModel
 from calibwatch.engine.model_version import ModelVersion
@@ -30,12 +38,15 @@ DETAIL_WINDOW = "24h"
 HELD_BYTES = 4 << 20
 """Of bins that wait to be measured together: hundreds of binary models' worth, or a few with 100 classes."""
 DELAY_SHARES = (0.5, 0.9, 0.99)
+FULL_SECONDS = 86400
+"""After an incident, a lean model version stays in full this long, to show whether the refit helped."""
 
 
 class _Window(NamedTuple):
     labels: str
     bins: Floats
     is_detailed: bool
+    is_lean: bool
 
 
 def _label(name: str, value: str) -> str:
@@ -53,12 +64,15 @@ class Gauges:
         self._windows: defaultdict[tuple[Bins, tuple[int, ...]], list[_Window]] = defaultdict(list)
         self._segments: list[tuple[list[str], Floats]] = []
         self._held_bytes = 0
+        self._is_lean = False
+        """Of the model or model version that is being added."""
 
     def add(self, name: str, model: MonitoredModel, settings: ModelSettings) -> None:
         labels, totals = _label("model", name), model.totals()
         last_prediction_at, last_outcome_at = model.last_events()
+        self._is_lean = settings.metrics == "lean"
         for fate in FATES:
-            if fate != "pending":
+            if fate != "pending" and (totals[fate] or fate == "rejected" or not self._is_lean):
                 self._put(f'{labels},fate="{fate}"', events_total=totals[fate])
         self._put(
             labels,
@@ -76,8 +90,13 @@ class Gauges:
         self._put(f'{labels},limit="model_versions"', overflowed=is_full)
         for version, model_version in model.model_versions.items():
             own = f"{labels},{_label('model_version', version)}"
+            self._is_lean = settings.metrics == "lean" and not self._had_incident(model_version)
             self._add_watch(own, model, model_version, settings)
             self._add_windows(own, model, model_version, settings)
+
+    def _had_incident(self, model_version: ModelVersion) -> bool:
+        ends = (each.cleared_at for each in model_version.watch.incidents)
+        return any(end is None or end > self._now - FULL_SECONDS for end in ends)
 
     def _add_watch(
         self, labels: str, model: MonitoredModel, model_version: ModelVersion, settings: ModelSettings
@@ -115,8 +134,9 @@ class Gauges:
             self._put(f'{labels},bound="low"', error_logit=error.low, error_slope=error.slope_low)
             self._put(f'{labels},bound="high"', error_logit=error.high, error_slope=error.slope_high)
         self._put(f'{labels},result="promoted"', refits_total=status.promotions)
-        self._put(f'{labels},result="rejected"', refits_total=status.rejections)
-        self._put(f'{labels},result="rolled_back"', refits_total=status.rollbacks)
+        for result, refits in (("rejected", status.rejections), ("rolled_back", status.rollbacks)):
+            if refits or not self._is_lean:
+                self._put(f'{labels},result="{result}"', refits_total=refits)
         if curve := delay_curve(model, model_version):
             for share, seconds in zip(DELAY_SHARES, curve.quantiles(DELAY_SHARES), strict=True):
                 self._put(f'{labels},share="{share}"', label_delay_seconds=seconds)
@@ -131,14 +151,15 @@ class Gauges:
     ) -> None:
         detailed = DETAIL_WINDOW if DETAIL_WINDOW in settings.windows else settings.windows[0]
         scheme = model_version.windows.bins_for(settings)
-        for name in dict.fromkeys(settings.windows):
+        for name in [detailed] if self._is_lean else dict.fromkeys(settings.windows):
             buckets, _ = window_of(model_version, name, settings, self._now)
             if not buckets:
                 continue
             own, bins = f'{labels},window="{name}"', model_version.windows.bins(buckets, scheme)
-            self._windows[scheme, bins.shape].append(_Window(own, bins, name == detailed))
+            window = _Window(own, bins, name == detailed and not self._is_lean, self._is_lean)
+            self._windows[scheme, bins.shape].append(window)
             self._held_bytes += bins.nbytes
-            if name == detailed and (segments := model.segments.numbers):
+            if window.is_detailed and (segments := model.segments.numbers):
                 by_segment = model_version.windows.segment_bins(buckets, scheme, model.segments.highest())
                 names = [f"{own},{_label('segment', segment)}" for segment in segments]
                 self._segments.append((names, by_segment[list(segments.values()), VIEWS.index("served")]))
@@ -148,7 +169,8 @@ class Gauges:
 
     def _put(self, labels: str, **values: float | None) -> None:
         for family, value in values.items():
-            if value is not None:
+            is_left_out = self._is_lean and (family in LEAN_LACKS or LEAN_LACKS_AT.get(family) == value)
+            if value is not None and not is_left_out:
                 self._labels[family].append(labels)
                 self._values[family].append(float(value))
 
@@ -183,8 +205,10 @@ class Gauges:
         measures = measures_of(sums)
         by_window = [window.labels for window in windows]
         by_view = [f'{labels},view="{view}"' for labels in by_window for view in VIEWS]
+        is_lean = np.array([[window.is_lean] for window in windows])
         for family, measure in VIEW_MEASURES.items():
-            self._put_defined(family, by_view, measures[measure], measures["n"])
+            lacks = [family in LEAN_LACKS or (view == "raw" and family in LEAN_LACKS_RAW) for view in VIEWS]
+            self._put_defined(family, by_view, measures[measure], measures["n"] * ~(is_lean & lacks))
         for family, measure in WINDOW_MEASURES.items():
             self._put_defined(family, by_window, measures[measure][:, 0], measures["n"][:, 0])
         raw, served = measures["log_loss"].T
