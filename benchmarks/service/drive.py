@@ -3,14 +3,22 @@
 import contextlib
 import http.client
 import os
+import re
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
+import numpy as np
+
+from calibwatch.engine.records import partition_of
+from scenarios.programs import wait_until
 from scenarios.redis import RedisServer
 from scenarios.service import Service
 
+STORES = {"sqlite": "SQLite", "redis": "Redis"}
+PARTITIONS = 16
 STREAM = "calibwatch:events"
 COLUMNS = ("/v1/batches", "application/json")
 LINES = ("/v1/events", "application/x-ndjson")
@@ -69,24 +77,29 @@ def counts(service):
     return {name: sum(model["counts"][name] for model in models) for name in ("received", "counted")}
 
 
-def wait_for(service, events, fate="counted", models=1):
-    """One model is asked directly, which is cheaper than the list."""
-    while True:
-        if models == 1:
-            seen = service.http.get("/v1/models/m0").json().get("counts", {}).get(fate, 0)
-        else:
-            seen = counts(service)[fate]
-        if seen >= events:
-            assert seen == events
-            return
-        time.sleep(0.02)
+def catch_up(service, workload):
+    """A question about a model is answered once its partition has counted all that was acknowledged."""
+    for name in {partition_of(name, PARTITIONS): name for name in workload.names()}.values():
+        service.get(f"/v1/models/{name}")
 
 
-def timed_http(services, route, bodies, workload, before=0, senders=2):
-    started = time.perf_counter()
-    post_all(services, route, bodies, senders)
-    wait_for(services[0], before + workload.events, "received" if before else "counted", workload.models)
-    return workload.events / (time.perf_counter() - started)
+def forget_all(service):
+    service.http.delete("/v1/models", params={"match": "*"}).raise_for_status()
+
+
+def timed(service, send, workload):
+    """Events a second, and for each second of the service's CPU time."""
+    before = counts(service)["counted"]
+    started, cpu_before = time.perf_counter(), cpu_seconds(service.process.pid)
+    send()
+    catch_up(service, workload)
+    spent = np.array([time.perf_counter() - started, cpu_seconds(service.process.pid) - cpu_before])
+    assert counts(service)["counted"] - before == workload.events
+    return workload.events / spent
+
+
+def timed_http(service, route, bodies, workload, senders=2):
+    return timed(service, partial(post_all, [service], route, bodies, senders), workload)
 
 
 def preload(client, entries, key="preloaded"):
@@ -101,11 +114,16 @@ def preload(client, entries, key="preloaded"):
 
 
 def timed_stream(service, client, entries, workload):
-    key = preload(client, entries)
-    started = time.perf_counter()
-    client.rename(key, STREAM)
-    wait_for(service, workload.events)
-    return workload.events / (time.perf_counter() - started)
+    key, path = preload(client, entries), f"/v1/models/{workload.names()[0]}"
+
+    def is_counted():
+        return service.http.get(path).json().get("counts", {}).get("received") == workload.events
+
+    def send():
+        client.rename(key, STREAM)
+        wait_until(is_counted, timeout=600)
+
+    return timed(service, send, workload)
 
 
 def cpu_seconds(pid):
@@ -113,5 +131,11 @@ def cpu_seconds(pid):
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
+def figure_of(pid, file, name):
+    """A number from one of the process's files in /proc; 0 once it has ended."""
+    found = re.search(rf"^{name}:\s+(\d+)", Path(f"/proc/{pid}/{file}").read_text(), re.MULTILINE)
+    return int(found[1]) if found else 0
+
+
 def resident_bytes(pid):
-    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    return figure_of(pid, "status", "VmRSS") * 1024

@@ -11,7 +11,10 @@ LABEL_DELAY_BATCHES = 5
 
 @dataclass
 class Workload:
-    """``drift_every`` is in predictions. Ids start at ``first_id``."""
+    """``drift_every`` is in predictions. Ids start at ``first_id``.
+
+    Segments are off by up to ``segment_shift`` on the logit. Models are named ``prefix`` and a number.
+    """
 
     events: int
     batch: int = 10_000
@@ -21,37 +24,41 @@ class Workload:
     drift_every: int = 0
     labelled: bool = True
     first_id: int = 0
+    segment_shift: float = 0
+    prefix: str = "m"
+
+    def names(self):
+        return [f"{self.prefix}{number}" for number in range(self.models)]
 
     def columns(self):
-        random, waiting = np.random.default_rng(self.first_id), []
+        random, waiting, names = np.random.default_rng(self.first_id), [], self.names()
         count = self.events // 2 if self.labelled else self.events
         for start in range(0, count, self.batch):
             numbers = np.arange(start, min(start + self.batch, count))
             shared = {
-                "model": [f"m{k}" for k in random.integers(self.models, size=len(numbers))]
+                "model": [names[k] for k in random.integers(self.models, size=len(numbers))]
                 if self.models > 1
-                else "m0",
+                else names[0],
                 "id": [f"tx-{number:012x}" for number in (numbers + self.first_id).tolist()],
                 "timestamp": (time.time() - 600 + numbers / count).round(3).tolist(),
             }
-            scores, outcomes = self._draw(random, numbers)
+            shops = random.integers(max(self.segments, 1), size=len(numbers))
+            scores, outcomes = self._draw(random, numbers, self.segment_shift * (shops % 3 - 1))
             if self.segments:
-                scores["segments"] = {
-                    "shop": [f"s{k}" for k in random.integers(self.segments, size=len(numbers))]
-                }
+                scores["segments"] = {"shop": [f"s{k}" for k in shops]}
             yield shared | scores
             waiting += [shared | {"outcome": outcomes.tolist()}] * self.labelled
             if len(waiting) > LABEL_DELAY_BATCHES:
                 yield waiting.pop(0)
         yield from waiting
 
-    def _draw(self, random, numbers):
+    def _draw(self, random, numbers, shift):
         if self.classes > 2:
             scores = random.dirichlet(np.full(self.classes, 0.5), len(numbers))
             outcomes = (scores.cumsum(axis=1)[:, :-1] < random.random((len(numbers), 1))).sum(axis=1)
             return {"scores": scores.round(6).tolist()}, outcomes
         logits = random.normal(-1, 1.5, len(numbers))
-        shift = 0.6 * (numbers // self.drift_every % 2) if self.drift_every else 0
+        shift = shift + (0.6 * (numbers // self.drift_every % 2) if self.drift_every else 0)
         outcomes = random.random(len(numbers)) < 1 / (1 + np.exp(-logits - shift))
         return {"score": (1 / (1 + np.exp(-logits))).round(6).tolist()}, outcomes.astype(int)
 
