@@ -59,6 +59,12 @@ def test_a_loss_of_positives_that_begins_among_random_losses_is_no_drift(share, 
         assert ([each.kind for each in engine.watch().incidents], engine.watch().current.version) == ([], 0)
 
 
+@pytest.mark.parametrize(("days", "cause"), [(14, "labels_pending"), (30, "labels_missing")])
+def test_a_loss_is_reported_once_it_cannot_be_chance(days, cause):
+    engine = nightly(lambda y, later: 0.02 + 0.7 * y * later, days=days, **RARE)
+    assert engine.status()["waiting_for"] == cause
+
+
 def test_a_loss_by_outcome_as_large_as_the_error_causes_no_refit():
     engine = nightly(lambda outcomes, _: 0.4 * outcomes, shift=-0.7)
     assert (engine.status()["alarm"], engine.watch().current.version) == (True, 0)

@@ -51,6 +51,7 @@ _AWAITING_HORIZON = Waiting(
 _FEED_WAS_DOWN = Waiting(
     "labels_missing", "Labels stopped for a while, so a missing one from that time is not taken as negative."
 )
+_CHECKING = Waiting("labels_pending", "More labels must show whether those missing still are so at random.")
 _BACKFILL = Waiting(
     "backfill",
     "The latest pairs are dated well before the model's other traffic; more recent ones are awaited.",
@@ -67,7 +68,9 @@ def waiting_for(
     if labels.is_backfilling:
         return _BACKFILL
     if labels.missing_labels_matter:
-        return _FEED_WAS_DOWN if settings.missing_means_negative else _LABELS_MISSING
+        if settings.missing_means_negative:
+            return _FEED_WAS_DOWN
+        return _CHECKING if labels.missing_labels_may_be_random else _LABELS_MISSING
     if labels.is_overtaken:
         return _OVERTAKEN
     if not labels.pairs:

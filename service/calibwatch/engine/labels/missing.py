@@ -53,6 +53,7 @@ class Screening:
     rows_to_reading: int
     accepted_bias: float
     mean_weight: float
+    grace: float  # information left in which a stop may be chance, since labels were missing at random
 
 
 class ClassScores:
@@ -99,6 +100,10 @@ class MissingLabels(msgspec.Struct):
     def matter(self) -> bool:
         return first(self.screening, Screening).changes_needed > 0
 
+    @property
+    def may_be_random(self) -> bool:
+        return first(self.screening, Screening).grace > 0
+
     def screen(self, rows: Rows, start: int, watch: Watch) -> int:
         """Returns the row at which it stopped. The watch must have had those before ``start``."""
         screening, size = first(self.screening, Screening), len(rows.outcomes)
@@ -135,7 +140,7 @@ def _screen(
                 is_random &= _note_missing(classes[k], _steadied(scores[i, k]), count)
                 worst_bias = max(worst_bias, _worst_bias(classes[k]))
             if worst_bias < screening.accepted_bias or (is_random and not screening.changes_needed):
-                rows.timing[i] = LEFT_OUT
+                rows.timing[i], screening.grace = LEFT_OUT, SPANS[1] * is_random
             elif not is_random and rows.timing[i] != LEFT_OUT:
                 screening.changes_needed = int(2 / NEGLIGIBLE)
         else:
@@ -144,6 +149,7 @@ def _screen(
             if outcome != screening.last_outcome:
                 screening.changes_needed = max(screening.changes_needed - 1, 0)
                 screening.last_outcome = outcome
+        screening.grace -= _information_of_a_row(classes[0])
         rows.may_be_biased[i] = screening.changes_needed > 0
         _hide_incomplete_segments(classes[0], lacking, rows, scores, i)
 

@@ -42,6 +42,7 @@ class LabelStatus(NamedTuple):
     is_backfilling: bool
     is_overtaken: bool
     missing_labels_matter: bool
+    missing_labels_may_be_random: bool
 
 
 def label_status(ledger: Ledger, queue: Queue, number: int, now: float) -> LabelStatus:
@@ -72,4 +73,5 @@ def label_status(ledger: Ledger, queue: Queue, number: int, now: float) -> Label
         is_backfilling=bool(inflow.backfilled_in_a_row >= 2 * ENOUGH),
         is_overtaken=bool(outflow.is_overtaken),
         missing_labels_matter=queue.head.missing.matter,
+        missing_labels_may_be_random=queue.head.missing.may_be_random,
     )

@@ -43,7 +43,7 @@ OUTFLOW = np.dtype(
 SCREENING = np.dtype(
     [
         *numbers("<i8", "changes_needed last_outcome rows_to_reading"),
-        *numbers("<f8", "accepted_bias mean_weight"),
+        *numbers("<f8", "accepted_bias mean_weight grace"),
     ]
 )
 CLASS_SCORES = np.dtype(
