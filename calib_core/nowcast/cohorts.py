@@ -218,14 +218,24 @@ def _delivers_afresh(state: State, ages: int) -> bool:
 def _add_positive(state: State, positives: Records, row: int, age: int, weight: float) -> None:
     """One that comes after a pause was due at some age within it: Turnbull's step for a censored delay.
 
-    It is spread over those ages as the pool's positives are. An even spread would make reports look faster.
+    It is spread over those ages as older cohorts' positives are. An even spread would blur the curve.
     """
-    youngest, pool = age - min(state.paused_steps, age) * (weight > 0), positives[-1]
-    total = 0.0
-    for each in range(youngest, age + 1):
-        total += max(pool[each], 0) + abs(weight)
-    for each in range(youngest, age + 1):
-        positives[row, each] += weight * ((max(pool[each], 0) + abs(weight)) / total)
+    pause = state.paused_steps if weight > 0 else 0
+    ages, total = range(max(age - pause, 0), age + 1), 0.0
+    for each in ages:
+        total += _older_positives(positives, row, age, pause, each) + abs(weight)
+    for each in ages:
+        share = (_older_positives(positives, row, age, pause, each) + abs(weight)) / total
+        positives[row, each] += weight * share
+
+
+@compiled_step
+def _older_positives(positives: Records, row: int, age: int, pause: int, at_age: int) -> float:
+    """In the pool, and in a pause's worth of the youngest cohorts that had passed ``age`` before it."""
+    ages, total = positives.shape[1], float(positives[-1, at_age])
+    for older in range(pause + 1, min(2 * pause + 2, ages - age)):
+        total += positives[(row - older) % ages, at_age]
+    return max(total, 0.0)
 
 
 @compiled_step
