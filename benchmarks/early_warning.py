@@ -31,6 +31,7 @@ FEEDS = {
     "exponential delays": {"shape": "exponential"},
     "nightly": {"delivery": nightly},
     "weekly": {"delivery": weekly},
+    "weekly, 40% positives": {"delivery": weekly, "mean_logit": -0.5, "per_day": 1000},
     "quiet weekends": {"delivery": quiet_weekends},
     "8 days' outage": {"delivery": outage(125.5, 133.5)},
     "0 now, 1 later": {"zero_first": True},

@@ -67,9 +67,11 @@ def stream_join(lag: str, says_when: bool, seed: int, **model: float) -> Request
     return deliveries.stream_join(deliveries.pairs(seed, **model), lag, seed, says_when)
 
 
-def with_nulls(seed: int, **model: float) -> Requests:
+def with_nulls(of_all: float, of_positives: float, seed: int, **model: float) -> Requests:
     pairs = deliveries.pairs(seed, **model)
-    is_null = np.random.default_rng([seed, 3]).random(len(pairs["id"])) < 0.02
+    is_null = (
+        np.random.default_rng([seed, 3]).random(len(pairs["id"])) < of_all + of_positives * pairs["outcome"]
+    )
     return deliveries.nightly(pairs | {"outcome": np.where(is_null, np.nan, pairs["outcome"])}, "time")
 
 
@@ -81,7 +83,8 @@ ALL["the same, with `maturity`"] = Pattern(partial(halves, HALF_CORRECTED), {"ma
 ALL["only positives, with `missing_means_negative`"] = Pattern(
     partial(halves, "only positives ever"), {"missing_means_negative": True, "horizon": "10d"}
 )
-ALL["nightly pairs, 2% without a label"] = Pattern(with_nulls, needs_time=True)
+ALL["nightly pairs, 2% without a label"] = Pattern(partial(with_nulls, 0.02, 0), needs_time=True)
+ALL["nightly pairs, 5% of positives without"] = Pattern(partial(with_nulls, 0, 0.05), needs_time=True)
 for order in deliveries.ORDERS:
     ALL[f"nightly pairs by {order}"] = Pattern(partial(nightly, order, "time"))
 ALL["nightly pairs by outcome, dated by day"] = Pattern(partial(nightly, "outcome", "day"))

@@ -18,13 +18,13 @@ _ROUND_STEPS = (1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 1
 _DAY = 86400
 PAST_BLOCKS = 64
 LOWEST_LOGIT, SCORE_BINS = -12, 20  # a bin is one logit wide, and keeps its mean score
-BATCH_POSITIVES = 4  # silence after a step that brought this many is a feed's pause, and not chance
-OUTAGE_SHARE = (
-    1 / 8
-)  # of the horizon: if an unusual pause this long lost its labels, that would look like drift
-POOL_POSITIVES = (
-    500  # the pool forgets over a horizon, but not below this: a fresh curve against a steady one
-)
+# Silence after a step that brought this many is the feed's pause. Fewer take more of chance for one.
+BATCH_POSITIVES = 4
+# Cohorts from before an unusual pause of this share of the horizon may have lost their labels, and are not
+# judged. Less is blind after more outages; more lets a loss look like drift.
+LOSSY_PAUSE_SHARE = 1 / 8
+# The pool forgets over a horizon, but not below this. More gives a steadier curve, and a staler one.
+POOL_POSITIVES = 500
 
 
 class Entry:
@@ -207,7 +207,7 @@ def _delivers_afresh(state: State, ages: int) -> bool:
         pauses = state.delivered_positives >= BATCH_POSITIVES
         state.paused_steps = state.now - state.delivered - 1 if pauses else 0
         state.delivered, state.delivered_positives = state.now, 0
-        if state.paused_steps > max(OUTAGE_SHARE * ages, 2 * state.usual_pause):
+        if state.paused_steps > max(LOSSY_PAUSE_SHARE * ages, 2 * state.usual_pause):
             state.resumed, is_afresh = state.now, True
         state.usual_pause = state.paused_steps or state.usual_pause
     state.delivered_positives += 1

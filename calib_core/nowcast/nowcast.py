@@ -12,18 +12,20 @@ from calib_core.nowcast.swing import STEADY_SWING, swing_around
 from calib_core.nowcast.timing import NEGLIGIBLE_SPEED, Timing, likeliest_timing, timing_of
 from calib_core.nowcast.triangle import Triangle, is_complete
 
-WITHDRAW_NATS = 2.0  # well under any threshold, so that a warning does not flap
-DOUBT_NATS = 3.0  # that the change has ended: enough to put off a warning or a refit; twice it withdraws
-SAME_SPEED_NATS = 4.0  # the prior odds that a drift leaves the speed as it was
-SURE_NATS = 9.0  # that the speed has changed: enough to forget the curve
-REFIT_NATS = 2.0  # what a refit needs beyond a warning
-SPEED_COHORTS = 14  # among fewer, one slow weekend would pass for a change of speed
-SHARE_TO_EXPLAIN = 0.5  # before that, the curve's thin start would decide
-SHARE_TO_REFIT = (
-    0.85  # higher is slower; lower rests more on quick positives, which may have their own channel
-)
-SWINGS_TO_WARN = 4  # a swing of a wandering model's usual size is no news
-SMALLEST_SHIFT = 0.2  # on the logit; a smaller error costs little while its labels settle
+# Evidence is in nats. A warning is withdrawn below the first: more withdraws sooner, and lets it flap.
+WITHDRAW_NATS = 2.0
+# That the change has ended: this puts off a warning or a refit, and twice it withdraws. Less does by chance.
+DOUBT_NATS = 3.0
+# The prior odds that a drift leaves the speed as it was. More makes refits steadier, and wronger if not.
+SAME_SPEED_NATS = 4.0
+# To refit, or to forget the curve for another speed. More is slower, and makes a wrong one rarer.
+SURE_NATS = 9.0
+# The shares of its positives that a change's first cohort should have, for a speed to explain it and for a
+# refit. Higher is slower; lower rests more on quick positives, which may have their own channel.
+SHARE_TO_EXPLAIN, SHARE_TO_REFIT = 0.5, 0.85
+# A change is news if it is this many of the model's usual swings, and this large on the logit. Less warns of
+# more, which would cost little while their labels settle.
+SWINGS_TO_WARN, SMALLEST_SHIFT = 4, 0.2
 
 
 class Finding(NamedTuple):
@@ -115,14 +117,13 @@ def _explains(timing: Timing, change: ChangePoint, criteria: Criteria) -> bool:
         timing.speed_evidence > SURE_NATS
         and timing.rate_evidence < criteria.threshold
         and change.side * (timing.speed - 1) > 0
-        and timing.cohorts >= SPEED_COHORTS
         and timing.share_in >= SHARE_TO_EXPLAIN
     )
 
 
 def _refit(triangle: Triangle, warning: Finding, criteria: Criteria) -> Finding | None:
     """Only once no speed could excuse the map, and while the youngest cohorts do not speak against it."""
-    change, threshold = warning.change, criteria.threshold + REFIT_NATS
+    change, threshold = warning.change, max(criteria.threshold, SURE_NATS)
     if not (criteria.silence_is_negative and is_complete(triangle.positives)):
         return None
     swing = swing_around(triangle, change.cohorts)

@@ -7,8 +7,9 @@ import numpy as np
 from calib_core.arrays import Floats
 from calib_core.nowcast.triangle import BLOCKS_A_HORIZON, TINY, Triangle, chain_ladder
 
-STEADY_SWING = 0.1  # on the logit; a model that swings more is refitted only by what settled labels earn
-MOST_SET_ASIDE = 4  # differences: those that one earlier step or one ring makes
+# On the logit. A model that swings more is not refitted early; a higher limit bets on more passing changes.
+STEADY_SWING = 0.1
+MOST_SET_ASIDE = 4  # the differences that one earlier step or one ring makes; more would hide real swings
 
 
 def swing_around(triangle: Triangle, cohorts: int) -> float | None:

@@ -17,8 +17,8 @@ SPEEDS = 2 ** (np.arange(-48, 33) / 16)  # from 8 times slower to 4 times faster
 _SAME = int(np.searchsorted(SPEEDS, 1))
 _BIN_POSITIVES, _MOST_BINS = 60, 16  # finer bins would take the older cohorts' noise for the curve's shape
 _STRAYS = 0.005  # a share of positives that may come at any age, so that no single one is impossible
-_SPEED_ERROR = 0.75  # the true speed may be this much lower than a first estimate
-_STARTS = 8
+_SPEED_ERROR = 0.75  # the true speed may be this much lower than a first estimate; lower hides more drift
+_STARTS = 8  # of a change of speed; more date it better, and cost time
 NEGLIGIBLE_SPEED = 0.1  # on the log; a busy model proves differences that change nothing
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from calib_core.arrays import Floats
 
-ENOUGH_POSITIVES = 50  # to show a curve's tail, or a level to compare with
+ENOUGH_POSITIVES = 50  # to show a curve's tail, or a level to compare with; fewer do so sooner, on less
 BLOCKS_A_HORIZON = 8
 LARGEST_SHIFT = 4.0
 TINY = 1e-12

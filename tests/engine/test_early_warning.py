@@ -10,7 +10,7 @@ from calib_core.calibrators import Platt
 from calibwatch.api.gauges import Gauges
 from calibwatch.engine.early_refit import is_early_refit
 from calibwatch.pages import Place, fleet_page, plots
-from scenarios.chargebacks import Payments, nightly, outage, quiet_weekends
+from scenarios.chargebacks import Payments, nightly, outage, quiet_weekends, weekly
 from scenarios.engine import DAY, START, Engine, traffic
 from scenarios.late_labels import play
 
@@ -92,6 +92,7 @@ def test_a_change_of_speed_makes_no_version_and_its_warning_is_withdrawn(changes
         {"delivery": quiet_weekends, "mean_logit": 0, "shape": "two channels"},
         {"delivery": outage(125.5, 133.5)},
         {"delivery": outage(125.5, 145.5, lost=True)},
+        {"delivery": weekly, "mean_logit": 0, "per_day": 800},
         {"one_ring": 250},
         {"ring_size": 4},
         {"score_shift": 1},

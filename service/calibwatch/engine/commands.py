@@ -62,7 +62,7 @@ def run(command: Command, model: MonitoredModel, settings: ModelSettings) -> str
         raise ConflictError(str(error)) from None
     current = model_version.watch.current
     if current is not before and (current.source == "rollback" or is_early_refit(current)):
-        _note_operator_choice(model, model_version, settings)
+        _note_chosen_map(model, model_version, settings)
     return version
 
 
@@ -94,13 +94,11 @@ def _register(
         model.set_width(calibrator.classes)
     model_version = model.model_versions.get(version) or model.open_model_version(version, at)
     model_version.watch.register(calibrator, at, command.reason or f"registered by {_operator(command).name}")
-    _note_operator_choice(model, model_version, settings)
+    _note_chosen_map(model, model_version, settings)
     return version
 
 
-def _note_operator_choice(
-    model: MonitoredModel, model_version: ModelVersion, settings: ModelSettings
-) -> None:
+def _note_chosen_map(model: MonitoredModel, model_version: ModelVersion, settings: ModelSettings) -> None:
     """If the operator's map is much like the last, older predictions still count: they speak of both."""
     old, new = (each.calibrator for each in model_version.watch.versions[-2:])
     if model_version.scores.logit_gap(old, new) > 2 * settings.tolerance:

@@ -16,14 +16,19 @@ from calib_core.sums import ratio
 from calibwatch.engine.early_refit import Outlook, allowing_for_horizon, end_warning, look
 from calibwatch.engine.join.layout import GONE
 from calibwatch.engine.join.ledger import Ledger
+from calibwatch.engine.labels.delays import ENOUGH
 from calibwatch.engine.model_version import ROWS_AT_ONCE, ModelVersion, logits_of
 from calibwatch.intake.batch import NEVER_LABELLED
 from calibwatch.settings import ModelSettings
 
-POSITIVES_A_LOOK = 16  # fewer would cost time and tell little more
-MOST_POSITIVES_A_LOOK = 1 << 14  # a model whose labels are prompt is looked at ever more rarely
-LATE_SHARE = 1 / 8  # of the horizon: labels that settle sooner leave too few steps to be early in
-LEAST_NATS = 7.0  # see benchmarks/early_warning.py: each nat more delays a warning by about 4%
+# A look waits for enough positives to tell. While labels are prompt it waits for ever more, up to this many:
+# more costs a busy model less, and is slower to notice that its labels have become late.
+MOST_POSITIVES_A_LOOK = 1 << 14
+# Labels are late if they settle after this share of the horizon. Less keeps cohorts for more models, which
+# have too few steps to be early in.
+LATE_SHARE = 1 / 8
+# The least evidence for a warning. Each nat more delays it by about 4%, and makes a false one e times rarer.
+LEAST_NATS = 7.0
 
 
 class EarlyWarning(msgspec.Struct):
@@ -32,7 +37,7 @@ class EarlyWarning(msgspec.Struct):
     outlooks: dict[int, Outlook] = {}
     events: int = 0
     positives: int = 0
-    positives_needed: int = POSITIVES_A_LOOK
+    positives_needed: int = ENOUGH
     looked_at: float = 0.0
     due_at: float = math.inf
 
@@ -129,7 +134,7 @@ class EarlyWarning(msgspec.Struct):
             elif outlook.nowcast.cohorts.is_fresh:
                 look(outlook, outlook.nowcast, model_version, ledger, threshold, now, settings)
         rarer = min(2 * self.positives_needed, MOST_POSITIVES_A_LOOK)
-        self.positives_needed = POSITIVES_A_LOOK if self._is_late() else rarer
+        self.positives_needed = ENOUGH if self._is_late() else rarer
         self.events, self.positives, self.looked_at = 0, 0, self.due_at
         # A warning lapses if no positives come to bear it out.
         warns = any(each.nowcast and each.nowcast.side for each in self.outlooks.values())

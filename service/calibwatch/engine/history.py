@@ -15,7 +15,7 @@ def replayed_at(batch: Batch) -> Floats:
     return np.where(batch.events["flags"] & REJECTED, EARLIEST_TIME, batch.events["time"])
 
 
-class History(msgspec.Struct):
+class LoadedHistory(msgspec.Struct):
     """``position`` is the last row taken of the history called ``name``, which added what follows ``after``.
 
     ``is_loading`` holds from the first such row until the first live event.

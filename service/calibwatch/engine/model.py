@@ -12,7 +12,7 @@ from calib_core.arrays import Floats, Ints, Records
 from calibwatch.engine.clock import ARRIVAL, arrivals_of
 from calibwatch.engine.early_warning import EarlyWarning
 from calibwatch.engine.follow import follow
-from calibwatch.engine.history import History, replayed_at
+from calibwatch.engine.history import LoadedHistory, replayed_at
 from calibwatch.engine.join.index import INDEX_BYTES_A_ROW
 from calibwatch.engine.join.layout import COUNTS, NO_MODEL_VERSION, UNKNOWN_VERSION
 from calibwatch.engine.join.ledger import Ledger, LedgerHead
@@ -78,7 +78,7 @@ class MonitoredModel:
         for each in self.model_versions.values():
             each.segments = self.segments
         self.early = EarlyWarning()
-        self.history = History()
+        self.history = LoadedHistory()
         self.thinned_by: Limit | None = None
         self.saved_keys: set[str] = set()
         self.saved_digests: dict[str, int] = {}

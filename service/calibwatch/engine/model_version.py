@@ -69,8 +69,8 @@ class ModelVersion:
 
     def note_chosen_map(self, ledger: Ledger) -> None:
         """The current map was chosen on knowledge later than every prediction in hand."""
-        ledger.note_operator_choice(self.number)
-        self.queue.note_operator_choice()
+        ledger.note_chosen_map(self.number)
+        self.queue.note_chosen_map()
 
     def judge(self, released: Released, rows: Remembered, settings: ModelSettings) -> list[tuple[int, int]]:
         """Show released rows to the watch. Returns (event, version) for each change of the current map."""

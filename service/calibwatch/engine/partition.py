@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from operator import and_
 
 import msgspec
 import numpy as np
@@ -13,6 +12,7 @@ from calibwatch.engine import audit, commands
 from calibwatch.engine.junk import has_junk, is_idle_junk, shed_junk
 from calibwatch.engine.model import MonitoredModel
 from calibwatch.engine.records import Command, Configure, DeadLetter, Events, JsonObject, Record, Tick
+from calibwatch.engine.repeats import Seen
 from calibwatch.engine.rewind import rewind
 from calibwatch.engine.run_time_settings import Changed, changed_by, layered, reconciled
 from calibwatch.engine.timeline import Timeline
@@ -23,20 +23,15 @@ from calibwatch.intake.batch import NO_OUTCOME, REJECTED, Batch
 from calibwatch.intake.decode import excerpt
 from calibwatch.settings import SERVICE, Policies
 
-KEYS_REMEMBERED = 20_000
 DEAD_LETTERS = 100
-RESULTS_KEPT = 1000
-DELETIONS_KEPT = 1000
+COMMANDS_KEPT = 1000  # their results, and what they deleted
 HEAD_KEY = "partition"
 
 
 class PartitionHead(msgspec.Struct):
-    """``passed`` has the last position taken from each ordered origin; ``keys`` the latest records' keys."""
-
     policies: JsonObject = {}
     models: list[str] = []
-    passed: dict[str, int] = {}
-    keys: dict[bytes, bytes] = {}
+    seen: Seen = msgspec.field(default_factory=Seen)
     timeline: Timeline = msgspec.field(default_factory=Timeline)
     dead_letters: list[DeadLetter] = []
     deleted: dict[str, float] = {}
@@ -103,16 +98,14 @@ class Partition:
             self._has_taken_any = self._has_taken_any or not isinstance(record, Tick)
             match record:
                 case Events() if record.history:
-                    self._take(list(filter(None, [self._unseen(record)])))
-                case Events() if record.requests:
-                    run += self._unseen_of_shared(record)
+                    self._take(self._unseen(record))
                 case Events():
-                    run += filter(None, [self._unseen(record)])
+                    run += self._unseen(record)
                 case Tick():
                     self._tick(record.at)
                 case Configure():
                     self._configure(record)
-                case Command() if self._remember(record.key, b"") is None:
+                case Command() if self._head.seen.is_new(record.key):
                     self._command(record)
         self._take(run)
 
@@ -133,43 +126,10 @@ class Partition:
             rewind(model, to, leap)
             self._touch(name)
 
-    def _remember(self, key: bytes, retryable: bytes) -> bytes | None:
-        """None for a new key; otherwise the mask of the events that are not yet taken under it."""
-        keys, before = self._head.keys, self._head.keys.get(key)
-        keys[key] = retryable if before is None else bytes(map(and_, before, retryable))
-        if len(keys) > KEYS_REMEMBERED + 1000:
-            self._head.keys = dict(islice(keys.items(), 1000, None))
-        return before
-
-    def _unseen(self, record: Events) -> Events | None:
-        """What is left of a record without the events that were taken before."""
-        first = 0
-        if record.origin:
-            first = int(
-                np.searchsorted(record.positions, self._head.passed.get(record.origin, -1), side="right")
-            )
-            if first == len(record.batch):
-                return None
-            self._head.passed[record.origin] = int(record.positions[-1])
-            (record.batch,) = record.batch.cut([first, len(record.batch)])
-        elif record.key and (untaken := self._remember(record.key, record.retryable)) is not None:
-            again = np.unpackbits(np.frombuffer(untaken, np.uint8), count=len(record.batch)) if untaken else 0
-            places = np.flatnonzero(again & (record.batch.events["flags"] & REJECTED == 0))
-            return Events(record.at, record.batch.take(places)) if len(places) else None
-        self._keep(letter for place, letter in record.letters if place >= first)
-        return record
-
-    def _unseen_of_shared(self, record: Events) -> list[Events]:
-        """Its requests stay together, unless one has come before or has events that a retry would bring."""
-        if self._remember(record.key, b"") is not None:
-            return []
-        keys = [key for _, key in record.requests if key]
-        if keys and (record.retryable or len(set(keys).difference(self._head.keys)) < len(keys)):
-            return list(filter(None, map(self._unseen, record.apart())))
-        for key in keys:
-            self._remember(key, b"")
-        self._keep(letter for _, letter in record.letters)
-        return [record]
+    def _unseen(self, record: Events) -> list[Events]:
+        parts = self._head.seen.new_in(record)
+        self._keep(letter for part in parts for _, letter in part.letters)
+        return parts
 
     def _take(self, records: Sequence[Events]) -> None:
         if not records:
@@ -243,7 +203,7 @@ class Partition:
         except CalibwatchError as error:
             result = error.with_traceback(None)
         self.results[command.key] = result
-        if len(self.results) > RESULTS_KEPT:
+        if len(self.results) > COMMANDS_KEPT:
             del self.results[next(iter(self.results))]
         if command.action != "evict" or name not in self.models:
             self.audit_entries.append(audit.of_command(command, result))
@@ -287,7 +247,7 @@ class Partition:
             deleted.pop(key, None)
             # The clock of the worker that took its first event may have been ahead.
             deleted[key] = max(command.at, model_version.head.created_at)
-        for key in list(islice(deleted, max(len(deleted) - DELETIONS_KEPT, 0))):
+        for key in list(islice(deleted, max(len(deleted) - COMMANDS_KEPT, 0))):
             del deleted[key]
         return command.model_version or ""
 

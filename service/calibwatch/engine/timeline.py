@@ -5,7 +5,8 @@ import math
 import msgspec
 
 HEARTBEAT_SECONDS = 120
-"""A log whose models remember ids gets a tick this often, even when none waits."""
+"""A log whose models remember ids gets a tick this often, even when none waits. More is cheaper, and
+lets more downtime pass for waiting."""
 LEAP_SECONDS = 600
 """A longer step forward is downtime for every id, and a longer step back is more than workers' skew."""
 # A leap can be taken back for this long. Longer mends a clock that was wrong longer, and trusts a slow one.

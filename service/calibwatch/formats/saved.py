@@ -15,7 +15,7 @@ import msgspec
 from xxhash import xxh3_128_intdigest
 
 from calibwatch.engine.early_warning import EarlyWarning
-from calibwatch.engine.history import History
+from calibwatch.engine.history import LoadedHistory
 from calibwatch.engine.join.ledger import Block, Ledger, LedgerHead
 from calibwatch.engine.labels.reorder import HeldRows
 from calibwatch.engine.model import Limit, MonitoredModel
@@ -42,7 +42,7 @@ class ModelHead(msgspec.Struct):
     buckets: list[str]
     early: EarlyWarning
     warnings: dict[str, float]
-    history: History
+    history: LoadedHistory
     thinned_by: Limit | None
 
 

@@ -2,7 +2,7 @@
 
 from calib_core.nowcast import DelayCurve
 from calib_core.watch import Incident
-from calibwatch.engine.early_warning import POSITIVES_A_LOOK
+from calibwatch.engine.labels.delays import ENOUGH
 from calibwatch.engine.model import MonitoredModel
 from calibwatch.engine.model_version import ModelVersion
 from calibwatch.views.history import incident_view
@@ -19,7 +19,7 @@ def standing_warning(model_version: ModelVersion) -> Incident | None:
 def delay_curve(model: MonitoredModel, model_version: ModelVersion) -> DelayCurve | None:
     nowcast = model.early.nowcast_of(model_version)
     curve = nowcast and nowcast.cohorts.curve()
-    return curve if curve and curve.positives >= POSITIVES_A_LOOK else None
+    return curve if curve and curve.positives >= ENOUGH else None
 
 
 def early_view(model: MonitoredModel, model_version: ModelVersion) -> View:

@@ -229,8 +229,8 @@ class Ledger:
         if number == len(self.head.progress):
             self.head.progress = lengthened(self.head.progress, number + 1)
 
-    def note_operator_choice(self, number: int) -> None:
-        """An operator has chosen a map for this model version, later than every row in hand."""
+    def note_chosen_map(self, number: int) -> None:
+        """This model version's map was chosen on knowledge later than every row in hand."""
         self.head.progress["cursor"]["overtaken_before"][number] = self._span.tail
 
     def close_model_version(self, number: int) -> None:

@@ -9,7 +9,7 @@ from calib_core.compiled import compiled_step
 BINS, BINS_A_DOUBLING = 128, 4
 # To wait for a delay is to wait twice as long as 95% of them take. Longer leaves fewer behind, and is slower.
 COVERED, MARGIN = 0.95, 2
-# Fewer of a class decide sooner, on less.
+# So many labels of a class are enough to tell something by. Fewer decide sooner, on less.
 ENOUGH = 16
 # Two classes' delays differ if their geometric means do by this share, and by this many standard errors.
 # Lower catches milder bias, and more often holds back labels that are sound. Half of each ends the finding.

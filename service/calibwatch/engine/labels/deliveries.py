@@ -326,4 +326,4 @@ def _end(inflow: Inflow, rules: Rules, end: End, event: int, at: float, is_cut_s
 
 @compiled_step
 def _export_seconds(delivery: Delivery) -> float:
-    return min(max(delivery.newest - delivery.earliest, 1.0), watermark.DAY)
+    return min(max(delivery.newest - delivery.earliest, 1.0), watermark.BACKFILL_SECONDS)

@@ -26,7 +26,8 @@ from calibwatch.engine.tables import Table
 # Labels that are missing or wrong for this share of the rarer class move the logit by a fifth of the default
 # tolerance. More lets lossy feeds be judged, with more bias.
 NEGLIGIBLE = 0.01
-# The memories of the test, in information, which is about the count of the rarer class.
+# The memories of the test, in information, which is about the count of the rarer class. The shortest
+# must be quicker than the drift test; a longer last one finds smaller losses, and recovers more slowly.
 SPANS = (30.0, 300.0, 3000.0, 30_000.0)
 # What missing labels hide must be within this many of its own standard errors, and of the drift test's.
 # Fewer stop refits more often by chance; more let a loss run for longer.
@@ -74,7 +75,7 @@ class ClassScores:
 SCREENING, CLASS_SCORES = dtype_of(Screening), dtype_of(ClassScores)
 
 
-class Rows(NamedTuple):
+class ScreenedRows(NamedTuple):
     """``logits`` is [row, width]. The last three are written to."""
 
     logits: Floats
@@ -104,7 +105,7 @@ class MissingLabels(msgspec.Struct):
     def may_be_random(self) -> bool:
         return first(self.screening, Screening).grace > 0
 
-    def screen(self, rows: Rows, start: int, watch: Watch) -> int:
+    def screen(self, rows: ScreenedRows, start: int, watch: Watch) -> int:
         """Returns the row at which it stopped. The watch must have had those before ``start``."""
         screening, size = first(self.screening, Screening), len(rows.outcomes)
         if not len(self.classes):
@@ -118,7 +119,7 @@ class MissingLabels(msgspec.Struct):
             standing = (each for each in watch.incidents if each.kind == "drift" and each.cleared_at is None)
             error = max((abs(each.size.get("logit_error", 0)) for each in standing), default=0)
             screening.accepted_bias, screening.rows_to_reading = ERROR_SHARE * error, ROWS_BETWEEN_READINGS
-        part = Rows._make(column[start : start + screening.rows_to_reading] for column in rows)
+        part = ScreenedRows._make(column[start : start + screening.rows_to_reading] for column in rows)
         scores = to_probabilities(part.logits[:, 0] if len(self.classes) == 1 else part.logits)
         _screen(self.screening, self.classes, self.segments, part, scores.reshape(part.logits.shape))
         screening.rows_to_reading -= len(scores)
@@ -127,7 +128,11 @@ class MissingLabels(msgspec.Struct):
 
 @compiled
 def _screen(
-    screenings: Table[Screening], classes: Table[ClassScores], lacking: Floats, rows: Rows, scores: Floats
+    screenings: Table[Screening],
+    classes: Table[ClassScores],
+    lacking: Floats,
+    rows: ScreenedRows,
+    scores: Floats,
 ) -> None:
     screening, width = screenings[0], len(classes)
     for i in range(len(rows.outcomes)):
@@ -210,7 +215,9 @@ def _worst_bias(sums: ClassScores) -> float:
 
 
 @compiled_step
-def _hide_incomplete_segments(sums: ClassScores, lacking: Floats, rows: Rows, scores: Floats, i: int) -> None:
+def _hide_incomplete_segments(
+    sums: ClassScores, lacking: Floats, rows: ScreenedRows, scores: Floats, i: int
+) -> None:
     """Labels that do not matter overall may all be one segment's. Its rows are then judged overall alone."""
     if not rows.segments.shape[1]:
         return

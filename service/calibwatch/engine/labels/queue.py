@@ -113,7 +113,7 @@ class Queue:
             if (is_forgotten := np.isin(held.columns.segments, numbers)).any():
                 held.columns.segments[is_forgotten], held.saved = 0, False
 
-    def note_operator_choice(self) -> None:
+    def note_chosen_map(self) -> None:
         self.head.outflow["overtaken_before"] = self.head.inflow["rows"]
 
     def release(self, joined: Joined, ledger: Ledger) -> Released:
@@ -166,7 +166,7 @@ class Queue:
         """
         outcomes, timing = np.ascontiguousarray(queued["outcome"]), np.ascontiguousarray(timed["timing"])
         weights, may_be_biased, start = rows.all_weights(), np.zeros(len(timed), bool), 0
-        screened = missing.Rows(
+        screened = missing.ScreenedRows(
             logits.reshape(rows.values.shape), outcomes, weights, timing, rows.segments, may_be_biased
         )
         while start < len(timed):

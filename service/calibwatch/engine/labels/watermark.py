@@ -14,7 +14,7 @@ from calibwatch.engine.labels.delays import BY_OUTCOME, PROMPT_SECONDS, ByOutcom
 
 # Pairs dated this long before the model's present are a backfill. Less keeps more of a past regime out of
 # the drift test, and more of a slow source too. What is known of lags also counts for half after this long.
-DAY = 86400
+BACKFILL_SECONDS = 86400
 # The present is the earliest time among this many recent rows. More withstand wild timestamps, and trail.
 PRESENT_ROWS = 64
 _NO_CLASS, _BOTH_CLASSES = -1, -2
@@ -51,7 +51,7 @@ def start(mark: Watermark) -> None:
 @compiled_step
 def is_backfill(mark: Watermark, time: float) -> bool:
     """Of a past regime perhaps; or the slow outcome of a time whose quick ones were judged without it."""
-    return time <= mark.biased_to or time < min(mark.present - DAY - mark.wait, mark.complete_to)
+    return time <= mark.biased_to or time < min(mark.present - BACKFILL_SECONDS - mark.wait, mark.complete_to)
 
 
 @compiled_step
@@ -103,7 +103,7 @@ def end_delivery(mark: Watermark, earliest: float, newest: float, horizon: int) 
         mark.began = earliest
     if mark.present_rows >= PRESENT_ROWS:
         mark.present, mark.next_present, mark.present_rows = max(mark.present, mark.next_present), math.inf, 0
-    if mark.newest - mark.faded_at > max(DAY, mark.wait):
+    if mark.newest - mark.faded_at > max(BACKFILL_SECONDS, mark.wait):
         if min(mark.lags.zeros.count, mark.lags.others.count) > 4 * delays.ENOUGH:
             delays.fade(mark.lags.zeros, 0.5)
             delays.fade(mark.lags.others, 0.5)

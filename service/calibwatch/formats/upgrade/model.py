@@ -8,7 +8,7 @@ from calibwatch.formats.upgrade.watch import upgrade_score_watch, upgrade_watch
 from calibwatch.formats.v1 import model as v1
 from calibwatch.formats.v2 import model as v2
 from calibwatch.formats.v2.early_warning import EarlyWarning
-from calibwatch.formats.v2.labels import History
+from calibwatch.formats.v2.labels import LoadedHistory
 
 
 def upgrade_model_head(old: v1.ModelHead) -> v2.ModelHead:
@@ -22,7 +22,7 @@ def upgrade_model_head(old: v1.ModelHead) -> v2.ModelHead:
         segments=carried(old.segments, v2.SegmentTable, young=dict.fromkeys(old.segments.numbers, (0, now))),
         warnings={},
         thinned_by=None,
-        history=History("", -1, -math.inf, -math.inf, is_loading=False),
+        history=LoadedHistory("", -1, -math.inf, -math.inf, is_loading=False),
     )
 
 

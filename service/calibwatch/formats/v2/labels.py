@@ -92,7 +92,7 @@ class QueueHead(Stored):
     missing: MissingLabels
 
 
-class History(Stored):
+class LoadedHistory(Stored):
     name: str
     position: int
     after: float

@@ -4,7 +4,7 @@ from typing import Literal
 
 from calibwatch.formats.schema import Stored
 from calibwatch.formats.v2.early_warning import EarlyWarning
-from calibwatch.formats.v2.labels import History, QueueHead
+from calibwatch.formats.v2.labels import LoadedHistory, QueueHead
 from calibwatch.formats.v2.ledger import LedgerHead
 from calibwatch.formats.v2.watch import ScoreWatch, Watch
 
@@ -33,5 +33,5 @@ class ModelHead(Stored):
     buckets: list[str]
     early: EarlyWarning
     warnings: dict[str, float]
-    history: History
+    history: LoadedHistory
     thinned_by: Literal["max_ids", "scores", "id_memory_mb"] | None

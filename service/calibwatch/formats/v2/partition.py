@@ -15,11 +15,15 @@ class Timeline(Stored):
     leapt_to: float
 
 
+class Seen(Stored):
+    passed: dict[str, int]
+    keys: dict[bytes, bytes]
+
+
 class PartitionHead(Stored):
     policies: StoredPolicies
     models: list[str]
-    passed: dict[str, int]
-    keys: dict[bytes, bytes]
+    seen: Seen
     timeline: Timeline
     dead_letters: list[DeadLetter]
     deleted: dict[str, float]
