@@ -60,12 +60,14 @@ class Search:
         self.shares = np.append(self.curve, 1)
         self.seen = np.maximum(triangle.positives.sum(axis=1), 0)
         self.due = triangle.expected() * self.shares
-        self.allowed = triangle.expected(side * criteria.tolerance) * self.shares
+        complete = is_complete(triangle.positives)
+        sharp = self.shares if complete else _unblurred(self.shares, self.paused_steps)
+        doubtful = side * np.maximum(side * self.shares, side * sharp)
+        self.allowed = triangle.expected(side * criteria.tolerance) * doubtful
         seen, due = self.seen.cumsum(), self.due.cumsum()
 
         # Where the older cohorts fall short, the young are held to them and not to the map, if the cause
         # may be positives that are yet to come or labels that never will.
-        complete = is_complete(triangle.positives)
         by_map = complete and (side > 0 or criteria.silence_is_negative)
         older_due = np.maximum(due[-1] - due, TINY)
         older = (seen[-1] - seen) / older_due
@@ -123,6 +125,13 @@ class Search:
         young = expected[:cohorts][::-1].cumsum()[::-1]
         due = young * np.maximum(np.diff(self.curve[:cohorts], prepend=0), 0)
         return float(due @ (young / np.maximum(reached, TINY)) / max(due.sum(), TINY))
+
+
+def _unblurred(shares: Floats, paused_steps: int) -> Floats:
+    """Batches blur a young curve. This takes the most that they can have done out again: Tukey's twicing."""
+    box = np.full(paused_steps + 1, 1 / (paused_steps + 1))
+    padded = np.pad(shares, paused_steps, constant_values=(0, 1))
+    return np.asarray(np.maximum(2 * shares - np.convolve(padded, np.convolve(box, box), "valid"), 0))
 
 
 def _feed_level(due: Floats, older_seen: Floats, older_due: Floats, side: int) -> float:
