@@ -1,7 +1,9 @@
 """Validated events as numpy columns: the form they keep from here to the windows."""
 
+import struct
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -164,8 +166,19 @@ def factorize(names: Sequence[Name]) -> tuple[Ints, list[Name]]:
     """Each name's place in the table of distinct names, and that table in order of appearance."""
     if names and names[0] == names[-1] and names.count(names[0]) == len(names):
         return np.zeros(len(names), np.uint32), [names[0]]
-    places = {name: place for place, name in enumerate(dict.fromkeys(names))}
-    return np.fromiter(map(places.__getitem__, names), np.uint32, len(names)), list(places)
+    places: defaultdict[Name, int] = defaultdict(count().__next__)
+    packed = struct.pack(f"{len(names)}I", *map(places.__getitem__, names))
+    return np.frombuffer(bytearray(packed), np.uint32), list(places)
+
+
+def floats_of(column: list[Any]) -> Floats:
+    """None becomes NaN. Where all are numbers, ``struct`` takes under half of numpy's time."""
+    floats = np.empty(len(column))
+    try:
+        struct.Struct(f"{len(column)}d").pack_into(floats.data, 0, *column)
+    except struct.error:
+        return np.fromiter(column, np.float64, len(column))
+    return floats
 
 
 def factorize_as_written(names: Sequence[Name]) -> tuple[Ints, list[Name]]:

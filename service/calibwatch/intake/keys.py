@@ -43,9 +43,8 @@ def set_keys(ids: list[Any], events: Records) -> Keyed:
         rounded = [place for place, each in enumerate(plains) if each is None]
         ids = [each or original for each, original in zip(plains, ids, strict=True)]
         data = _encoded("\0".join(ids), ids)
-    if len(respelled := _respell_hex(data)):
-        data = respelled
-    _hash(data, events, has_id)
+    if _hash(data, events, has_id) >= FEWEST_HEX_CHARACTERS and len(respelled := _respell_hex(data)):
+        _hash(data := respelled, events, has_id)
     as_written = np.empty(0, KEY)
     if data is not written:
         others = np.zeros_like(events)
@@ -102,8 +101,9 @@ def _mix(value: Any, first: Any, second: Any) -> Any:
 
 
 @compiled
-def _hash(data: Records, events: Records, has_id: Bools) -> None:
-    place = 0
+def _hash(data: Records, events: Records, has_id: Bools) -> int:
+    """Returns the length of the longest id."""
+    place = longest = 0
     for number in range(len(events)):
         high, low, start = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD1B54A32D192ED03), place
         filled = 8
@@ -116,5 +116,6 @@ def _hash(data: Records, events: Records, has_id: Bools) -> None:
             high = _mix(high ^ word, np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB))
             low = _mix(low + word, np.uint64(0xFF51AFD7ED558CCD), np.uint64(0xC4CEB9FE1A85EC53))
         events[number].key_high, events[number].key_low = high, np.uint32(low >> np.uint64(32))
-        has_id[number] = place > start
+        has_id[number], longest = place > start, max(longest, place - start)
         place += 1
+    return longest

@@ -51,7 +51,7 @@ def _distinct(column: list[Any], classes: Iterable[str]) -> tuple[Ints, Iterable
     if any(name.lower() in _TRUTH_WORDS for name in classes):
         return factorize_as_written(column)
     try:
-        indexes = np.frombuffer(bytes(column), np.uint8)
+        indexes = np.frombuffer(bytearray(column), np.uint8)
     except (TypeError, ValueError):  # not all are small class indexes
         return factorize(column)
     return indexes, range(int(indexes.max(initial=0)) + 1)

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from calib_core.arrays import Floats
+from calibwatch.intake.batch import floats_of
 from calibwatch.parsing.epoch import MAX_EPOCH_SECONDS, in_seconds
 
 # 202403251200 is no time in 1976.
@@ -27,7 +28,7 @@ def unreadable_reason(field: str, value: object) -> str:
 def epoch_seconds(column: list[Any], day_first: bool | None) -> Floats:
     """NaN where a value is absent or unreadable. Each value is read alone, whatever shares its batch."""
     try:
-        times = np.fromiter(column, np.float64, len(column))
+        times = floats_of(column)
     except ValueError:
         times = _from_text(column, day_first)
     if (finer := times >= MAX_EPOCH_SECONDS).any():

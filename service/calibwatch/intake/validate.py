@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
-from itertools import chain, compress
+from functools import reduce
+from itertools import compress
+from operator import iadd
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -118,7 +120,7 @@ class _Check:
 
     def numbers(self, column: list[Any]) -> tuple[Floats, Bools]:
         """A column's numbers, and which of them were given: a NaN was, a null was not."""
-        numbers = np.fromiter(column, np.float64, self.size)
+        numbers = layout.floats_of(column)
         given = ~np.isnan(numbers)
         if not given.all() and column.count(None) != self.size - given.sum():
             given = np.array([value is not None for value in column], bool)
@@ -182,7 +184,7 @@ class _Check:
         reason = f"{field} needs 2 to {MAX_CLASSES} values; a binary model's one value goes in {field[:-1]}"
         self.reject((widths >= 0) & ~usable, "score", reason)
         widths[~usable] = 0
-        values = np.fromiter(chain.from_iterable(compress(column, usable.tolist())), np.float64, widths.sum())
+        values = layout.floats_of(reduce(iadd, compress(column, usable.tolist()), []))
         starts = (np.cumsum(widths) - widths)[usable]
         allowed, valid = _allowed_values(field, values)
         bad = np.zeros(self.size, bool)

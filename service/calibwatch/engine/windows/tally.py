@@ -11,7 +11,7 @@ import numpy as np
 
 from calib_core.arrays import Bools, Floats, Ints, Records
 from calib_core.cells import COARSE_EDGES, EDGES, Binning, bin_starts
-from calib_core.compiled import compiled
+from calib_core.compiled import compiled, compiled_step
 from calib_core.scores import EPSILON
 from calib_core.sums import CERTAIN_WRONG, COUNT, LOSS, N_SUMS, P_SQ, PY, WEIGHT, WEIGHT_SQ, P, Y
 
@@ -126,15 +126,15 @@ def _add(
     segments: Records,
     losses: Floats,
 ) -> int:
-    for place in range(used):
-        if keys[place] < len(places):
-            places[keys[place]] = place + 1
+    for known in range(used):
+        if keys[known] < len(places):
+            places[keys[known]] = known + 1
     width = probabilities.shape[2]
     channels = 1 if width == 1 else 1 + width
     first_column, end_column = -1 if whose & OVERALL else 0, segments.shape[1] if whose & SEGMENTS else 0
-    for pair in chosen:
-        outcome, sign = outcomes[pair], signs[pair]
-        weight = sign * weights[pair]
+    for at in range(len(chosen)):
+        pair = np.uint32(chosen[at])
+        outcome, sign, size = outcomes[pair], float(signs[pair]), weights[pair]
         for view in range(2 if served[pair] else 1):
             if width == 1:
                 p, y = probabilities[view, pair, 0], float(outcome)
@@ -145,37 +145,55 @@ def _add(
                     top = k if probabilities[view, pair, k] > probabilities[view, pair, top] else top
                 p, y = probabilities[view, pair, top], 1.0 * (top == outcome)
                 of_outcome = probabilities[view, pair, outcome]
-            loss, certain_and_wrong = losses[view, pair], of_outcome == 0
-            for channel in range(channels):
-                if channel:
-                    p, y = probabilities[view, pair, channel - 1], 1.0 * (outcome == channel - 1)
-                    loss, certain_and_wrong = 0.0, False
-                for column in range(first_column, end_column):
-                    segment = segments[pair, column] if column >= 0 else 0
-                    if column >= 0 and segment == 0:
-                        continue
-                    grid = _COARSE if segment or channel else _FINE
-                    cell = first_cells[grid, int(p * _STEPS)]
-                    while p >= upper_edges[grid, cell]:
-                        cell += 1
-                    key = ((segment * channels + channel) * 2 + view) * CELLS + cell
-                    if places[key] == 0:
-                        keys[used] = key
-                        for each in range(N_SUMS):
-                            sums[used, each] = 0.0
-                        used += 1
-                        places[key] = used
-                    place = places[key] - 1
-                    sums[place, COUNT] += sign
-                    sums[place, WEIGHT] += weight
-                    sums[place, WEIGHT_SQ] += weight * weights[pair]
-                    sums[place, P] += weight * p
-                    sums[place, P_SQ] += weight * p * p
-                    sums[place, Y] += weight * y
-                    sums[place, PY] += weight * p * y
-                    sums[place, LOSS] += weight * loss
-                    sums[place, CERTAIN_WRONG] += sign * certain_and_wrong
+            for column in range(first_column, end_column):
+                segment = segments[pair, column] if column >= 0 else 0
+                if column >= 0 and segment == 0:
+                    continue
+                first_key = (segment * channels * 2 + view) * CELLS
+                cell = _cell_of(p, _COARSE if segment else _FINE, upper_edges, first_cells)
+                place, used = _place_of(first_key + cell, keys, sums, places, used)
+                _add_to(sums, place, sign, size, p, y)
+                sums[place, LOSS] += sign * size * losses[view, pair]
+                sums[place, CERTAIN_WRONG] += sign * (of_outcome == 0)
+                for k in range(channels - 1):
+                    of_class = probabilities[view, pair, k]
+                    cell = _cell_of(of_class, _COARSE, upper_edges, first_cells)
+                    place, used = _place_of(first_key + (k + 1) * 2 * CELLS + cell, keys, sums, places, used)
+                    _add_to(sums, place, sign, size, of_class, 1.0 * (outcome == k))
     return used
+
+
+@compiled_step
+def _cell_of(p: float, grid: int, upper_edges: Floats, first_cells: Ints) -> int:
+    """Here and below, an unsigned index spares the test for one that counts from the end."""
+    cell = first_cells[grid, np.uint32(p * _STEPS)]
+    while p >= upper_edges[grid, np.uint32(cell)]:
+        cell += 1
+    return int(cell)
+
+
+@compiled_step
+def _place_of(key: int, keys: Ints, sums: Floats, places: Ints, used: int) -> tuple[np.uint32, int]:
+    """Also how many places are in use, since a new key takes the next."""
+    if places[np.uint32(key)] == 0:
+        keys[used] = key
+        for each in range(N_SUMS):
+            sums[used, each] = 0.0
+        used += 1
+        places[key] = used
+    return np.uint32(places[np.uint32(key)] - 1), used
+
+
+@compiled_step
+def _add_to(sums: Floats, place: np.uint32, sign: float, size: float, p: float, y: float) -> None:
+    weight = sign * size
+    sums[place, COUNT] += sign
+    sums[place, WEIGHT] += weight
+    sums[place, WEIGHT_SQ] += weight * size
+    sums[place, P] += weight * p
+    sums[place, P_SQ] += weight * p * p
+    sums[place, Y] += weight * y
+    sums[place, PY] += weight * p * y
 
 
 def add_cells(keys: Ints, sums: Floats, segment: int, view: int, totals: Floats) -> None:
