@@ -1,6 +1,7 @@
 """Expected against actual money: each row's amount, times its probability and times its outcome."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,22 +12,19 @@ MAX_AMOUNT = 1e18
 N_MONEY = 6
 PRICED, AMOUNT, EXPECTED, ACTUAL, CHANCE, SQUARES = range(N_MONEY)
 _DEVIATE = 1.959963984540054  # 95%, as the bins' intervals
-SIZES = 10.0 ** np.arange(19)
+SIZES = np.array([10.0**power for power in range(19)], np.float64)
 """The edges of the size classes of amounts. The first class is all under 1."""
 
 
-def money_terms(probabilities: Floats, happened: Ints, weights: Floats, amounts: Floats) -> Floats:
-    """What each row adds to the sums, along a new last axis. An amount of 0 adds nothing."""
-    stake, terms = weights * amounts, np.empty((*probabilities.shape, N_MONEY))
-    terms[..., PRICED], terms[..., AMOUNT], terms[..., ACTUAL] = amounts > 0, stake, stake * happened
-    terms[..., EXPECTED] = expected = stake * probabilities
-    terms[..., CHANCE] = expected * (stake - expected)
-    terms[..., SQUARES] = (terms[..., ACTUAL] - expected) ** 2
-    return terms
-
-
-def size_of(amounts: Floats) -> Ints:
-    return SIZES.searchsorted(amounts, side="right")
+def money_sums(probabilities: Floats, happened: Ints, weights: Floats | None, amounts: Floats) -> Floats:
+    """The sums of each size class. An amount of 0 adds nothing."""
+    stake, sizes = (
+        amounts if weights is None else weights * amounts,
+        SIZES.searchsorted(amounts, side="right"),
+    )
+    expected, actual = stake * probabilities, stake * happened
+    terms = (amounts > 0, stake, expected, actual, expected * (stake - expected), (actual - expected) ** 2)
+    return np.column_stack([np.bincount(sizes, term, len(SIZES) + 1) for term in terms])
 
 
 def money_report(sums: Floats, dispersion: float = 1.0) -> dict[str, Any] | None:
@@ -57,7 +55,7 @@ def sized_money_report(by_size: Floats, dispersion: float = 1.0) -> dict[str, An
     return whole and whole | {"by_size": sizes}
 
 
-def standard_errors(money: dict[str, Any]) -> float:
+def standard_errors(money: Mapping[str, Any]) -> float:
     """How far a report's actual money is above the expected."""
     margin = money["interval"][1] - money["difference"]
     return float(_DEVIATE * money["difference"] / margin) if margin else 0.0

@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -12,6 +13,7 @@ from calib_core.cells import check_binning
 from calib_core.collect import Collector
 from calib_core.rows import Classes, Rows, checked_rows
 from calib_core.segments import Segments, lookalike_warning, members
+from calib_core.thresholds import checked_thresholds
 
 MAX_SEGMENTS = 100
 
@@ -34,7 +36,9 @@ def report(
     scores: ArrayLike | None = None,
     logits: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    amounts: ArrayLike | None = None,
     segments: Segments = None,
+    thresholds: Iterable[float] = (),
     classes: Classes = None,
     bins: int = 10,
     binning: str = "width",
@@ -42,11 +46,15 @@ def report(
 ) -> Report:
     """Every measure of calibration, as a JSON-ready dict in which what is undefined is None.
 
+    With `thresholds` it says how the scores fare around and above each, and with `amounts` in money.
+
     >>> round(report([True, False, True], scores=[0.8, 0.3, 0.6])["brier"], 6)
     0.096667
     """
-    builder = ReportBuilder(classes=classes, bins=bins, binning=binning, max_segments=max_segments)
-    builder._add(checked_rows(outcomes, scores, logits, weights, classes), segments)
+    builder = ReportBuilder(
+        thresholds=thresholds, classes=classes, bins=bins, binning=binning, max_segments=max_segments
+    )
+    builder._add(checked_rows(outcomes, scores, logits, weights, classes, amounts), segments)
     return builder.report()
 
 
@@ -56,15 +64,19 @@ def binned_report(
     scores: ArrayLike | None = None,
     logits: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    amounts: ArrayLike | None = None,
     segments: Segments = None,
+    thresholds: Iterable[float] = (),
     classes: Classes = None,
     bins: int = 10,
     binning: str = "width",
     max_segments: int = MAX_SEGMENTS,
 ) -> Report:
     """The quick part of `report`: all but AUC, CORP, the log loss's parts, the slope and the tests."""
-    builder = ReportBuilder(classes=classes, bins=bins, binning=binning, max_segments=max_segments)
-    builder._add(checked_rows(outcomes, scores, logits, weights, classes), segments)
+    builder = ReportBuilder(
+        thresholds=thresholds, classes=classes, bins=bins, binning=binning, max_segments=max_segments
+    )
+    builder._add(checked_rows(outcomes, scores, logits, weights, classes, amounts), segments)
     return builder._report(binned_only=True)
 
 
@@ -74,6 +86,7 @@ class ReportBuilder:
     def __init__(
         self,
         *,
+        thresholds: Iterable[float] = (),
         classes: Classes = None,
         bins: int = 10,
         binning: str = "width",
@@ -81,6 +94,7 @@ class ReportBuilder:
     ) -> None:
         check_binning(bins, binning)
         self._classes, self._bins, self._binning, self._max_segments = classes, bins, binning, max_segments
+        self._thresholds = checked_thresholds(thresholds)
         self._kind: str | None = None
         self._width = 1
         self._overall = self._collector()
@@ -93,10 +107,13 @@ class ReportBuilder:
         scores: ArrayLike | None = None,
         logits: ArrayLike | None = None,
         weights: ArrayLike | None = None,
+        amounts: ArrayLike | None = None,
         segments: Segments = None,
     ) -> None:
         """Take in a chunk, whose arrays the caller may then reuse. A refused chunk changes nothing."""
-        self._add(copy.deepcopy(checked_rows(outcomes, scores, logits, weights, self._classes)), segments)
+        self._add(
+            copy.deepcopy(checked_rows(outcomes, scores, logits, weights, self._classes, amounts)), segments
+        )
 
     def report(self) -> Report:
         """The report of all the chunks so far."""
@@ -120,7 +137,7 @@ class ReportBuilder:
                 self._segments[name].add(rows[indexes])
 
     def _collector(self) -> Collector:
-        return Collector(self._width, self._bins, self._binning)
+        return Collector(self._width, self._bins, self._binning, self._thresholds)
 
     def _members(self, segments: Segments, rows: int) -> list[tuple[str, Ints]]:
         found = members(segments, rows)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from calib_core.arrays import Bools, Floats, Ints
 from calib_core.class_names import class_order
+from calib_core.money import MAX_AMOUNT
 from calib_core.scores import (
     as_floats,
     as_positive,
@@ -34,13 +35,14 @@ class Rows:
     are_logits: bool
     outcomes: Ints
     weights: Floats | None
+    amounts: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.outcomes)
 
     def __getitem__(self, which: slice | Ints | Bools) -> Self:
-        weights = None if self.weights is None else self.weights[which]
-        return replace(self, values=self.values[which], outcomes=self.outcomes[which], weights=weights)
+        weights, amounts = (None if each is None else each[which] for each in (self.weights, self.amounts))
+        return type(self)(self.values[which], self.are_logits, self.outcomes[which], weights, amounts)
 
     @property
     def width(self) -> int:
@@ -76,6 +78,7 @@ def checked_rows(
     logits: ArrayLike | None,
     weights: ArrayLike | None,
     classes: Classes,
+    amounts: ArrayLike | None = None,
 ) -> Rows:
     if scores is not None and logits is None:
         values = checked_scores(scores)
@@ -86,7 +89,8 @@ def checked_rows(
     for table in (scores, logits, outcomes):
         _check_column_order(table, classes)
     indexes = _class_indexes(outcomes, len(values), max(width_of(values), 2), classes)
-    return Rows(values, scores is None, indexes, None if weights is None else _weights(weights, len(values)))
+    rows = Rows(values, scores is None, indexes, None if weights is None else _weights(weights, len(values)))
+    return rows if amounts is None else replace(rows, amounts=_amounts(amounts, len(values)))
 
 
 def check_length(name: str, shape: tuple[int, ...], rows: int) -> None:
@@ -119,6 +123,14 @@ def _weights(weights: ArrayLike, rows: int) -> Floats:
     bad = ~((values >= 0) & (values <= _WEIGHT_LIMIT))
     refuse_first(bad, values, f"weights must be from 0 to {_WEIGHT_LIMIT:g}")
     return values
+
+
+def _amounts(amounts: ArrayLike, rows: int) -> Floats:
+    """None and NaN are no amount."""
+    values = as_floats(amounts, "amounts")
+    check_length("amounts", values.shape, rows)
+    refuse_first((values < 0) | (values > MAX_AMOUNT), values, f"amounts must be from 0 to {MAX_AMOUNT:g}")
+    return np.nan_to_num(values)
 
 
 def _hot_columns(table: Floats) -> Ints:

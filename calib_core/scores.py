@@ -41,6 +41,13 @@ def as_classes(positive: Floats, *, logits: bool) -> Floats:
     return np.column_stack([np.zeros(len(positive)) if logits else 1 - positive, positive])
 
 
+def decisive(probabilities: Floats) -> Floats:
+    """What thresholds and money go by: the positive class's, or for three or more classes the top label's."""
+    if probabilities.ndim == 1:
+        return probabilities
+    return probabilities[:, -1] if probabilities.shape[1] <= 2 else probabilities.max(axis=1)
+
+
 def for_row_sums(values: Floats) -> Floats:
     """numpy reduces short rows several times faster when the columns are contiguous."""
     return np.asfortranarray(values) if width_of(values) <= 32 else values

@@ -27,6 +27,21 @@ def reliability_diagram(view: str) -> Json:
     )
 
 
+def at_thresholds(scores: str, title: str) -> Json:
+    own = (WINDOW, f'scores="{scores}"')
+    return graph(
+        title,
+        "What was served should lie within the 95% interval of what came true.",
+        {
+            "{{threshold}} served": owned("threshold_mean_score", *own, by="threshold"),
+            "{{threshold}} observed, {{bound}}": owned(
+                "threshold_observed_rate", *own, by="threshold, bound"
+            ),
+        },
+        unit="percentunit",
+    )
+
+
 ROWS = [
     [
         stat(
@@ -158,6 +173,37 @@ ROWS = [
                 "{{result}}": owned_growth("refits_total", LINE, by="result"),
                 "back to the base map": owned_growth("fallbacks_total", LINE),
             },
+        ),
+    ],
+    [
+        graph(
+            "Traffic above each threshold",
+            "Of the latest predictions, labelled or not. Needs the setting thresholds.",
+            {"{{threshold}}": owned("threshold_traffic_share", LINE, by="threshold")},
+            unit="percentunit",
+        ),
+        at_thresholds("near", "Just around each threshold"),
+        at_thresholds("above", "Above each threshold"),
+    ],
+    [
+        graph(
+            "Money",
+            "Amounts times served probabilities, and those of the positives. Needs amount on predictions.",
+            {"expected": owned("money_expected", WINDOW), "actual": owned("money_actual", WINDOW)},
+        ),
+        graph(
+            "Actual money less expected",
+            "With its 95% interval.",
+            {"{{bound}}": owned("money_difference", WINDOW, by="bound")},
+        ),
+        table(
+            "Money by segment",
+            "Over the window of the reliability diagram.",
+            {
+                "Expected": owned("segment_money_expected", LINE, by="segment"),
+                "Actual": owned("segment_money_actual", LINE, by="segment"),
+            },
+            sort_by="Actual",
         ),
     ],
     [

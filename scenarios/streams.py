@@ -283,3 +283,11 @@ def regimes(rng, count=6, size=1.0):
     slopes[0], intercepts[0] = 1, 0
     logits = usual_logits(rng, len(regime))
     return draw(rng, logits, slopes[regime] * logits + intercepts[regime])
+
+
+def large_tickets_drift(size=200_000, seed=0):
+    """Scores, outcomes and amounts of payments, of which only the largest 2% have drifted."""
+    random = np.random.default_rng(seed)
+    logits, amounts = random.normal(-4.6, 1.1, size), random.lognormal(3.5, 1.4, size).round(2)
+    shift = 1.0 * (amounts > np.quantile(amounts, 0.98))
+    return expit(logits), (random.random(size) < expit(logits + shift)).astype(int), amounts

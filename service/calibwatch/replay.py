@@ -22,7 +22,7 @@ from calibwatch.intake.decode import columns_of
 from calibwatch.intake.schema import FIELD_TYPES
 from calibwatch.intake.validate import EARLIEST_TIME, Rules, validate
 from calibwatch.settings import Settings
-from calibwatch.views.history import incident_view, version_view
+from calibwatch.views.history import incident_view, version_views
 from calibwatch.views.plain import View
 from calibwatch.views.reports import report_view
 from calibwatch.views.status import status_view
@@ -77,7 +77,7 @@ class Replay:
                 }
                 results[f"{name}@{version}" if version else name] = views | {
                     "alarms": [incident_view(model, incident) for incident in model_version.watch.incidents],
-                    "versions": [version_view(each) for each in model_version.watch.versions[1:]],
+                    "versions": version_views(model_version)[1:],
                     "status": status_view(name, model, version, settings, self._clock),
                 }
         return {"models": results}

@@ -28,6 +28,7 @@ from pydantic_settings import (
 )
 
 from calib_core.refit_methods import RefitMethod
+from calib_core.thresholds import checked_thresholds
 from calibwatch.errors import CalibwatchError
 from calibwatch.intake.mapping import FeedSettings
 from calibwatch.intake.schema import MAX_SEGMENT_DIMENSIONS
@@ -115,6 +116,7 @@ class ModelSettings(BaseModel):
     )
     bins: Annotated[Literal[2, 3, 4, 5, 10, 15, 20], BeforeValidator(int)] = 10
     binning: Literal["auto", "width", "mass", "logit"] = "auto"
+    thresholds: Annotated[tuple[float, ...], AfterValidator(checked_thresholds)] = ()
 
     tolerance: float = Field(0.05, ge=0, le=1)
     events_per_false_alarm: float = Field(1e6, ge=1000)

@@ -67,3 +67,25 @@ def test_the_manual_lists_every_metric(live):
     )
     names = {name.removeprefix("calibwatch_") for name in types} | FAMILIES.keys()
     assert [name for name in names if f"`{name}`" not in manual] == []
+
+
+def test_gauges_of_thresholds_and_money_say_what_the_report_says(live, model):
+    scores, outcomes = traffic(0, 1000)
+    live.http.patch(f"/v1/models/{model}/settings", json={"thresholds": [0.3]}).raise_for_status()
+    live.send_columns(
+        model=model, score=scores, outcome=outcomes, amount=np.arange(1000), segments={"s": ["a"] * 1000}
+    )
+    report = live.get(f"/v1/models/{model}/report", window="24h", view="served")
+    money, near = report["money"], report["thresholds"][0]["near"]
+    gauges = scrape(live, model=model, window="24h")
+    for name in ("expected", "actual"):
+        assert gauges[f"calibwatch_money_{name}"] == pytest.approx(money[name])
+        assert gauges[f"calibwatch_segment_money_{name}"] == pytest.approx(money[name])
+    assert scrape(live, model=model, window="24h", bound="low", scores="near") == pytest.approx(
+        {"calibwatch_threshold_observed_rate": near["interval"][0]}
+    )
+    share = scrape(live, model=model, threshold="0.3")["calibwatch_threshold_traffic_share"]
+    assert share == np.mean(scores >= 0.3)
+    page = live.http.get("/", params={"model": model}).text
+    assert f"{money['actual']:,.0f}" in page
+    assert "30% and above" in page

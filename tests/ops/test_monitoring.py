@@ -76,7 +76,10 @@ def stack(tmp_path_factory):
     folder = tmp_path_factory.mktemp("monitoring")
     with ExitStack() as running:
         redis = running.enter_context(RedisServer(folder))
-        workers = [Service(folder, store=redis.url, lease=4, checkpoint_interval=1, **TOKENS) for _ in "ab"]
+        workers = [
+            Service(folder, "thresholds = [0.5]", store=redis.url, lease=4, checkpoint_interval=1, **TOKENS)
+            for _ in "ab"
+        ]
         for worker in workers:
             running.enter_context(closing(worker)).launch()
         webhook = running.enter_context(HTTPServer(("127.0.0.1", 0), Webhook))
@@ -117,7 +120,12 @@ def test_every_dashboard_query_has_data_and_a_mended_drift_notifies_nobody(stack
         segments = {"country": ["KR", "FR"] * ((sound + drifted) // 2)}
         ids = [f"{next(seeds)}" for _ in pairs["score"]]
         worker.send_columns(
-            model="fraud", model_version="v1", id=ids, score=pairs["score"], segments=segments
+            model="fraud",
+            model_version="v1",
+            id=ids,
+            score=pairs["score"],
+            segments=segments,
+            amount=[25] * len(ids),
         )
         worker.send_columns(model="fraud", id=ids, outcome=pairs["outcome"])
 

@@ -6,7 +6,7 @@ these are computed for all models at once and written out a family at a time.
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import compress
+from itertools import compress, product
 from typing import NamedTuple
 
 import msgspec
@@ -14,7 +14,9 @@ import numpy as np
 
 from calib_core.arrays import Floats
 from calib_core.cells import fixed_edges
+from calib_core.money import money_report
 from calib_core.sums import COUNT, WEIGHT, bin_means
+from calib_core.thresholds import threshold_figures
 from calibwatch.api.families import (
     FAMILIES,
     LEAN_LACKS,
@@ -27,12 +29,15 @@ from calibwatch.api.families import (
 from calibwatch.engine.join.layout import FATES
 from calibwatch.engine.model import MAX_MODEL_VERSIONS, MonitoredModel
 from calibwatch.engine.model_version import ModelVersion
+from calibwatch.engine.windows.buckets import Bucket
 from calibwatch.engine.windows.measures import Bins, measures_of
+from calibwatch.engine.windows.stakes import SIZE_ROWS, segment_row, summed_money
 from calibwatch.engine.windows.tally import VIEWS
 from calibwatch.settings import ModelSettings
 from calibwatch.views.early_warning import delay_curve, standing_warning
 from calibwatch.views.labels import waiting_for
 from calibwatch.views.reports import SAME_PAIRS, window_of
+from calibwatch.views.stakes import traffic_view
 
 DETAIL_WINDOW = "24h"
 HELD_BYTES = 4 << 20
@@ -40,6 +45,7 @@ HELD_BYTES = 4 << 20
 DELAY_SHARES = (0.5, 0.9, 0.99)
 FULL_SECONDS = 86400
 """After an incident, a lean model version stays in full this long, to show whether the refit helped."""
+_BOUNDS = ("estimate", "low", "high")
 
 
 class _Window(NamedTuple):
@@ -151,6 +157,7 @@ class Gauges:
     ) -> None:
         detailed = DETAIL_WINDOW if DETAIL_WINDOW in settings.windows else settings.windows[0]
         scheme = model_version.windows.bins_for(settings)
+        filled = {}
         for name in [detailed] if self._is_lean else dict.fromkeys(settings.windows):
             buckets, _ = window_of(model_version, name, settings, self._now)
             if not buckets:
@@ -158,6 +165,11 @@ class Gauges:
             own, bins = f'{labels},window="{name}"', model_version.windows.bins(buckets, scheme)
             window = _Window(own, bins, name == detailed and not self._is_lean, self._is_lean)
             self._windows[scheme, bins.shape].append(window)
+            filled[own] = buckets
+            if any(bucket.stakes for bucket in buckets):
+                self._add_money(
+                    own, model_version, buckets, model.segments.numbers if window.is_detailed else {}
+                )
             self._held_bytes += bins.nbytes
             if window.is_detailed and (segments := model.segments.numbers):
                 by_segment = model_version.windows.segment_bins(buckets, scheme, model.segments.highest())
@@ -166,6 +178,40 @@ class Gauges:
                 self._held_bytes += by_segment.nbytes
             if self._held_bytes > HELD_BYTES:
                 self._measure_held()
+        for each in traffic_view(model_version, settings):
+            self._put(
+                f'{labels},threshold="{each["threshold"]}"', threshold_traffic_share=each["share_above"]
+            )
+        if settings.thresholds and filled:
+            self._add_thresholds(filled, model_version, settings.thresholds)
+
+    def _add_money(
+        self, labels: str, model_version: ModelVersion, buckets: list[Bucket], segments: dict[str, int]
+    ) -> None:
+        sums = summed_money(bucket.stakes for bucket in buckets)[:, VIEWS.index("served")]
+        if money := money_report(sums[:SIZE_ROWS].sum(axis=0), model_version.dispersion()):
+            self._put(labels, money_expected=money["expected"], money_actual=money["actual"])
+            for bound, value in zip(_BOUNDS, (money["difference"], *money["interval"]), strict=True):
+                self._put(f'{labels},bound="{bound}"', money_difference=value)
+        for segment, number in segments.items():
+            if segment_row(number) < len(sums) and (money := money_report(sums[segment_row(number)])):
+                own = f"{labels},{_label('segment', segment)}"
+                self._put(own, segment_money_expected=money["expected"], segment_money_actual=money["actual"])
+
+    def _add_thresholds(
+        self, windows: dict[str, list[Bucket]], model_version: ModelVersion, thresholds: tuple[float, ...]
+    ) -> None:
+        sums = np.array([model_version.windows.around(each, thresholds)[0] for each in windows.values()])
+        figures = threshold_figures(sums[:, :, VIEWS.index("served")], model_version.dispersion())
+        labels = [
+            f'{window},threshold="{threshold}",scores="{scores}"'
+            for window, threshold, scores in product(windows, thresholds, ("near", "above"))
+        ]
+        self._put_defined("threshold_pairs", labels, figures["n"], figures["n"])
+        self._put_defined("threshold_mean_score", labels, figures["mean_score"], figures["n"])
+        for bound, name in zip(_BOUNDS, ("observed_rate", "low", "high"), strict=True):
+            bounded = [f'{each},bound="{bound}"' for each in labels]
+            self._put_defined("threshold_observed_rate", bounded, figures[name], figures["n"])
 
     def _put(self, labels: str, **values: float | None) -> None:
         for family, value in values.items():

@@ -43,7 +43,17 @@ class NewCalibrator(msgspec.Struct, forbid_unknown_fields=True):
 
 
 # What `calibwatch fit` and GET .../calibrator say about a map, so that their output can be sent as it is.
-_REMARKS = {"held_out_log_loss", "version", "status", "pinned", "at", "source", "fitted_on", "evidence"}
+_REMARKS = {
+    "held_out_log_loss",
+    "version",
+    "status",
+    "pinned",
+    "at",
+    "source",
+    "fitted_on",
+    "evidence",
+    "flips",
+}
 
 
 class Target(Reasoned):

@@ -29,6 +29,9 @@ def report(
     bins: Annotated[int, typer.Option(min=1, max=1000, help="How many bins.")] = 10,
     binning: Annotated[Binning, typer.Option(help="auto is logit for rare events.")] = Binning.auto,
     by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Also report each of its values.")] = None,
+    threshold: Annotated[
+        list[float] | None, typer.Option(metavar="SCORE", help="Where your decisions change; repeat.")
+    ] = None,
     only: Only = None,
 ) -> None:
     """Say whether logged predictions are calibrated, and if not, in which direction."""
@@ -42,7 +45,7 @@ def report(
 
     with Problems() as problems:
         pairs = read_pairs(files, options, problems, by=by, only=only)
-    result = audit(pairs, problems.classes, bins, binning.value)
+    result = audit(pairs, problems.classes, bins, binning.value, threshold or ())
     if as_json:
         print(json.dumps(result, indent=2))
         for note in pairs.notes():

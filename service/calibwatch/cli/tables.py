@@ -63,6 +63,11 @@ def status(answer: Json) -> None:
         "Calibrator": _calibrator(answer),
         **_proposal(answer["awaiting_approval"]),
         "Drifting segments": answer["drifting_segments"] and ", ".join(answer["drifting_segments"]),
+        "Served at or above": ", ".join(
+            f"{each['threshold']:g}: {each['share_above']:.2%} of the latest {each['predictions']:,}"
+            for each in answer["thresholds"]
+            if each["share_above"] is not None
+        ),
         "Early warning": answer["early_warning"] and answer["early_warning"]["reason"],
         "Scores": answer["score_shift"] and "they have shifted",
         "Delay of positives": answer["delay_curve"] and _delay(answer["delay_curve"]),
@@ -86,6 +91,7 @@ def comparison(answer: Json) -> None:
 def report(answer: Json) -> None:
     from calibwatch.pages.formats import percent
     from calibwatch.pages.measures import measures
+    from calibwatch.pages.stakes import money_sheet, threshold_sheet
 
     window = answer["window"]
     span = window["from"] and window["to"] and f"{_time(window['from'])} to {_time(window['to'])}"
@@ -98,6 +104,10 @@ def report(answer: Json) -> None:
         rows.append(("Observed", percent(answer["base_rate"]), f"{percent(answer['mean_score'])} predicted"))
         rows += measures(answer)
     _print(("", "", ""), rows, "")
+    for sheet in (threshold_sheet(answer), money_sheet(answer)):
+        if sheet.rows:
+            print()
+            _print(sheet.header, sheet.rows, "")
 
 
 def versions(answer: Json) -> None:
@@ -107,7 +117,7 @@ def versions(answer: Json) -> None:
             _time(each["at"]),
             _map(each),
             each["source"],
-            each["reason"],
+            "; ".join(filter(None, (each["reason"], _flips(each)))),
         )
         for each in answer["versions"]
     ]
@@ -209,7 +219,16 @@ def _proposal(proposal: Json | None) -> Json:
         "Awaiting approval": f"{proposal['id']} since {_time(proposal['at'])}: {_map(proposal)}",
         "Its evidence": proposal["summary"],
         "It would change": ", ".join(changes),
+        "Decisions": _flips(proposal),
     }
+
+
+def _flips(version: Json) -> str:
+    if not version.get("flips"):
+        return ""
+    from calibwatch.pages.stakes import flips_in_words
+
+    return flips_in_words(version["flips"])
 
 
 def _delay(curve: Json) -> str:

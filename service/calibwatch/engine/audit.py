@@ -73,6 +73,8 @@ def news_of(name: str, model: MonitoredModel, actor: str | None = SERVICE) -> It
             match news:
                 case Version():
                     entry = _of_version(news)
+                    if flips := model_version.flips(news.version):
+                        entry.details["flips"] = msgspec.to_builtins(flips)
                 case Decision():
                     entry = _of_decision(news)
                 case IncidentChange():

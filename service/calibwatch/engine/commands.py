@@ -61,6 +61,7 @@ def run(command: Command, model: MonitoredModel, settings: ModelSettings) -> str
     except ValueError as error:
         raise ConflictError(str(error)) from None
     current = model_version.watch.current
+    model_version.note_flips(current.version, settings)
     if current is not before and (current.source == "rollback" or is_early_refit(current)):
         _note_chosen_map(model, model_version, settings)
     return version
@@ -94,6 +95,7 @@ def _register(
         model.set_width(calibrator.classes)
     model_version = model.model_versions.get(version) or model.open_model_version(version, at)
     model_version.watch.register(calibrator, at, command.reason or f"registered by {_operator(command).name}")
+    model_version.note_flips(model_version.watch.current.version, settings)
     _note_chosen_map(model, model_version, settings)
     return version
 

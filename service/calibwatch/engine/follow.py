@@ -32,6 +32,15 @@ def follow(
         if unknown := np.count_nonzero(stamps == UNKNOWN_VERSION):
             ledger.counts.unknown_versions += int(unknown)
     _watch_scores(model_version, joined, new, released, judged, ledger)
+    if settings.thresholds:
+        events, later = zip(*promotions, strict=True) if promotions else ((), ())
+        for version, own in zip(
+            (before, *later), np.split(new, new.searchsorted(events, "right")), strict=True
+        ):
+            model_version.note_flips(version, settings)
+            model_version.note_traffic(ledger, joined.placed[own], version)
+    else:
+        model_version.head.traffic = None
 
     shown = _withhold(joined.shown, released.withheld, ledger) if len(released.withheld) else joined.shown
     _show(model_version, shown, released, ledger, settings)

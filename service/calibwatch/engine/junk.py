@@ -80,3 +80,5 @@ def _forget_segments(model: MonitoredModel, names: list[str]) -> None:
         each.windows.forget_segments(numbers)
         each.watch.forget_segments(numbers)
         each.queue.forget_segments(numbers)
+        if each.head.traffic:
+            each.head.traffic.forget_segments(numbers)

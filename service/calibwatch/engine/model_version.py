@@ -5,10 +5,11 @@ from collections.abc import Callable
 import msgspec
 import numpy as np
 
-from calib_core.arrays import Floats, Ints, Records, record_at
+from calib_core.arrays import Floats, Ints, Records, first, record_at
 from calib_core.calibrators.offsets import shifted
 from calib_core.scores import checked_logits, checked_scores, to_logits, to_probabilities
 from calib_core.watch import ScoreWatch, Watch, WatchPolicy
+from calib_core.watch.detect.dispersion import Clusters
 from calibwatch.engine.join.layout import POSITION_UNKNOWN, UNKNOWN_VERSION
 from calibwatch.engine.join.ledger import Ledger, Remembered
 from calibwatch.engine.labels.deliveries import End
@@ -16,6 +17,7 @@ from calibwatch.engine.labels.queue import Queue, QueueHead, Released
 from calibwatch.engine.labels.reorder import HeldRows
 from calibwatch.engine.labels.withdrawal import withdraw_for_lag
 from calibwatch.engine.segments import SegmentTable
+from calibwatch.engine.traffic import Flips, Traffic
 from calibwatch.engine.windows.buckets import BEGINNING
 from calibwatch.engine.windows.tally import Pairs
 from calibwatch.engine.windows.windows import Windows
@@ -38,6 +40,7 @@ class ModelVersionHead(msgspec.Struct):
     """Tells one life of the model version from another, so it stays when the clock is set back."""
     shown: int = 0
     last_prediction_at: int = 0
+    traffic: Traffic | None = None
 
 
 class ModelVersion:
@@ -127,6 +130,32 @@ class ModelVersion:
             served = shifted(served, self.segments.totals(calibrator.offsets, rows.served_segments()))
         return served.reshape(rows.values.shape)
 
+    def note_traffic(self, ledger: Ledger, places: Ints, version: int) -> None:
+        """These rows are its newest predictions, which came while that version was current."""
+        if len(places):
+            traffic = self.head.traffic or Traffic.start(ledger.width, version)
+            rows, self.head.traffic = ledger.columns.take(places[-traffic.capacity :]), traffic
+            logits = logits_of(rows.values, rows.rows["flags"])
+            traffic.add(logits, self.serve(rows), rows.window_weights(), rows.segments)
+
+    def note_flips(self, newest: int, settings: ModelSettings) -> None:
+        """Count what each new version, up to this one, changes for the predictions that came before it."""
+        if (traffic := self.head.traffic) and newest > traffic.noted_version:
+            for number in range(traffic.noted_version + 1, newest + 1):
+                if (old := self.watch.version(number - 1)) and (new := self.watch.version(number)):
+                    maps = old.calibrator, new.calibrator
+                    traffic.flips[number] = traffic.flipped(*maps, settings.thresholds, self.segments)
+            traffic.noted_version = newest
+            while traffic.flips and not self.watch.version(oldest := next(iter(traffic.flips))):
+                del traffic.flips[oldest]
+
+    def flips(self, version: int) -> list[Flips]:
+        return self.head.traffic.flips.get(version, []) if self.head.traffic else []
+
+    def dispersion(self) -> float:
+        """How many times noisier clusters make its outcomes, as the drift test has measured."""
+        return max(float(first(self.watch.state.test.clusters, Clusters).dispersion), 1.0)
+
     def count(self, rows: Remembered, changes: Records, now: int, settings: ModelSettings) -> int:
         """Add pairs to the windows, or take them out. Returns how many had outlived their map."""
         flags, probabilities = rows.rows["flags"], np.empty((2, *rows.values.shape))
@@ -137,6 +166,8 @@ class ModelVersion:
         outcomes, signs = np.ascontiguousarray(changes["outcome"]), np.ascontiguousarray(changes["sign"])
         served, total = ~np.isnan(probabilities[1, :, 0]), self.head.shown
         pairs = Pairs.of(probabilities, served, outcomes, rows.window_weights(), signs, rows.segments)
+        if settings.thresholds or len(rows.amounts):
+            pairs = pairs._replace(amounts=rows.amounts, thresholds=settings.thresholds)
         positions = total - ((total - rows.rows["position"].astype(np.int64)) & 0xFFFFFFFF)
         positions[rows.rows["marks"] & POSITION_UNKNOWN > 0] = BEGINNING
         times = np.ascontiguousarray(rows.rows["time"])

@@ -8,7 +8,7 @@ from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader
 
-from calibwatch.pages import formats, plots
+from calibwatch.pages import formats, plots, stakes
 from calibwatch.pages.measures import Findings, compared, measures
 from calibwatch.pages.place import Place, subject_arguments
 from calibwatch.pages.plots import Json
@@ -28,7 +28,7 @@ POLICY = (
 _templates = Environment(
     loader=PackageLoader("calibwatch.pages"), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
-_templates.globals.update(plots=plots, compared=compared, script=_SCRIPT)
+_templates.globals.update(plots=plots, stakes=stakes, compared=compared, script=_SCRIPT)
 _templates.filters.update(
     figure=formats.figure,
     percent=formats.percent,
@@ -36,6 +36,8 @@ _templates.filters.update(
     thousands=formats.count,
     moment=formats.moment,
     parameters=formats.parameters,
+    flips_in_words=stakes.flips_in_words,
+    sum_of_money=stakes.sum_of_money,
     offset=formats.offset,
     offset_count=formats.offset_count,
     offsets_in_words=formats.offsets_in_words,

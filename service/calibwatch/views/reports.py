@@ -16,6 +16,7 @@ from calibwatch.settings import ModelSettings
 from calibwatch.views.dates import Dates, select_days
 from calibwatch.views.labels import label_view
 from calibwatch.views.plain import View, rfc3339
+from calibwatch.views.stakes import segments_money, stakes_view
 
 # The served view lacks pairs whose version is unknown. With less of them, the two views are not compared.
 SAME_PAIRS = 0.999
@@ -71,7 +72,8 @@ def report_view(
             f"no segment is called {segment!r}; write it as dimension:value, as the status does"
         )
     buckets, bounds = _select(model_version, window, settings, now, by_segment=segment is not None)
-    cells = model_version.windows.cells(buckets, model.segments.numbers.get(segment or "", 0), view)
+    number = model.segments.numbers.get(segment or "", 0)
+    cells = model_version.windows.cells(buckets, number, view)
     edges, sums = (EDGES, cells[0]) if segment is None else (COARSE_EDGES, cells[0, :_COARSE_CELLS])
     if any(bucket.is_coarse for bucket in buckets):
         edges, sums = COARSE_EDGES, np.add.reduceat(sums, COARSE_STARTS)
@@ -85,6 +87,7 @@ def report_view(
     for entry, label in zip(report.get("classes") or (), settings.classes, strict=False):
         entry["class"] = label
     return report | {
+        **stakes_view(model_version, buckets, settings, view, number),
         "view": view,
         "segment": segment,
         "window": bounds,
@@ -116,4 +119,7 @@ def segments_view(
         | ({"offset": offset_of.get(name)} if offsets else {})
         for name, number in model.segments.numbers.items()
     ]
+    moneys = segments_money(model_version, buckets, view, list(model.segments.numbers.values()))
+    if any(moneys):
+        segments = [each | {"money": money} for each, money in zip(segments, moneys, strict=True)]
     return {"segments": segments, "window": bounds}

@@ -9,6 +9,7 @@ from calibwatch.views.history import incident_view
 from calibwatch.views.labels import Waiting, label_view, loaded_history, no_labels, waiting_for
 from calibwatch.views.plain import View, rfc3339, with_dates
 from calibwatch.views.reports import gain_view
+from calibwatch.views.stakes import proposal_flips, traffic_view
 from calibwatch.views.verdict import verdict_of
 from calibwatch.views.warnings import warnings_view
 
@@ -32,6 +33,7 @@ def status_view(name: str, model: MonitoredModel, version: str, settings: ModelS
         labels, waiting = label_view(label_status), waiting_for(model, label_status, status.judged, settings)
     drifting_segments = [model.segments.name(number) for number in status.drifting_segments]
     verdict = verdict_of(model_version.watch, status, waiting, drifting_segments, settings.tolerance)
+    proposal = with_dates(status.awaiting_approval)
     return {
         "model": name,
         "model_version": version or None,
@@ -53,7 +55,8 @@ def status_view(name: str, model: MonitoredModel, version: str, settings: ModelS
         "method": model_version.watch.current.calibrator.method,
         "refit": settings.refit,
         "pinned": status.pinned,
-        "awaiting_approval": with_dates(status.awaiting_approval),
+        "awaiting_approval": proposal and proposal | proposal_flips(model_version, settings),
+        "thresholds": traffic_view(model_version, settings),
         **labels,
         "judged": status.judged,
         "sample_rate": model.sample_rate(settings),

@@ -18,7 +18,7 @@ from calibwatch.errors import CalibwatchError, ConflictError, NotFoundError, Una
 from calibwatch.store.base import FencedError
 from calibwatch.views.comparison import comparison_view
 from calibwatch.views.dates import Dates
-from calibwatch.views.history import calibrator_view, incident_view, version_view
+from calibwatch.views.history import calibrator_view, incident_view, version_view, version_views
 from calibwatch.views.over_time import history_view
 from calibwatch.views.plain import View, to_json, with_dates
 from calibwatch.views.predictions import prediction_view
@@ -159,7 +159,7 @@ def _view(leased: LeasedPartition, question: Question | Compare | KeptVersion | 
             )
             return {"model": name, "model_version": version or None} | report
         case "calibrators":
-            versions = [version_view(each) for each in model_version.watch.versions]
+            versions = version_views(model_version)
             return {"current": model_version.watch.current.version, "versions": versions}
         case "incidents":
             return {"incidents": [incident_view(model, each) for each in model_version.watch.incidents]}
@@ -178,7 +178,7 @@ def _kept_view(model_version: ModelVersion, number: int) -> View:
         raise NotFoundError(f"calibrator version {number} {why}; the current one is {current.version}")
     if number == current.version:
         return calibrator_view(model_version)
-    return version_view(kept) | {"status": "superseded", "pinned": False}
+    return version_view(kept, model_version.flips(number)) | {"status": "superseded", "pinned": False}
 
 
 def carry_out(worker: Worker, leased: LeasedPartition, order: Order) -> bytes:

@@ -70,6 +70,7 @@ def _through_the_intake() -> Batch:
         "id": [*range(_EVENTS - 1), "A" * 32],
         "score": scores.tolist(),
         "outcome": [None, 1] + [0, 1] * (_EVENTS // 2 - 1),
+        "amount": [1] * _EVENTS,
     }
     batch, _ = validate(columns_of(columns), Rules(Policies(), 1, 0, {}), 1)
     stored: Events = decode(encode(Events(1, batch)), Record)
@@ -85,7 +86,7 @@ def _through_the_watch() -> None:
 
 
 def _through_the_engine(batch: Batch) -> None:
-    model, settings = MonitoredModel(), ModelSettings()
+    model, settings = MonitoredModel(), ModelSettings(thresholds=(0.5,))
     Cohorts.start(1, 0).add(np.zeros(0, ENTRY))
     model.take(batch, np.ones(_EVENTS), settings)
     for model_version in model.model_versions.values():

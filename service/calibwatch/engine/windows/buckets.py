@@ -17,6 +17,7 @@ from calib_core.arrays import Bools, Floats, Ints, Records
 from calib_core.compiled import compiled
 from calib_core.sums import N_SUMS
 from calibwatch.engine.windows import tally
+from calibwatch.engine.windows.stakes import Around, Stakes, from_cells, summed_around, summed_money
 
 BEGINNING = -(1 << 62)
 _START = attrgetter("start")
@@ -57,6 +58,7 @@ class Bucket(msgspec.Struct, dict=True):
     sums: Floats
     is_coarse: bool = False
     points: Records = msgspec.field(default_factory=lambda: _NO_POINTS)
+    stakes: Stakes | None = None
 
     def __post_init__(self) -> None:
         self.saved = False
@@ -67,11 +69,25 @@ class Bucket(msgspec.Struct, dict=True):
         return Bucket(start, end, np.inf, -np.inf, np.empty(0, np.int32), np.empty((0, N_SUMS)))
 
     def add(self, pairs: tally.Pairs, chosen: Ints, times: Floats, whose: int) -> None:
+        if self.stakes or pairs.thresholds or len(pairs.amounts):
+            width, thresholds = (
+                pairs.probabilities.shape[2],
+                pairs.thresholds if whose & tally.OVERALL else (),
+            )
+            self.stakes = self.stakes or Stakes.empty(width)
+            self.stakes.around = [self.around(each, width) for each in thresholds]
+            self.stakes.add(pairs, chosen, whose)
         self.keys, self.sums = tally.added(self.keys, self.sums, pairs, chosen, whose)
         if self.is_coarse:
             self.keys, self.sums = tally.off_fine_grid(self.keys, self.sums)
         self.earliest, self.latest = _span(times, chosen, self.earliest, self.latest)
         self.saved, self.binned = False, {}
+
+    def around(self, threshold: float, width: int) -> Around:
+        for each in self.stakes.around if self.stakes else ():
+            if each.threshold == threshold:
+                return each
+        return from_cells(threshold, self.keys, self.sums, width, is_coarse=self.is_coarse)
 
     def drop_cells(self, is_dropped: Bools) -> None:
         if is_dropped.any():
@@ -178,7 +194,8 @@ def _bounds(at: int, now: int, tiers: Tiers) -> tuple[int, int]:
 
 
 def cell_bytes(buckets: Sequence[Bucket]) -> int:
-    return sum(len(bucket.keys) for bucket in buckets) * (8 * N_SUMS + 4)
+    stakes = sum(bucket.stakes.nbytes() for bucket in buckets if bucket.stakes)
+    return sum(len(bucket.keys) for bucket in buckets) * (8 * N_SUMS + 4) + stakes
 
 
 def pooled(buckets: Sequence[Bucket]) -> Bucket:
@@ -187,6 +204,10 @@ def pooled(buckets: Sequence[Bucket]) -> Bucket:
     keys, sums = tally.merged([b.keys for b in buckets], [b.sums for b in buckets])
     earliest, latest = min(b.earliest for b in buckets), max(b.latest for b in buckets)
     pool = Bucket(buckets[0].start, buckets[-1].end, earliest, latest, keys, sums)
+    if stakes := [bucket.stakes for bucket in buckets if bucket.stakes]:
+        width, thresholds = stakes[0].width, sorted({each.threshold for own in stakes for each in own.around})
+        around = [summed_around(each, [b.around(each, width) for b in buckets]) for each in thresholds]
+        pool.stakes = Stakes(width, around, summed_money(stakes))
     if any(bucket.is_coarse for bucket in buckets):
         pool.leave_fine_grid()
     return pool

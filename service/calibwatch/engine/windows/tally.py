@@ -25,7 +25,7 @@ OVERALL, SEGMENTS = 1, 2
 class Pairs(NamedTuple):
     """``probabilities`` is [view, pair, width] and ``losses`` [view, pair].
 
-    ``served`` is False where the served map is unknown.
+    ``served`` is False where the served map is unknown. ``amounts`` may be empty.
     """
 
     probabilities: Floats
@@ -35,6 +35,8 @@ class Pairs(NamedTuple):
     signs: Ints
     segments: Records
     losses: Floats
+    amounts: Floats = np.empty(0)
+    thresholds: tuple[float, ...] = ()
 
     @staticmethod
     def of(
@@ -72,13 +74,20 @@ def channels_of(width: int) -> int:
 def joined(parts: Sequence[Pairs]) -> Pairs:
     if len(parts) == 1:
         return parts[0]
-    probabilities, served, outcomes, weights, signs, segments, losses = zip(*parts, strict=True)
+    probabilities, served, outcomes, weights, signs, segments, losses, amounts, thresholds = zip(
+        *parts, strict=True
+    )
     columns = max(each.shape[1] for each in segments)
     widened = [
         np.pad(each, ((0, 0), (0, more))) if (more := columns - each.shape[1]) else each for each in segments
     ]
     by_pair = [np.concatenate(each) for each in (served, outcomes, weights, signs, widened)]
-    return Pairs._make([np.concatenate(probabilities, axis=1), *by_pair, np.concatenate(losses, axis=1)])
+    if any(map(len, amounts)):
+        amounts = tuple(
+            own if len(own) else np.zeros(len(each)) for own, each in zip(amounts, signs, strict=True)
+        )
+    last = np.concatenate(losses, axis=1), np.concatenate(amounts), thresholds[-1]
+    return Pairs._make([np.concatenate(probabilities, axis=1), *by_pair, *last])
 
 
 def added(keys: Ints, sums: Floats, pairs: Pairs, chosen: Ints, whose: int) -> tuple[Ints, Floats]:
@@ -90,7 +99,7 @@ def added(keys: Ints, sums: Floats, pairs: Pairs, chosen: Ints, whose: int) -> t
     room = len(keys) + min(most, len(VIEWS) * (CELLS + segments * channels * len(COARSE_EDGES)))
     new_keys, new_sums = np.empty(room, np.int32), np.empty((room, N_SUMS))
     new_keys[: len(keys)], new_sums[: len(keys)] = keys, sums
-    used = _add(new_keys, new_sums, len(keys), places, _UPPER_EDGES, _FIRST_CELLS, chosen, whose, *pairs)
+    used = _add(new_keys, new_sums, len(keys), places, _UPPER_EDGES, _FIRST_CELLS, chosen, whose, *pairs[:7])
     return new_keys[:used].copy(), new_sums[:used].copy()
 
 

@@ -13,6 +13,7 @@ from calibwatch.engine.windows import tally
 from calibwatch.engine.windows.buckets import Bucket, Buckets, Tiers, rewound, tiers_for
 from calibwatch.engine.windows.days import Days
 from calibwatch.engine.windows.measures import Bins, fitting_bins, in_bins, point_of
+from calibwatch.engine.windows.stakes import summed_around
 from calibwatch.settings import ModelSettings, duration_seconds, window_count
 
 _GROWTH_TO_REFIT_BINS = 1.05  # choosing reads every bucket, which each scrape cannot afford
@@ -28,7 +29,7 @@ class Window(NamedTuple):
 class Windows:
     def __init__(self, width: int, axes: Mapping[str, list[Bucket]] | None = None) -> None:
         axes = axes or {}
-        self._channels = tally.channels_of(width)
+        self._width, self._channels = width, tally.channels_of(width)
         self.by_time = Buckets(axes.get("time", []), keeps_all=True)
         self.by_count = Buckets(axes.get("count", []), keeps_all=False)
         self.days = Days(self._channels, axes.get("day", []), axes.get("segment day", []))
@@ -82,6 +83,8 @@ class Windows:
         cells_a_segment = self._channels * len(tally.VIEWS) * tally.CELLS
         for bucket in (*self.by_time.buckets, *self.by_count.buckets, *self.days.by_segment()):
             bucket.drop_cells(np.isin(bucket.keys // cells_a_segment, numbers))
+            if bucket.stakes:
+                bucket.stakes.forget_segments(numbers)
 
     def nbytes(self) -> int:
         return self._window_bytes() + self.days.nbytes
@@ -110,6 +113,11 @@ class Windows:
         for bucket in buckets:
             tally.add_cells(bucket.keys, bucket.sums, segment, tally.VIEWS.index(view), totals)
         return totals
+
+    def around(self, buckets: Sequence[Bucket], thresholds: Sequence[float]) -> tuple[Floats, list[bool]]:
+        """Sums as [threshold, view, zone, sum], and whether each threshold's are estimated."""
+        totals = [summed_around(each, [b.around(each, self._width) for b in buckets]) for each in thresholds]
+        return np.array([each.sums for each in totals]), [each.is_estimated for each in totals]
 
     def bins_for(self, settings: ModelSettings) -> Bins:
         """Chosen on all its pairs, so that its windows, views and segments can be compared."""

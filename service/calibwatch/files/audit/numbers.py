@@ -1,5 +1,6 @@
 """The numbers of ``calibwatch report``."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,17 @@ _HISTOGRAM_BINS = 40
 _HISTOGRAM_LOGITS = np.arange(-16, 16.1, 0.5)
 
 
-def audit(pairs: Pairs, classes: tuple[str, ...], bins: int, binning: str) -> dict[str, Any]:
+def audit(
+    pairs: Pairs, classes: tuple[str, ...], bins: int, binning: str, thresholds: Sequence[float] = ()
+) -> dict[str, Any]:
     try:
         report = calib_core.report(
             pairs.outcomes,
             **pairs.predictions,
             weights=pairs.weights,
+            amounts=pairs.amounts,
             segments=pairs.segments,
+            thresholds=thresholds,
             bins=bins,
             binning=_fitting_binning(pairs) if binning == "auto" else binning,
             max_segments=MAX_SEGMENTS,

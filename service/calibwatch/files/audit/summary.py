@@ -11,6 +11,7 @@ from rich.table import Column, Table
 from calibwatch.files.problems import printable
 from calibwatch.pages.formats import count, figure, percent, score_range
 from calibwatch.pages.measures import Findings, measures
+from calibwatch.pages.stakes import money_sheet, segment_money_sheet, threshold_sheet
 
 _COLOURS = {"valid": "green", "drifting": "red", "retrain": "magenta", "waiting": "yellow"}
 
@@ -50,6 +51,10 @@ def print_summary(title: str, report: dict[str, Any], findings: Findings, by: st
             if each["interval"]
         ),
     )
+    segments = report.get("segments", {}).items()
+    for sheet in (threshold_sheet(report), money_sheet(report), segment_money_sheet(segments, len(segments))):
+        if sheet.rows:
+            table(*sheet)
     if by:
         table(
             [printable(by), "Pairs", "Predicted", "Observed", "Brier", "ECE", "By chance", "Finding"],

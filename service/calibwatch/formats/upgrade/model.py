@@ -36,4 +36,5 @@ def _model_version_head(model: v1.ModelHead, old: v1.LineHead) -> v2.ModelVersio
         created_at=old.watch.mender.registry.versions[0].at,
         shown=int(model.ledger.lines["pairs"][old.number]),
         last_prediction_at=int(model.ledger.state["last_prediction_at"][0]),
+        traffic=None,
     )

@@ -10,7 +10,7 @@ from calibwatch.formats.v2 import windows as v2
 
 
 def upgrade_bucket(old: v1.Bucket) -> v2.Bucket:
-    return carried(old, v2.Bucket, is_coarse=False, points=np.empty(0, v2.POINT))
+    return carried(old, v2.Bucket, is_coarse=False, points=np.empty(0, v2.POINT), stakes=None)
 
 
 def with_undated_days(axes: dict[str, list[Bucket]]) -> dict[str, list[Bucket]]:

@@ -1,8 +1,9 @@
 """The heads of a model and its model versions: all but the ids and the windows' buckets."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from calibwatch.formats.schema import Stored
+from calib_core.arrays import Floats, Records
+from calibwatch.formats.schema import Array, Stored
 from calibwatch.formats.v2.early_warning import EarlyWarning
 from calibwatch.formats.v2.labels import LoadedHistory, QueueHead
 from calibwatch.formats.v2.ledger import LedgerHead
@@ -16,6 +17,23 @@ class SegmentTable(Stored):
     young: dict[str, tuple[int, int]]
 
 
+class Flips(Stored):
+    threshold: float
+    up: int
+    down: int
+    predictions: int
+    share: float
+
+
+class Traffic(Stored):
+    logits: Annotated[Records, Array("<f4", "rows", "width")]
+    served: Annotated[Floats, Array("<f8", "rows")]
+    weights: Annotated[Records, Array("<f4", "rows")]
+    segments: Annotated[Records, Array("<u2", "rows", "dimensions")]
+    flips: dict[int, list[Flips]]
+    noted_version: int
+
+
 class ModelVersionHead(Stored):
     number: int
     watch: Watch
@@ -24,6 +42,7 @@ class ModelVersionHead(Stored):
     created_at: float
     shown: int
     last_prediction_at: int
+    traffic: Traffic | None
 
 
 class ModelHead(Stored):

@@ -14,6 +14,18 @@ POINT = np.dtype(
 )
 
 
+class Around(Stored):
+    threshold: float
+    sums: Annotated[Floats, Array("<f8", 2, 4, 9)]
+    is_estimated: bool
+
+
+class Stakes(Stored):
+    width: int
+    around: list[Around]
+    money: Annotated[Floats, Array("<f8", "rows", 2, 6)]
+
+
 class Bucket(Stored):
     start: int
     end: int
@@ -23,3 +35,4 @@ class Bucket(Stored):
     sums: Annotated[Floats, Array("<f8", "cells", 9)]
     is_coarse: bool
     points: Annotated[Records, Array(POINT, "days", working=buckets.POINT)]
+    stakes: Stakes | None
