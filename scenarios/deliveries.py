@@ -49,6 +49,21 @@ def nightly(pairs, order, rows=250, dated="time"):
     return requests
 
 
+def backlog(events, shares, rows, seed=None):
+    """All of it a day after its end, from partitions with these shares: in turn, or with a seed at random."""
+    random, size = np.random.default_rng(seed or 0), len(events["timestamp"])
+    owners = random.choice(len(shares), size, p=np.divide(shares, sum(shares)))
+    parts = [np.flatnonzero(owners == owner) for owner in range(len(shares))]
+    parts = [np.split(part, range(rows, len(part), rows)) for part in parts]
+    turns = np.repeat(range(len(parts)), [len(part) for part in parts])
+    chunks = [parts[turn].pop(0) for turn in (turns if seed is None else random.permutation(turns))]
+    at = events["timestamp"].max() + DAY
+    return [
+        (at + number / 10, {name: column[places] for name, column in events.items()})
+        for number, places in enumerate(chunks)
+    ]
+
+
 def stream_join(pairs, lag, seed, says_when=False, step_seconds=2 * HOUR):
     """Each pair when its outcome is known, up to the time of the last prediction."""
     known = pairs["timestamp"] + LAGS[lag](np.random.default_rng([seed, 2]), pairs["outcome"])

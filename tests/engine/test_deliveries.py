@@ -175,6 +175,7 @@ def test_a_lag_that_begins_later_is_learned_and_leaves_no_refit(slow, lag, alarm
     [
         deliveries.nightly(deliveries.pairs(6, shift=0.8, **SMALL), "outcome", dated=None),
         deliveries.stream_join(deliveries.pairs(6, shift=0.8, **SMALL), "negatives 4 hours later", seed=6),
+        deliveries.backlog(deliveries.pairs(6, shift=0.8, **SMALL), [1, 1, 1], rows=700),
     ],
 )
 def test_held_rows_give_the_same_decisions_however_the_log_is_read(requests):

@@ -134,3 +134,11 @@ def test_the_status_names_segments_that_look_alike():
     )
     (warning,) = engine.status()["warnings"]
     assert warning.endswith("counted apart: 'land:Korea' and 'land:KOREA'.")
+
+
+@pytest.mark.parametrize(("matched", "is_said"), [(2, True), (150, True), (390, False)])
+def test_the_status_counts_outcomes_without_a_prediction_though_some_have_one(matched, is_said):
+    engine, (scores, outcomes) = Engine(), traffic(0, 400)
+    engine.send_columns(id=list(range(400)), score=scores)
+    engine.send_columns(id=[n if n < matched else -n for n in range(400)], outcome=outcomes)
+    assert (f"{400 - matched} outcomes found no prediction" in engine.rest().status()["reason"]) == is_said

@@ -5,6 +5,7 @@ while the service was down has not missed its horizon.
 """
 
 import math
+from typing import Annotated
 
 import numpy as np
 
@@ -31,6 +32,7 @@ class Arrival:
     starts_moment: bool  # time has moved on: nothing from here on belongs with the events before
     ends_request: bool
     is_last: bool  # no more is to come of an open delivery
+    marks: Annotated[int, "u1"]  # for its row, if it is of a backlog
 
 
 CLOCK, ARRIVAL = dtype_of(Clock), dtype_of(Arrival)

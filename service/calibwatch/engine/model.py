@@ -16,6 +16,7 @@ from calibwatch.engine.history import LoadedHistory, replayed_at
 from calibwatch.engine.join.index import INDEX_BYTES_A_ROW
 from calibwatch.engine.join.layout import COUNTS, NO_MODEL_VERSION, UNKNOWN_VERSION
 from calibwatch.engine.join.ledger import Ledger, LedgerHead
+from calibwatch.engine.labels import backlog
 from calibwatch.engine.labels.corrections import note_withdrawal
 from calibwatch.engine.labels.deliveries import QUEUED
 from calibwatch.engine.labels.feed import note_gap
@@ -97,6 +98,8 @@ class MonitoredModel:
             self.history.is_loading, clock = False, self.ledger.clock
             note_gap(self.ledger.feed, clock.now - clock.downtime, int(received[0]) - clock.downtime)
         arrivals = arrivals_of(self.ledger.head.state["clock"], batch.events, received, requests)
+        if len(requests):
+            backlog.mark(self.ledger.head.state["backlog"], batch.events, arrivals)
         taken = Taken(np.full(len(batch), UNKNOWN_VERSION, np.int32), {})
         bounds = {*range(0, len(batch), rows_at_once(len(batch.values) // len(batch))), len(batch)}
         if self._has_no_scores():

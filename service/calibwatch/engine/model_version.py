@@ -1,6 +1,6 @@
 """One training of a model: its windows, its drift watch and its calibrators."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import msgspec
 import numpy as np
@@ -77,23 +77,31 @@ class ModelVersion:
 
     def judge(self, released: Released, rows: Remembered, settings: ModelSettings) -> list[tuple[int, int]]:
         """Show released rows to the watch. Returns (event, version) for each change of the current map."""
-        changes, start, step = [], 0, rows_at_once(rows.values.shape[1])
+        changes: list[tuple[int, int]] = []
+        start, step = 0, rows_at_once(rows.values.shape[1])
         too_soon = released.ends["was_too_soon"].nonzero()[0].tolist()
         for end in [*too_soon, len(released.ends)]:
             stop = int(released.queued["end"].searchsorted(end, side="right"))
             for low in range(start, stop, step):
                 part = slice(low, min(low + step, stop))
-                own = rows.part(part)
-                logits = logits_of(own.values, own.rows["flags"])
-                queued, timed = released.queued[part], released.timed[part]
-                for settled, events in self.queue.settled(queued, timed, own, logits, self.watch):
-                    promotions = self.watch.observe(settled, watch_policy(settings))
-                    changes += [(int(events[row]), version) for row, version in promotions]
+                changes += self._observe(
+                    released.queued[part], released.timed[part], rows.part(part), settings
+                )
             if end < len(released.ends):
                 withdraw_for_lag(self.watch, record_at(released.ends, end, End), watch_policy(settings))
                 changes.append((int(released.ends["event"][end]), self.watch.current.version))
             start = stop
         return changes
+
+    def _observe(
+        self, queued: Records, timed: Records, rows: Remembered, settings: ModelSettings
+    ) -> Iterator[tuple[int, int]]:
+        for part in self.queue.of_this_regime(queued, self.watch):
+            own = rows.part(part) if isinstance(part, slice) else rows.take(part)
+            logits = logits_of(own.values, own.rows["flags"])
+            for settled, events in self.queue.settled(queued[part], timed[part], own, logits, self.watch):
+                promotions = self.watch.observe(settled, watch_policy(settings))
+                yield from ((int(events[row]), version) for row, version in promotions)
 
     @staticmethod
     def stamp(claimed: Ints, events: Ints, before: int, promotions: list[tuple[int, int]]) -> Ints:

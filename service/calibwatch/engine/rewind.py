@@ -59,6 +59,7 @@ def _rewind_ledger(ledger: Ledger, now: int) -> None:
     if feed.last_outcome_at > now:  # its gap was as long as the leap
         feed.longest_gap = min(feed.longest_gap, feed.usual_gap)
     cap(state["clock"], now, "now", "received", "latest", "last_dated", "known_since")
+    cap(state["backlog"], now, "newest", "noted", "noted_at", "start")
     cap(state["feed"], now, "last_prediction_at", "last_outcome_at")
     cap(state["corrections"], now, "too_late_since", "withdrawn_at")
     cap(state["sampling"], now, "since")
@@ -80,7 +81,7 @@ def _rewind_queue(queue: Queue, now: int) -> None:
     cap(delivery, now, "newest_at_zero", "newest_at_other", "lags_from")
     cap(mark, now, "faded_at", "newest", "newest_label", "complete_to", "biased_to", "began")
     cap(mark, now, "present", "next_present")
-    cap(queue.head.outflow, now, "known_at")
+    cap(queue.head.outflow, now, "known_at", "last_time", "regime_start")
     for held in queue.buffer.blocks.values():
         if max(held.queued["time"][-1], held.queued["known_at"].max()) > now:
             cap(held.queued, now, "time", "known_at")

@@ -45,6 +45,12 @@ _BLOCKED = {
         "missing_means_negative or maturity",
     ),
 }
+_OUT_OF_TURN = Waiting(
+    "labels_pending",
+    "Predictions that were received earlier still lack labels, and those in hand wait for them. "
+    "If whether and when a label comes does not depend on the outcome, set labels_are_unbiased.",
+    "labels_are_unbiased",
+)
 _AWAITING_HORIZON = Waiting(
     "labels_pending", "A prediction without a label counts as negative only at the horizon.", "horizon"
 )
@@ -80,8 +86,10 @@ def waiting_for(
     if labels.is_stalled:
         return _STALLED
     if labels.blocked_by and labels.labels_held >= min(judged, LABELS_HELD_TO_SAY_SO):
-        is_awaiting_horizon = settings.missing_means_negative and labels.blocked_by != "maturity"
-        return _AWAITING_HORIZON if is_awaiting_horizon else _BLOCKED[labels.blocked_by]
+        if settings.missing_means_negative and labels.blocked_by != "maturity":
+            return _AWAITING_HORIZON
+        is_out_of_turn = labels.blocked_by == "missing_label" and labels.has_both_classes
+        return _OUT_OF_TURN if is_out_of_turn else _BLOCKED[labels.blocked_by]
     if labels.is_one_class:
         return _BLOCKED["one_class"]
     if labels.delivery_is_open and labels.queued > min(judged, LABELS_HELD_TO_SAY_SO):
@@ -90,18 +98,23 @@ def waiting_for(
 
 
 def no_labels(model: MonitoredModel) -> Waiting:
-    outcomes, rejected = int(model.ledger.feed.outcomes), int(model.ledger.counts.rejected)
+    rejected = int(model.ledger.counts.rejected)
     if rejected and not model.ledger.feed.last_prediction_at:
         return NO_LABELS._replace(
             reason=f"No prediction has been accepted, and {rejected:,} event{'s' * (rejected > 1)} rejected: "
             "calibwatch dead-letters says why."
         )
-    if not outcomes or model.totals()["pairs"]:
-        return NO_LABELS
-    unmatched = f"{outcomes:,} outcome{'s' * (outcomes > 1)} found no prediction"
-    return NO_LABELS._replace(
-        reason=f"{NO_LABELS.reason} {unmatched}: check that both give the same model and ids."
-    )
+    return NO_LABELS
+
+
+def unmatched_outcomes(model: MonitoredModel) -> str | None:
+    """Said when they outnumber the pairs within the horizon. A few may just be ahead of their predictions."""
+    ledger = model.ledger
+    count = ledger.unmatched() if model.totals()["pairs"] else int(ledger.feed.outcomes)
+    if count <= len(ledger) - ledger.counts.pending:
+        return None
+    unmatched = f"{count:,} outcome{'s' * (count > 1)} found no prediction"
+    return f"{unmatched}: check that both give the same model and ids."
 
 
 def label_view(labels: LabelStatus) -> View:

@@ -6,7 +6,14 @@ from calibwatch.engine.model_version import ModelVersion
 from calibwatch.settings import ModelSettings
 from calibwatch.views.early_warning import early_view
 from calibwatch.views.history import incident_view
-from calibwatch.views.labels import Waiting, label_view, loaded_history, no_labels, waiting_for
+from calibwatch.views.labels import (
+    Waiting,
+    label_view,
+    loaded_history,
+    no_labels,
+    unmatched_outcomes,
+    waiting_for,
+)
 from calibwatch.views.plain import View, rfc3339, with_dates
 from calibwatch.views.reports import gain_view
 from calibwatch.views.stakes import proposal_flips, traffic_view
@@ -39,7 +46,7 @@ def status_view(name: str, model: MonitoredModel, version: str, settings: ModelS
         "model_version": version or None,
         "classes": max(model.ledger.width, 2),
         "state": verdict.state,
-        "reason": verdict.reason,
+        "reason": " ".join(filter(None, [verdict.reason, unmatched_outcomes(model)])),
         "phase": status.phase,
         "error": status.error and error_view(status.error),
         "gain_over_raw": gain_view(model_version, settings),

@@ -20,6 +20,7 @@ from calibwatch.engine.join.layout import (
     Span,
 )
 from calibwatch.engine.join.sampling import SAMPLING, Sampling
+from calibwatch.engine.labels.backlog import BACKLOG, Backlog
 from calibwatch.engine.labels.corrections import CORRECTIONS, Corrections
 from calibwatch.engine.labels.cursors import CURSOR, WINDOW_CURSOR, Cursor, WindowCursor
 from calibwatch.engine.labels.feed import FEED, Feed
@@ -37,6 +38,7 @@ class State:
     speed: Annotated[Speed, SPEED]
     corrections: Annotated[Corrections, CORRECTIONS]
     sampling: Annotated[Sampling, SAMPLING]
+    backlog: Annotated[Backlog, BACKLOG]
     faded_at: int
     windows_wait: bool
 

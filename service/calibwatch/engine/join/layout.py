@@ -33,6 +33,8 @@ PREDICTION_DATED = 2
 WITHHELD = 4  # it has a label, and is not in the windows yet
 POSITION_UNKNOWN = 8  # a copy of it enters the windows, from the reorder buffer
 BASE_SERVED = 16  # its version was applied without offsets
+IN_BACKLOG = 32  # it came soon after later predictions, while timestamps outran the clock
+TRAILS_BY_SENDER = 64  # and not because of its outcome
 
 
 class Span:
@@ -88,6 +90,7 @@ class Call:
 
     event: int
     event_time: float  # the watermark as of this event
+    marks: int  # those that this event's arrival has
     new_row: int  # the row that this event has made, or NOT_PLACED
     changed_version: int
     first_row: int

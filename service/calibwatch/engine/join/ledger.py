@@ -244,6 +244,10 @@ class Ledger:
         self.counts.expired += waiting
         self.head.progress[number] = np.zeros(1, PROGRESS)[0]
 
+    def unmatched(self) -> int:
+        """How many outcomes wait for a prediction."""
+        return int(self.counts.pending - self.head.progress["pairing"]["waiting"].sum())
+
     def find(self, key_high: int, key_low: int) -> list[int]:
         """The rows of one id."""
         return slots.rows_of(self._index, self.columns.rows, self._span, key_high, key_low)

@@ -83,6 +83,7 @@ def _take_all(book: Book, index: Ints, inputs: Inputs, placed: Ints, by_class: F
     for i in range(len(inputs.arrivals)):
         arrival, first, end = inputs.arrivals[i], 0, 0
         call.event, call.event_time, call.new_row = i, arrival.latest, NOT_PLACED
+        call.marks = arrival.marks
         if math.floor(arrival.received) > state.clock.now or i == len(events):
             _pass_time(book, math.floor(arrival.received))
             end = len(book.progress)
@@ -257,7 +258,7 @@ def _start_row(book: Book, place: int, event: EventRecord, number: int) -> None:
     row.marks = CAME_JOINED * (event.outcome != NO_OUTCOME) | PREDICTION_DATED * (
         event.flags & TIME_STATED > 0
     )
-    row.marks |= BASE_SERVED * (event.flags & WITHOUT_OFFSETS > 0)
+    row.marks |= BASE_SERVED * (event.flags & WITHOUT_OFFSETS > 0) | book.call.marks
     if len(book.weights):
         book.weights[place] = event.weight
 

@@ -5,5 +5,6 @@ releases rows to be judged, and `withhold` keeps a biased sample out of the wind
 
 After the join, `queue` takes the released rows to the watch: `deliveries` finds which came together and how
 far they are complete, `reorder` puts them in the order of their predictions, and `missing` marks those that
-missing labels may have biased. `status` says where all of this stands.
+missing labels may have biased. `backlog` tells the parts of a backlog from a backfill, and
+`status` says where all of this stands.
 """

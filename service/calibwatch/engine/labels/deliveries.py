@@ -16,7 +16,16 @@ from calib_core.arrays import dtype_of
 from calib_core.compiled import compiled, compiled_step
 from calib_core.watch import MISSING
 from calibwatch.engine.clock import Arrival
-from calibwatch.engine.join.layout import CAME_JOINED, LEFT_OUT, PREDICTION_DATED, Release, Row, Rules
+from calibwatch.engine.join.layout import (
+    CAME_JOINED,
+    IN_BACKLOG,
+    LEFT_OUT,
+    PREDICTION_DATED,
+    TRAILS_BY_SENDER,
+    Release,
+    Row,
+    Rules,
+)
 from calibwatch.engine.join.sampling import scrambled
 from calibwatch.engine.labels import delays, runs, watermark
 from calibwatch.engine.labels.delays import BY_OUTCOME, PROMPT_SECONDS, ByOutcome
@@ -89,6 +98,7 @@ class Queued:
     is_undated_pair: bool
     is_prompt: bool
     is_withheld: bool
+    is_in_backlog: bool
 
 
 class End:
@@ -133,7 +143,10 @@ def cut(inflows: Table[Inflow], all_rules: Table[Rules], flow: Flow) -> tuple[in
             entry.end = ends
             if not release.is_prompt:
                 _note_receipt(inflow, flow.rows[release.row].received)
-            queued += _admit(inflow, rules, entry, release.outcome_lag, arrival.received)
+            shows_lag = release.outcome != MISSING and not rules.labels_are_unbiased
+            if shows_lag and not flow.rows[release.row].marks & TRAILS_BY_SENDER:
+                watermark.note_lag(mark, entry.time, entry.outcome, release.outcome_lag, rules.horizon)
+            queued += _admit(inflow, entry, release.outcome_lag, arrival.received)
             taken += 1
         if delivery.is_open and arrival.ends_request:
             is_awaited = not arrival.is_last and (_is_a_job(inflow) or _may_go_on(delivery, mark))
@@ -232,7 +245,7 @@ def _describe(
         release.is_prompt and not is_dated,
     )
     entry.known_at = row.time + release.outcome_lag if release.is_prompt else arrival.latest
-    entry.time, entry.draw = row.time, 0
+    entry.time, entry.draw, entry.is_in_backlog = row.time, 0, row.marks & IN_BACKLOG > 0
     is_one_export = runs.looks_sorted(inflow.runs) or inflow.delivery.silence >= PROMPT_SECONDS
     if entry.is_undated_pair and inflow.delivery.is_open and is_one_export:
         entry.time = min(row.time, inflow.delivery.opened_at)
@@ -253,15 +266,12 @@ def _note_receipt(inflow: Inflow, received: int) -> None:
 
 
 @compiled_step
-def _admit(inflow: Inflow, rules: Rules, entry: Queued, outcome_lag: int, received: float) -> bool:
+def _admit(inflow: Inflow, entry: Queued, outcome_lag: int, received: float) -> bool:
     delivery, mark = inflow.delivery, inflow.watermark
     if not delivery.is_open:
         _open(delivery, received, received - delivery.last_row_at)
     delivery.last_row_at, delivery.is_old = received, entry.is_old
-    is_labelled = entry.outcome != MISSING
-    if is_labelled and not rules.labels_are_unbiased:
-        watermark.note_lag(mark, entry.time, entry.outcome, outcome_lag, rules.horizon)
-    if watermark.is_backfill(mark, entry.time):
+    if watermark.is_backfill(mark, entry.time, entry.is_in_backlog):
         inflow.backfilled += 1
         inflow.backfilled_in_a_row += 1
         return False
@@ -271,7 +281,7 @@ def _admit(inflow: Inflow, rules: Rules, entry: Queued, outcome_lag: int, receiv
     is_known_together = entry.known_at == delivery.last_known
     delivery.rows_known_together = delivery.rows_known_together + 1 if is_known_together else 1
     delivery.last_known = entry.known_at
-    if is_labelled:
+    if entry.outcome != MISSING:
         _note_label(inflow, entry)
     elif entry.timing != LEFT_OUT:
         inflow.has_missing = True

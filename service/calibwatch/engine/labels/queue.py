@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -22,6 +23,8 @@ from calibwatch.engine.tables import Table
 
 class Outflow:
     known_at: float
+    last_time: float
+    regime_start: float  # as it was known when rows last stepped back in time
     overtaken_before: int  # a row's number
     is_overtaken: bool
 
@@ -156,6 +159,26 @@ class Queue:
         """Copy the rows that stay."""
         if len(released.staying):
             self.buffer.add(HeldRows(released.staying, ledger.columns.take(released.staying["row"])))
+
+    def of_this_regime(self, queued: Records, watch: Watch) -> Iterator[slice | Ints]:
+        """Leaves out a backlog's rows from before a change that its earlier parts have shown.
+
+        The watch must have had each part before the next is asked for.
+        """
+        outflow, times, is_in_backlog = self.head.outflow, queued["time"], queued["is_in_backlog"]
+        last_time, outflow["last_time"] = outflow["last_time"][0], times[-1]
+        if not np.count_nonzero(is_in_backlog):
+            yield slice(None)
+            return
+        steps_back = is_in_backlog & (np.diff(times, prepend=last_time) < 0)
+        for start, end in pairwise(sorted({0, *np.flatnonzero(steps_back).tolist(), len(queued)})):
+            if steps_back[start]:
+                onsets = [each.changed_at for each in watch.incidents]
+                outflow["regime_start"] = max([*onsets, (watch.current.fitted_on or {}).get("from", 0)])
+            is_past = is_in_backlog[start:end] & (times[start:end] < outflow["regime_start"])
+            self.head.inflow["backfilled"] += np.count_nonzero(is_past)
+            if not is_past.all():
+                yield start + np.flatnonzero(~is_past)
 
     def settled(
         self, queued: Records, timed: Records, rows: Remembered, logits: Floats, watch: Watch

@@ -38,6 +38,7 @@ class LabelStatus(NamedTuple):
     delivery_is_open: bool
     withheld: int
     is_one_class: bool
+    has_both_classes: bool  # among all labels, settled or not
     is_stalled: bool
     is_backfilling: bool
     is_overtaken: bool
@@ -69,6 +70,7 @@ def label_status(ledger: Ledger, queue: Queue, number: int, now: float) -> Label
         is_one_class=not (inflow.runs.varied or inflow.has_missing)
         if inflow.rows
         else not state.speed.varied,
+        has_both_classes=bool(state.speed.varied),
         is_stalled=bool(is_silent and now - feed.last_outcome_at > usual),
         is_backfilling=bool(inflow.backfilled_in_a_row >= 2 * ENOUGH),
         is_overtaken=bool(outflow.is_overtaken),

@@ -49,8 +49,10 @@ def start(mark: Watermark) -> None:
 
 
 @compiled_step
-def is_backfill(mark: Watermark, time: float) -> bool:
+def is_backfill(mark: Watermark, time: float, is_in_backlog: bool) -> bool:
     """Of a past regime perhaps; or the slow outcome of a time whose quick ones were judged without it."""
+    if is_in_backlog:  # in a time that is closed, nothing would wait for this part's slow outcome
+        return time <= mark.biased_to or (withholds(mark) and time < mark.complete_to)
     return time <= mark.biased_to or time < min(mark.present - BACKFILL_SECONDS - mark.wait, mark.complete_to)
 
 

@@ -35,7 +35,7 @@ INFLOW = np.dtype(
 )
 OUTFLOW = np.dtype(
     [
-        ("known_at", "<f8"),
+        *numbers("<f8", "known_at last_time regime_start"),
         ("overtaken_before", "<i8"),
         ("is_overtaken", "?"),
     ]
@@ -61,7 +61,7 @@ QUEUED = np.dtype(
         *numbers("<i4", "pair_lag row event end"),
         ("outcome", "<i2"),
         ("timing", "i1"),
-        *numbers("?", "is_old is_undated_pair is_prompt is_withheld"),
+        *numbers("?", "is_old is_undated_pair is_prompt is_withheld is_in_backlog"),
     ]
 )
 

@@ -77,6 +77,7 @@ STATE = np.dtype(
         ("speed", _SPEED),
         ("corrections", _CORRECTIONS),
         ("sampling", _SAMPLING),
+        ("backlog", [*numbers("<f8", "newest noted noted_at start"), ("is_in_a_part", "?")]),
         ("faded_at", "<i8"),
         ("windows_wait", "?"),
     ]
