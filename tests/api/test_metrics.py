@@ -89,3 +89,11 @@ def test_gauges_of_thresholds_and_money_say_what_the_report_says(live, model):
     page = live.http.get("/", params={"model": model}).text
     assert f"{money['actual']:,.0f}" in page
     assert "30% and above" in page
+    path, form = f"/v1/models/{model}/calibrator", {"method": "platt", "params": {"a": 1, "b": 1}}
+    flips = live.http.put(path, json=form).json()["flips"]
+    assert flips[0]["up"] == np.count_nonzero((scores < 0.3) & (scores >= 0.3 / (0.3 + 0.7 * np.e)))
+    live.http.put(path, json=live.get(path)).raise_for_status()
+    entries = wait_until(
+        lambda: [e for e in live.get("/v1/audit", model=model)["entries"] if e["kind"] == "version"]
+    )
+    assert entries[0]["details"]["flips"] == flips

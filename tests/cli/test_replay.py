@@ -4,10 +4,13 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+from scipy.special import expit, logit
 from sklearn.metrics import log_loss
 from typer.testing import CliRunner
 
+from calib_core import from_dict
 from calibwatch.cli import app
+from calibwatch.engine.model_version import ModelVersion
 from scenarios.engine import START, traffic
 from scenarios.late_labels import late_events
 
@@ -141,3 +144,21 @@ def test_a_pair_with_its_outcomes_time_is_replayed_as_two_halves(tmp_path, has_i
     assert found == replay(*halves)[0]
     assert found["default"]["versions"]
     assert pl.read_csv(tmp_path / "served.csv")["id"].null_count() == (0 if has_ids else 6000)
+
+
+def test_the_served_file_and_view_have_the_offsets_of_the_columns_to_calibrate_by(tmp_path, monkeypatch):
+    def start_with_offsets(*arguments):
+        started = start(*arguments)
+        started.watch.register(from_dict({"method": "identity", "offsets": {"shop": {"1": 0.7}}}), 0, "")
+        return started
+
+    start = ModelVersion.start
+    monkeypatch.setattr(ModelVersion, "start", start_with_offsets)
+    (scores, outcomes), shops = traffic(0, 300), np.arange(300) % 3
+    path = write(tmp_path / "pairs.csv", score=scores, outcome=outcomes, shop=shops, value=shops)
+    options = ("--no-refit", "--calibrate-by", "shop", "--amount", "value")
+    result = replay(path, *options, "--served-out", tmp_path / "served.csv")[0]["default"]["served"]
+    expected = expit(logit(scores) + 0.7 * (shops == 1))
+    assert pl.read_csv(tmp_path / "served.csv")["served"].to_numpy() == pytest.approx(expected)
+    assert result["log_loss"] == pytest.approx(log_loss(outcomes, expected))
+    assert result["money"]["expected"] == pytest.approx(shops @ expected)

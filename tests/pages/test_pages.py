@@ -105,7 +105,8 @@ def test_the_diagram_draws_each_bin_where_it_belongs(run, tmp_path, centre, warp
 def test_points_of_one_moment_are_spread_by_their_pairs():
     moment = {"from": "2027-01-02T00:00:00Z", "to": "2027-01-02T00:00:00Z"}
     points = [moment | {"n": n, "raw": {"brier": 0.2}, "served": None} for n in (600, 200, 200)]
-    (brier,) = plots.history(points, [], [])
+    (brier,) = plots.history(points, [{"version": 1, "at": moment["to"]}], [])
+    assert brier["marks"] == []
     assert [at for at, _ in brier["series"]["raw"]] == [300, 700, 900]
 
 

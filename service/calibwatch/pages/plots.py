@@ -147,6 +147,10 @@ def history(points: Sequence[Json], versions: Sequence[Json], incidents: Sequenc
         if end >= times.low and start <= times.high:
             bands.append((place(start), min(place(end), axis.high), each))
     dated = [(seconds(each["at"]), each) for each in versions if each["version"]]
+    if by_pairs:  # a version is dated to the second, which does not place it among that second's points
+        dated = [
+            (at, each) for at, each in dated if sum(start < at + 1 and at <= end for start, end in spans) < 2
+        ]
     marks = [
         (place(at), each) for at, each in dated if times.low <= at <= times.high + _DECIDED_WITHIN_SECONDS
     ]
