@@ -51,9 +51,12 @@ class Collector:
             else:
                 add_class_sums(self._class_sums, part, edges)
 
+    def channel(self) -> Rows:
+        self._channel = [_joined(self._channel)]
+        return self._channel[0]
+
     def report(self, names: Sequence[Hashable], *, binned_only: bool) -> Report:
-        channel = _joined(self._channel)
-        self._channel = [channel]
+        channel = self.channel()
         groups = None if binned_only else Groups.of_rows(channel)
         table = self._table(channel, groups)
         per_class = []

@@ -11,6 +11,7 @@ from calib_core.arrays import Ints
 from calib_core.assemble import Report
 from calib_core.cells import check_binning
 from calib_core.collect import Collector
+from calib_core.predicted_label import warn_if_of_predicted_label
 from calib_core.rows import Classes, Rows, checked_rows
 from calib_core.segments import Segments, lookalike_warning, members
 from calib_core.thresholds import checked_thresholds
@@ -55,7 +56,7 @@ def report(
         thresholds=thresholds, classes=classes, bins=bins, binning=binning, max_segments=max_segments
     )
     builder._add(checked_rows(outcomes, scores, logits, weights, classes, amounts), segments)
-    return builder.report()
+    return builder._report(binned_only=False)
 
 
 def binned_report(
@@ -120,7 +121,7 @@ class ReportBuilder:
         return self._report(binned_only=False)
 
     def _add(self, rows: Rows, segments: Segments) -> None:
-        kind = f"{rows.width} column(s) of {'logits' if rows.are_logits else 'scores'}"
+        kind = _kind_of(rows.width, are_logits=rows.are_logits)
         if self._kind not in (None, kind):
             raise ValueError(f"this chunk has {kind}, but the earlier ones had {self._kind}")
         rows = rows.binary_if_two()
@@ -152,6 +153,8 @@ class ReportBuilder:
     def _report(self, *, binned_only: bool) -> Report:
         names = range(self._width) if self._classes is None else self._classes
         result = self._overall.report(names, binned_only=binned_only)
+        if self._kind == _kind_of(1, are_logits=False):
+            warn_if_of_predicted_label(self._overall.channel(), stacklevel=3)
         if self._segments is not None:
             if warning := lookalike_warning(self._segments):
                 warnings.warn(warning, stacklevel=3)
@@ -160,3 +163,7 @@ class ReportBuilder:
                 for name in sorted(self._segments)
             }
         return ShownReport(result)
+
+
+def _kind_of(width: int, *, are_logits: bool) -> str:
+    return f"{width} column(s) of {'logits' if are_logits else 'scores'}"

@@ -4,15 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from calib_core.arrays import Floats
+from calib_core.arrays import Bools, Floats
 from calib_core.cells import equal_mass_starts
 from calib_core.groups import Groups
 from calib_core.logistic import NoFitError, fit_logistic
 from calib_core.optional import scipy
-from calib_core.scores import CERTAIN_LOGIT, EPSILON, chunks, clipped
+from calib_core.scores import CERTAIN_LOGIT, EPSILON, chunks, clipped, to_probabilities
+from calib_core.strays import FEW_MISSES, SUSPECT, least_chance, unexplained
 from calib_core.sums import COUNT, LOSS, P_SQ, PY, WEIGHT, P, Sampling, Y, bin_means
 
 _HOSMER_LEMESHOW_GROUPS = 10
+_ROUNDING = 1e-9  # of a row, as sums of weights leave it
 UNDEFINED: dict[str, Any] = {
     "auc": None,
     "corp": dict.fromkeys(["miscalibration", "discrimination", "uncertainty"]),
@@ -20,6 +22,7 @@ UNDEFINED: dict[str, Any] = {
     "log_loss_refinement": None,
     "calibration_intercept": None,
     "calibration_slope": None,
+    "stray_misses": None,
     "hosmer_lemeshow": dict.fromkeys(["statistic", "groups", "p_value", "p_value_in_sample"]),
     "spiegelhalter": dict.fromkeys(["statistic", "p_value"]),
 }
@@ -38,7 +41,7 @@ def unbinned_measures(groups: Groups, sums: Floats) -> dict[str, Any]:
     discrimination = share @ (rate - base_rate) ** 2
     brier = means[P_SQ] - 2 * means[PY] + means[Y]
     refinement = min(share @ (scipy.special.entr(rate) + scipy.special.entr(1 - rate)), means[LOSS])
-    slope, intercept = _slope_and_intercept(groups)
+    slope, intercept, strays = _line(groups, totals[COUNT])
     return {
         "auc": _auc(groups),
         "corp": {
@@ -50,6 +53,7 @@ def unbinned_measures(groups: Groups, sums: Floats) -> dict[str, Any]:
         "log_loss_refinement": float(refinement),
         "calibration_intercept": intercept,
         "calibration_slope": slope,
+        "stray_misses": strays,
         "hosmer_lemeshow": _hosmer_lemeshow(groups, sampling, totals[WEIGHT] / totals[COUNT]),
         "spiegelhalter": _spiegelhalter(groups, sampling, totals),
     }
@@ -69,21 +73,41 @@ def _auc(groups: Groups) -> float | None:
     return float(np.clip(wins / positives / negatives_below, 0, 1))
 
 
-def _slope_and_intercept(groups: Groups) -> tuple[float | None, float | None]:
-    """Of the logistic regression of the outcome on the logit, which has no best fit if classes separate.
+def _line(groups: Groups, rows: float) -> tuple[float | None, float | None, int]:
+    """The slope and intercept of the outcome's logistic regression on the logit, and its stray misses.
 
     Certain scores are left out: their logit is only a clip, and one miss there outweighs a hundred rows.
     """
     logits = np.concatenate([groups.logits(chunk) for chunk in chunks(len(groups))])
     unsure = slice(logits.searchsorted(-CERTAIN_LOGIT, "right"), logits.searchsorted(CERTAIN_LOGIT))
     logits, positives, weight = logits[unsure], groups.positives[unsure], groups.weight[unsure]
-    if not classes_overlap(logits, positives, weight):
-        return None, None
+    edge = -np.log(min(SUSPECT, least_chance(max(rows, 1))))
+    tails = np.r_[: logits.searchsorted(-edge), logits.searchsorted(edge, "right") : len(logits)]
+    sides = np.sign(logits[tails])
+    missed = np.where(sides > 0, weight[tails] - positives[tails], positives[tails])
+    misses = missed * weight[tails] / groups.weight_sq[unsure][tails]
+
+    def fit_without(strays: Bools) -> tuple[float, float]:
+        own, total = positives, weight
+        if strays.any():
+            own, total = positives.copy(), weight.copy()
+            total[tails] -= missed * strays
+            own[tails] -= missed * (strays & (sides < 0))
+        if not classes_overlap(logits, own, total):
+            raise NoFitError("the scores separate the outcomes")
+        (slope,), intercept = fit_logistic([logits], own, total)
+        return slope, intercept
+
+    def chances_without(strays: Bools) -> Floats:
+        slope, intercept = fit_without(strays)
+        return to_probabilities(-sides * (slope * logits[tails] + intercept))
+
+    are_few = misses.sum() < FEW_MISSES + 0.5
+    strays = unexplained(are_few & (misses > _ROUNDING), chances_without, rows)
     try:
-        (slope,), intercept = fit_logistic([logits], positives, weight)
+        return *fit_without(strays), round(misses[strays].sum())
     except NoFitError:
-        return None, None
-    return slope, intercept
+        return None, None, 0
 
 
 def classes_overlap(logits: Floats, positives: Floats, weights: Floats) -> bool:

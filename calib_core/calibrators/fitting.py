@@ -12,6 +12,7 @@ from calib_core.calibrators.sample import FOLDS, Sample
 from calib_core.calibrators.shrinkage import fit_offsets
 from calib_core.calibrators.strays import stray_misses
 from calib_core.logistic import NoFitError
+from calib_core.predicted_label import warn_if_of_predicted_label
 from calib_core.rows import Classes, Rows, checked_rows
 from calib_core.segments import Segments, numbered
 from calib_core.tally import log_losses, outcome_probability
@@ -60,6 +61,7 @@ def fit(
     array([0.75])
     """
     rows = checked_rows(outcomes, scores, logits, weights, classes)
+    warn_if_of_predicted_label(rows, stacklevel=2)
     sample = _sample_for(method, rows, smoothing)
     base = _choose(sample).calibrator if method == "auto" else _fit(method, sample, stray_misses(sample))
     return base if segments is None else fit_offsets(base, rows, *numbered(segments, len(rows)))
@@ -97,6 +99,7 @@ def choose(
 ) -> Choice:
     """The simplest map whose cross-validated log loss ties with the best, of those that keep the ranking."""
     rows = checked_rows(outcomes, scores, logits, weights, classes)
+    warn_if_of_predicted_label(rows, stacklevel=2)
     return _choose(_sample_for("auto", rows, smoothing=True))
 
 

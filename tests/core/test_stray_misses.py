@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 from sklearn.linear_model import LogisticRegression
 
 import calib_core
@@ -50,3 +50,35 @@ def test_misses_that_are_the_rule_stay_in(model):
     oracle = LogisticRegression(C=1e12, tol=1e-10).fit(logits[:, None], outcomes)
     fitted = calib_core.fit("platt", outcomes, logits=logits, smoothing=False)
     assert fitted.a == pytest.approx(oracle.coef_[0, 0], rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "extra", [[(30, 0)], [(20.7, 0)], [(-12, 1)], [(30, 0), (-800, 1), (-15, 1)], [(30, 0)] + [(30, 1)] * 30]
+)
+@pytest.mark.parametrize("weight", [None, 0.3])
+def test_stray_misses_are_counted_apart_from_a_reports_slope(extra, weight):
+    logits, outcomes = zip(*extra, strict=True)
+    logits, outcomes = np.append(logit(SCORES), logits), [*OUTCOMES, *outcomes]
+    weights = weight and np.full(len(logits), weight)
+    for given in ({"logits": logits}, {"scores": expit(logits)}):
+        report = calib_core.report(outcomes, weights=weights, **given)
+        assert (report["calibration_slope"], report["calibration_intercept"]) == pytest.approx(
+            (1, 0), abs=1e-6
+        )
+        misses = sum((value > 0) != outcome for value, outcome in extra)
+        assert report["stray_misses"] + report["certain_and_wrong"] == misses
+
+
+@pytest.mark.parametrize("rows", [100, 300, 5000])
+def test_an_overconfident_models_misses_stay_in_its_slope(rows):
+    random = np.random.default_rng(rows)
+    truth = random.normal(0, 2, rows).clip(-5, 5)
+    outcomes = random.random(rows) < expit(truth)
+    report = calib_core.report(outcomes, logits=6 * truth)
+    oracle = LogisticRegression(C=1e12, tol=1e-9).fit(6 * truth[:, None], outcomes).coef_[0, 0]
+    assert (report["calibration_slope"], report["stray_misses"]) == (pytest.approx(oracle, rel=1e-4), 0)
+
+
+def test_misses_that_recur_stay_in_the_slope():
+    report = calib_core.report(OUTCOMES * 10 + [0] * 10, scores=SCORES * 10 + [1 - 1e-9] * 10)
+    assert (report["calibration_slope"] < 0.8, report["stray_misses"]) == (True, 0)

@@ -1,6 +1,7 @@
 """``calibwatch fit``: a calibrator from a file."""
 
 import json
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -30,6 +31,7 @@ def fit(
     import calib_core
     from calib_core.calibrators.fitting import rows_set_aside
     from calib_core.calibrators.shrinkage import fit_offsets
+    from calib_core.predicted_label import PredictedLabelWarning
     from calib_core.rows import checked_rows
     from calibwatch.files import Problems
     from calibwatch.files.audit.pairs import read_pairs
@@ -40,6 +42,7 @@ def fit(
         pairs = read_pairs(files, options, problems, only=only, dimensions=calibrate_by or ())
     notes, rows = pairs.notes(), len(pairs.outcomes)
     grounds, ranking_is_lost = {}, False
+    warnings.simplefilter("ignore", PredictedLabelWarning)  # The reader's note says it.
     try:
         if method == "auto":
             choice = calib_core.choose(pairs.outcomes, **pairs.predictions, weights=pairs.weights)

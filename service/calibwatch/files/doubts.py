@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from calib_core.arrays import Floats, Ints
+from calib_core.predicted_label import may_be_of_predicted_label
 from calibwatch.errors import CalibwatchError
 from calibwatch.files.rows import Rows
 from calibwatch.parsing import cells as read
@@ -13,7 +14,6 @@ _FEWEST_SCORES = 20
 _FEWEST_BAD_ROWS = 5
 _STANDARD_ERRORS = 3.5  # bad rows that are a random sample stop about one file in 2,000
 _SHARE_THAT_MATTERS = 0.01
-_FAR_TOO_HIGH = 0.1
 _SHARE_UNSEEN = 0.1  # of rows whose cells cannot be told apart; less would stop files with scattered damage
 _WAY_OUT = f"Leaving them out would bias every figure: mend them, {AS_IS}"
 
@@ -24,7 +24,9 @@ def of_predicted_label(rows: Rows) -> str | None:
     Raises if a column of labels proves that; where nothing can, gives a note.
     """
     scores = rows.fields["score"].set(rows.problem.is_not_null(), None)
-    if scores.count() < _FEWEST_SCORES or (scores < 0.5).any():
+    known = scores.drop_nulls().to_numpy()
+    count, lowest = len(known), known.min(initial=1)
+    if not (count and may_be_of_predicted_label(count, lowest, known.mean(), None)):
         return None
     outcomes = rows.fields.get("outcome", scores.clear(len(scores)))
     errors = (scores - outcomes).drop_nulls().to_numpy()
@@ -41,7 +43,8 @@ def of_predicted_label(rows: Rows) -> str | None:
                     f"no score is below 0.5, and they fit the outcomes as the probability of the "
                     f"predicted label, in {column.name!r}. Pass --predicted {column.name!r}, {AS_IS}"
                 )
-    if len(errors) and errors.mean() < _FAR_TOO_HIGH:
+    score = known.mean()
+    if len(errors) and not may_be_of_predicted_label(len(errors), lowest, score, score - errors.mean()):
         return None
     return (
         "no score is below 0.5. If each is the probability of the predicted label, and not of the "

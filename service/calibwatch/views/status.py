@@ -51,7 +51,7 @@ def status_view(name: str, model: MonitoredModel, version: str, settings: ModelS
         "error": status.error and error_view(status.error),
         "gain_over_raw": gain_view(model_version, settings),
         "lost_to_base": status.lost_to_base,
-        "warnings": warnings_view(model, now),
+        "warnings": warnings_view(model, model_version, settings, now),
         "setting": waiting and waiting.setting,
         "waiting_for": waiting and waiting.cause,
         "alarm": status.alarm,

@@ -171,10 +171,11 @@ def _ranks_backwards(report: Report, effective_share: float) -> bool:
 
 def _cautions(report: Report) -> list[str]:
     cautions = []
-    if certain := report["certain_and_wrong"]:
-        cautions.append(
-            f"Predictions that were certain and wrong, in the log loss but not the slope: {certain:,}."
-        )
+    for name, how in (("certain_and_wrong", "certain"), ("stray_misses", "all but certain")):
+        if count := report[name]:
+            cautions.append(
+                f"Predictions that were {how} and wrong, in the log loss but not the slope: {count:,}."
+            )
     fullest = max(each["n"] for each in report["bins"])
     if report["binning"] == "width" and len(report["bins"]) > 2 and fullest > max(0.8 * report["n"], 100):
         cautions.append(f"One bin holds {percent(fullest / report['n'])} of the scores; try --binning logit.")

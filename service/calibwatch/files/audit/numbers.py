@@ -1,5 +1,6 @@
 """The numbers of ``calibwatch report``."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import calib_core
 from calib_core.arrays import Floats, Ints
 from calib_core.cells import bin_of, fitting_binning, fixed_edges
+from calib_core.predicted_label import PredictedLabelWarning
 from calib_core.scores import chunks, to_probabilities
 from calibwatch.errors import CalibwatchError
 from calibwatch.files.audit.pairs import MAX_SEGMENTS, Pairs
@@ -19,6 +21,7 @@ _HISTOGRAM_LOGITS = np.arange(-16, 16.1, 0.5)
 def audit(
     pairs: Pairs, classes: tuple[str, ...], bins: int, binning: str, thresholds: Sequence[float] = ()
 ) -> dict[str, Any]:
+    warnings.simplefilter("ignore", PredictedLabelWarning)  # The reader's note says it.
     try:
         report = calib_core.report(
             pairs.outcomes,
