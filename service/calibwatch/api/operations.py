@@ -26,7 +26,8 @@ def operation_routes(worker: Worker, router: Router, settings: Settings) -> APIR
     @routes.get("/metrics", response_class=Response)
     def metrics() -> Response:
         """Prometheus text. Each model is exported by the one worker that owns it."""
-        worker.wait_for_round(SCRAPE_WAIT_SECONDS)
+        if worker.last_round_seconds < SCRAPE_WAIT_SECONDS:  # or the wait would be in vain
+            worker.wait_for_round(SCRAPE_WAIT_SECONDS)
         with worker.right_of_way:
             gauges = Gauges(time.time())
             for leased in worker.locked_in_turn():

@@ -66,7 +66,7 @@ class Worker:
         """While a scrape holds it the engine waits between partitions, and leaves it the processor."""
         self._wanted = threading.Event()
         self._models_touched, self._is_behind = 0, False
-        self._ticked_at = 0.0
+        self._ticked_at = self.last_round_seconds = 0.0
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -176,6 +176,7 @@ class Worker:
                 self._wanted.clear()
                 self._models_touched, self._is_behind = 0, False
                 sound = self._attempt("engine", self._round)
+                self.last_round_seconds = time.monotonic() - started
                 with self._round_done:
                     self._round_done.notify_all()
                 if not sound:

@@ -55,13 +55,10 @@ class Remembered(msgspec.Struct):
     def take(self, places: Ints) -> "Remembered":
         weights = self.weights.take(places) if len(self.weights) else self.weights
         amounts = self.amounts.take(places) if len(self.amounts) else self.amounts
-        return Remembered(
-            self.rows.take(places),
-            self.values.take(places, 0),
-            weights,
-            self.segments.take(places, 0),
-            amounts,
+        segments = (
+            self.segments.take(places, 0) if self.segments.shape[1] else np.empty((len(places), 0), "u2")
         )
+        return Remembered(self.rows.take(places), self.values.take(places, 0), weights, segments, amounts)
 
     def part(self, rows: slice) -> "Remembered":
         return Remembered(
@@ -137,7 +134,9 @@ class Joined(NamedTuple):
 
     def of(self, number: int) -> "Joined":
         """One model version's share of what is shown and settled."""
-        shown, settled = (each[each["model_version"] == number] for each in (self.shown, self.settled))
+        shown, settled = (
+            each.compress(each["model_version"] == number) for each in (self.shown, self.settled)
+        )
         return self._replace(shown=shown, settled=settled)
 
 

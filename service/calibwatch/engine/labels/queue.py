@@ -140,7 +140,7 @@ class Queue:
         count, is_in_order = reorder.find_ends(queued, ends)
         if count < rows:
             stays = queued["end"] == end_count
-            queued, staying = queued[~stays], queued[stays]
+            queued, staying = queued.compress(~stays), queued.compress(stays)
         fresh_rows, order = queued["row"], None
         from_buffer = (
             self.buffer.take_until(ends["complete_to"][-1]) if self.buffer.blocks and end_count else []
