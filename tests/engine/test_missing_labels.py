@@ -10,11 +10,11 @@ CHANGE_DAY = 10
 RARE = {"mean": -5.5, "rows": 3000}  # 1% positives
 
 
-def nightly(chance_of_loss, *, seed=0, shift=0.0, mean=-1.0, rows=700, days=30, shops=None):
+def nightly(chance_of_loss, *, seed=0, shift=0.0, mean=-1.0, rows=700, days=30, shops=None, losses_below=1):
     engine, random = Engine(), np.random.default_rng([seed, 1])
     for day in range(days):
         scores, outcomes = traffic(1000 * seed + day, rows, shift * (day >= CHANGE_DAY), mean=mean)
-        is_lost = random.random(rows) < chance_of_loss(outcomes, day >= CHANGE_DAY)
+        is_lost = random.random(rows) < chance_of_loss(outcomes * (scores < losses_below), day >= CHANGE_DAY)
         engine.send_columns(
             at=START + (day + 1) * DAY,
             id=np.arange(rows) + day * rows,
@@ -57,6 +57,12 @@ def test_a_loss_of_positives_that_begins_among_random_losses_is_no_drift(share, 
     for seed in range(4):
         engine = nightly(lambda y, later: 0.02 + share * y * later, seed=seed, days=18, **model)
         assert ([each.kind for each in engine.watch().incidents], engine.watch().current.version) == ([], 0)
+
+
+def test_a_loss_of_positives_whose_scores_look_like_any_others_is_no_drift():
+    for seed in range(3):
+        watch = nightly(lambda y, _: 0.02 + y, seed=seed, losses_below=0.02, **RARE).watch()
+        assert (watch.incidents, watch.current.version) == ([], 0)
 
 
 @pytest.mark.parametrize(("days", "cause"), [(14, "labels_pending"), (30, "labels_missing")])

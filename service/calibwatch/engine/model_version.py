@@ -99,7 +99,8 @@ class ModelVersion:
         for part in self.queue.of_this_regime(queued, self.watch):
             own = rows.part(part) if isinstance(part, slice) else rows.take(part)
             logits = logits_of(own.values, own.rows["flags"])
-            for settled, events in self.queue.settled(queued[part], timed[part], own, logits, self.watch):
+            parts = self.queue.settled(queued[part], timed[part], own, logits, self.watch, settings.tolerance)
+            for settled, events in parts:
                 promotions = self.watch.observe(settled, watch_policy(settings))
                 yield from ((int(events[row]), version) for row, version in promotions)
 

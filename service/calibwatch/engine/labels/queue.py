@@ -181,7 +181,13 @@ class Queue:
                 yield start + np.flatnonzero(~is_past)
 
     def settled(
-        self, queued: Records, timed: Records, rows: Remembered, logits: Floats, watch: Watch
+        self,
+        queued: Records,
+        timed: Records,
+        rows: Remembered,
+        logits: Floats,
+        watch: Watch,
+        tolerance: float,
     ) -> Iterator[tuple[Settled, Ints]]:
         """The rows as the watch takes them, and the event after which each was released.
 
@@ -193,7 +199,7 @@ class Queue:
             logits.reshape(rows.values.shape), outcomes, weights, timing, rows.segments, may_be_biased
         )
         while start < len(timed):
-            stop = self.head.missing.screen(screened, start, watch)
+            stop = self.head.missing.screen(screened, start, watch, tolerance)
             part: slice | Ints = slice(start, stop)
             if np.count_nonzero(timing[part]) < stop - start:
                 part = start + np.flatnonzero(timing[part] != LEFT_OUT)

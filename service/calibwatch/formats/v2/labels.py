@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from calib_core.arrays import Floats, Records
-from calibwatch.engine.labels import deliveries, missing, queue
+from calibwatch.engine.labels import at_random, deliveries, missing, queue
 from calibwatch.formats.schema import Array, Stored, numbers, require
 from calibwatch.formats.v2.ledger import BY_OUTCOME, RUNS, Remembered
 
@@ -42,14 +42,16 @@ OUTFLOW = np.dtype(
 )
 SCREENING = np.dtype(
     [
-        *numbers("<i8", "changes_needed last_outcome rows_to_reading"),
-        *numbers("<f8", "accepted_bias mean_weight grace"),
+        *numbers("<i8", "changes_needed last_outcome rows_to_reading version"),
+        *numbers("<f8", "tolerance accepted_bias usual_share grace"),
     ]
 )
 CLASS_SCORES = np.dtype(
     [
-        *numbers("<f8", "rows total squares own_rows own_total forecast shortfall"),
-        *((name, "<f8", (4,)) for name in ("information", "missing", "excess")),
+        *numbers(
+            "<f8", "rows total squares own_rows own_total weight noise proven_shortfall high_information"
+        ),
+        *((name, "<f8", (4,)) for name in ("information", "missing", "excess", "shortfall")),
     ]
 )
 QUEUED = np.dtype(
@@ -81,7 +83,7 @@ class BufferHead(Stored):
 
 class MissingLabels(Stored):
     screening: Annotated[Records, Array(SCREENING, 1, working=missing.SCREENING)]
-    classes: Annotated[Records, Array(CLASS_SCORES, "classes", working=missing.CLASS_SCORES)]
+    classes: Annotated[Records, Array(CLASS_SCORES, "classes", working=at_random.CLASS_SCORES)]
     segments: Annotated[Floats, Array("<f8", "segments")]
 
 
