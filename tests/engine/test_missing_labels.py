@@ -94,11 +94,19 @@ def test_the_same_holds_for_three_classes(bias, by_class, is_refitted):
     assert (engine.rest().watch().current.version > 0) == is_refitted
 
 
-def test_the_same_log_leaves_out_the_same_labels_however_it_is_read():
-    first, again = nightly(lambda y, _: 0.01 + 0.03 * y, shift=0.7), Engine()
+@pytest.mark.parametrize("lasts", [True, False])
+def test_the_same_log_leaves_out_the_same_labels_however_it_is_read(lasts):
+    first = nightly(
+        lambda y, later: (0.01 + 0.03 * y) * (lasts or not later), shift=0.7, shops=np.arange(700) % 3
+    )
+    again = Engine()
     for part in np.array_split(np.arange(len(first.log)), 3):
         again.read([first.log[place] for place in part])
         again.restart()
-    again.now = first.now
     assert first.watch().current.version > 0
-    assert again.status() == first.status()
+    assert (again.watch().versions, again.watch().status()) == (
+        first.watch().versions,
+        first.watch().status(),
+    )
+    assert again.counts() == first.counts()
+    assert bool(len(again.model().model_versions[""].queue.head.missing.classes)) == lasts

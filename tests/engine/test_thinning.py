@@ -214,5 +214,8 @@ def test_pairs_without_ids_that_wait_for_a_slower_outcome_are_thinned(shift):
     report = engine.report()
     assert report["base_rate"] == pytest.approx(made["outcome"].mean(), abs=0.015)
     again.read(engine.log)
-    again.now = engine.now
-    assert again.status() == engine.status()
+    assert (again.watch().versions, again.watch().status()) == (
+        engine.watch().versions,
+        engine.watch().status(),
+    )
+    assert again.counts() == engine.counts()

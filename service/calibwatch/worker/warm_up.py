@@ -69,7 +69,7 @@ def _through_the_intake() -> Batch:
     columns = {
         "id": [*range(_EVENTS - 1), "A" * 32],
         "score": scores.tolist(),
-        "outcome": [None, 1] + [0, 1] * (_EVENTS // 2 - 1),
+        "outcome": [0, 1] * (_EVENTS // 2),
         "amount": [1] * _EVENTS,
     }
     batch, _ = validate(columns_of(columns), Rules(Policies(), 1, 0, {}), 1)

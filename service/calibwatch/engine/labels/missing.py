@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from calib_core.arrays import Bools, Floats, Ints, Records, dtype_of, first, lengthened
-from calib_core.compiled import compiled, compiled_step
+from calib_core.compiled import compiled
 from calib_core.scores import to_probabilities
 from calib_core.watch import MISSING, Watch
 from calibwatch.engine.join.layout import LEFT_OUT
