@@ -162,3 +162,11 @@ def test_the_served_file_and_view_have_the_offsets_of_the_columns_to_calibrate_b
     assert pl.read_csv(tmp_path / "served.csv")["served"].to_numpy() == pytest.approx(expected)
     assert result["log_loss"] == pytest.approx(log_loss(outcomes, expected))
     assert result["money"]["expected"] == pytest.approx(shops @ expected)
+
+
+@pytest.mark.parametrize("delay", [30, 600])
+def test_a_busy_stream_whose_labels_trail_is_not_one_endless_delivery(tmp_path, delay):
+    (scores, outcomes), times = traffic(0, 8000, shift=0.8), START + np.arange(8000)
+    pairs = {"score": scores, "outcome": outcomes, "timestamp": times, "outcome_timestamp": times + delay}
+    found = replay(write(tmp_path / "pairs.csv", **pairs))[0]["default"]
+    assert found["served"]["log_loss"] < found["raw"]["log_loss"] - 0.03

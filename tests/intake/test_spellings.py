@@ -140,5 +140,7 @@ def test_the_status_names_segments_that_look_alike():
 def test_the_status_counts_outcomes_without_a_prediction_though_some_have_one(matched, is_said):
     engine, (scores, outcomes) = Engine(), traffic(0, 400)
     engine.send_columns(id=list(range(400)), score=scores)
-    engine.send_columns(id=[n if n < matched else -n for n in range(400)], outcome=outcomes)
-    assert (f"{400 - matched} outcomes found no prediction" in engine.rest().status()["reason"]) == is_said
+    engine.send_columns(id=[n if n >= 400 - matched else n + 1000 for n in range(400)], outcome=outcomes)
+    reason = engine.rest().status()["reason"]
+    assert (f"{400 - matched} outcomes found no prediction" in reason) == is_said
+    assert not (is_said and "labels_are_unbiased" in reason)

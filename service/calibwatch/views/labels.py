@@ -51,6 +51,7 @@ _OUT_OF_TURN = Waiting(
     "If whether and when a label comes does not depend on the outcome, set labels_are_unbiased.",
     "labels_are_unbiased",
 )
+_UNMATCHED = Waiting("labels_pending", "Earlier predictions still lack labels.")
 _AWAITING_HORIZON = Waiting(
     "labels_pending", "A prediction without a label counts as negative only at the horizon.", "horizon"
 )
@@ -88,6 +89,8 @@ def waiting_for(
     if labels.blocked_by and labels.labels_held >= min(judged, LABELS_HELD_TO_SAY_SO):
         if settings.missing_means_negative and labels.blocked_by != "maturity":
             return _AWAITING_HORIZON
+        if labels.blocked_by == "missing_label" and unmatched_outcomes(model):
+            return _UNMATCHED
         is_out_of_turn = labels.blocked_by == "missing_label" and labels.has_both_classes
         return _OUT_OF_TURN if is_out_of_turn else _BLOCKED[labels.blocked_by]
     if labels.is_one_class:

@@ -134,8 +134,11 @@ def cut(inflows: Table[Inflow], all_rules: Table[Rules], flow: Flow) -> tuple[in
     for event in range(len(flow.arrivals)):
         arrival = flow.arrivals[event]
         at = _end_before(inflow, arrival)
-        if at > -math.inf:
-            _end(inflow, rules, flow.ends[ends], event - 1, at, False)
+        # A replay has no requests, so a delivery that never pauses is cut short between two moments.
+        is_cut_short = at == -math.inf and arrival.starts_moment and _has_run_over(inflow)
+        if at > -math.inf or is_cut_short:
+            at = delivery.last_row_at if is_cut_short else at
+            _end(inflow, rules, flow.ends[ends], event - 1, at, is_cut_short)
             ends += 1
         while taken < len(flow.settled) and flow.settled[taken].event == event:
             release, entry = flow.settled[taken], flow.queued[queued]
@@ -203,6 +206,12 @@ def _may_lag(delivery: Delivery, mark: Watermark) -> bool:
     if not (delivery.lags.zeros.longest or delivery.lags.others.longest):
         return False
     return delays.depends_on_outcome(delivery.lags, True) and _may_go_on(delivery, mark)
+
+
+@compiled_step
+def _has_run_over(inflow: Inflow) -> bool:
+    delivery = inflow.delivery
+    return delivery.is_open and delivery.last_row_at - delivery.opened_at > _longest(inflow)
 
 
 @compiled_step
