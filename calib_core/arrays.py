@@ -1,5 +1,6 @@
 """Names for the array types used throughout."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, TypeVar, cast, get_type_hints
 
@@ -18,6 +19,11 @@ def lengthened(array: Records, rows: int) -> Records:
     longer = np.zeros((rows, *array.shape[1:]), array.dtype)
     longer[: len(array)] = array
     return longer
+
+
+def concatenated(parts: Sequence[Records]) -> Records:
+    """Records of one dtype, copied as bytes where numpy would go field by field."""
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
 
 
 @cache

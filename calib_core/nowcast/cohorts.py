@@ -16,7 +16,7 @@ MOST_STEPS = 96  # to a horizon. More would warn a little sooner; the memory gro
 # Each divides a day or is whole days, so that a nightly batch always falls at the same place in its step.
 _ROUND_STEPS = (1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 21600, 43200)
 _DAY = 86400
-PAST_BLOCKS = 64
+PAST_BLOCKS = 64  # more measure a model's swings better, and hold an unsteady past against it for longer
 LOWEST_LOGIT, SCORE_BINS = -12, 20  # a bin is one logit wide, and keeps its mean score
 # Silence after a step that brought this many is the feed's pause. Fewer take more of chance for one.
 BATCH_POSITIVES = 4

@@ -76,9 +76,8 @@ def timing_of(triangle: Triangle, change: ChangePoint, cohorts: int, tolerance: 
 def likeliest_timing(triangle: Triangle, change: ChangePoint, tolerance: float) -> Timing:
     """Older cohorts catch up, so a change of speed may have begun before the count shows it."""
     totals = triangle.positives.sum(axis=1).cumsum()
-    oldest = max(
-        int(np.searchsorted(totals[:-1], totals[-1] * 2 / 3)), change.cohorts
-    )  # the rest give the curve
+    # The oldest third of the positives give the curve.
+    oldest = max(int(np.searchsorted(totals[:-1], totals[-1] * 2 / 3)), change.cohorts)
     starts = np.unique(np.linspace(change.cohorts, oldest, _STARTS).astype(int)).tolist()
     return max(
         (timing_of(triangle, change, each, tolerance) for each in starts), key=lambda t: t.speed_evidence

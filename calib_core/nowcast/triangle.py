@@ -12,8 +12,8 @@ import numpy as np
 from calib_core.arrays import Floats
 
 ENOUGH_POSITIVES = 50  # to show a curve's tail, or a level to compare with; fewer do so sooner, on less
-BLOCKS_A_HORIZON = 8
-LARGEST_SHIFT = 4.0
+BLOCKS_A_HORIZON = 8  # in which swings are measured; more see quicker swings, through more noise
+LARGEST_SHIFT = 4.0  # on the logit, where no positive has come; more trusts a smaller count further
 TINY = 1e-12
 
 

@@ -10,7 +10,7 @@ import polars as pl
 from calib_core.arrays import Ints
 from calibwatch.engine.history import replayed_at
 from calibwatch.engine.join.layout import ROW
-from calibwatch.engine.join.ledger import Remembered
+from calibwatch.engine.join.remembered import Remembered
 from calibwatch.engine.model import MonitoredModel
 from calibwatch.files import Problems, ReadOptions
 from calibwatch.files.layout import SEGMENT

@@ -2,8 +2,9 @@ import msgspec
 import numpy as np
 import pytest
 
+from calibwatch.engine.join.checkpoint import Block
 from calibwatch.engine.join.layout import ROW
-from calibwatch.engine.join.ledger import Block, Remembered
+from calibwatch.engine.join.remembered import Remembered
 from calibwatch.engine.partition import Partition
 from calibwatch.engine.records import Configure, Events, Record
 from calibwatch.errors import DamagedStateError

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from calib_core.arrays import Records
-from calibwatch.engine.join.ledger import Block
+from calibwatch.engine.join.checkpoint import Block
 from calibwatch.engine.partition import PartitionHead
 from calibwatch.engine.records import Events, Record
 from calibwatch.engine.windows.buckets import Bucket

@@ -4,7 +4,7 @@ from calib_core.calibrators import Calibrator, from_dict
 from calib_core.calibrators.columns import for_width
 from calib_core.watch import Operator
 from calibwatch.engine.early_refit import is_early_refit
-from calibwatch.engine.model import MAX_MODEL_VERSIONS, MonitoredModel
+from calibwatch.engine.model import MAX_MODEL_VERSIONS, TOO_MANY_VERSIONS, MonitoredModel
 from calibwatch.engine.model_version import ModelVersion, watch_policy
 from calibwatch.engine.records import Command
 from calibwatch.errors import CalibwatchError, ConflictError, NotFoundError
@@ -82,9 +82,7 @@ def _register(
             f"the map takes {calibrator.classes} value(s) per event, and the model has {model.ledger.width}"
         )
     if version not in model.model_versions and len(model.model_versions) == MAX_MODEL_VERSIONS:
-        raise ConflictError(
-            f"the model has {MAX_MODEL_VERSIONS} model versions; delete those that are retired"
-        )
+        raise ConflictError(TOO_MANY_VERSIONS)
     if (calibrator.classes or 0) > MAX_CLASSES:
         raise CalibwatchError(
             f"a model has at most {MAX_CLASSES} classes, and the map has {calibrator.classes}"

@@ -67,9 +67,19 @@ def look(
         if side:
             watch.drop_early_proposal(now)
         outlook.has_proposed = False
-    if finding is None or finding.verdict == "speed":
-        return
-    warning = _warning(finding, now)
+    if finding and finding.verdict != "speed":
+        _act_on(finding, outlook, model_version, ledger, now, settings)
+
+
+def _act_on(
+    finding: Finding,
+    outlook: Outlook,
+    model_version: ModelVersion,
+    ledger: Ledger,
+    now: float,
+    settings: ModelSettings,
+) -> None:
+    watch, warning = model_version.watch, _warning(finding, now)
     if _is_settled_drift(watch, warning):
         end_warning(outlook, model_version, now)
         return
@@ -98,7 +108,7 @@ def is_early_refit(version: Version) -> bool:
 
 def _is_settled_drift(watch: Watch, warning: Incident) -> bool:
     """Whether the drift test already says the same, and so answers for the map."""
-    standing = (each for each in watch.incidents if each.kind == "drift" and each.cleared_at is None)
+    standing = watch.alarms.incidents.standing("drift")
     return not is_early_refit(watch.current) and any(each.direction == warning.direction for each in standing)
 
 

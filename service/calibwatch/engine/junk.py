@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from calibwatch.engine.join.ledger import ROWS_A_PASS
 from calibwatch.engine.model import MAX_MODEL_VERSIONS, MonitoredModel
 from calibwatch.engine.segments import FEW_EVENTS
 from calibwatch.settings import Policies
@@ -60,7 +61,7 @@ def _forget_segments(model: MonitoredModel, names: list[str]) -> None:
     table, ledger, versions = model.segments, model.ledger, model.model_versions.values()
     span, size = ledger.head.state["span"][0], table.highest() + 1
     columns = ledger.columns.segments[span["head"] : span["tail"]]
-    parts = [columns[start : start + (1 << 16)] for start in range(0, len(columns), 1 << 16)]
+    parts = [columns[start : start + ROWS_A_PASS] for start in range(0, len(columns), ROWS_A_PASS)]
     rows = sum((np.bincount(part.ravel(), minlength=size) for part in parts), np.zeros(size))
     pairs = sum((each.windows.pairs_by_segment(size - 1) for each in versions), np.zeros(size))
     is_real = np.maximum(rows, pairs) >= FEW_EVENTS

@@ -9,13 +9,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from calib_core.arrays import Floats, Ints, Records
+from calibwatch.engine.after_join import judge_and_count
 from calibwatch.engine.clock import ARRIVAL, arrivals_of
 from calibwatch.engine.early_warning import EarlyWarning
-from calibwatch.engine.follow import follow
 from calibwatch.engine.history import LoadedHistory, replayed_at
+from calibwatch.engine.join.checkpoint import LedgerHead
 from calibwatch.engine.join.index import INDEX_BYTES_A_ROW
 from calibwatch.engine.join.layout import COUNTS, NO_MODEL_VERSION, UNKNOWN_VERSION
-from calibwatch.engine.join.ledger import Ledger, LedgerHead
+from calibwatch.engine.join.ledger import Ledger
 from calibwatch.engine.labels import backlog
 from calibwatch.engine.labels.corrections import note_withdrawal
 from calibwatch.engine.labels.deliveries import QUEUED
@@ -30,8 +31,9 @@ from calibwatch.intake.batch import EVENT, REJECTED, Batch, first_appearances, m
 from calibwatch.intake.validate import Rejection
 from calibwatch.settings import TICKS_TO_DOWNTIME, ModelSettings
 
-MAX_MODEL_VERSIONS = 250
-MAX_WARNINGS = 8
+MAX_MODEL_VERSIONS = 250  # a row has one byte for it
+TOO_MANY_VERSIONS = f"the model has {MAX_MODEL_VERSIONS} model versions; delete those that are retired"
+MAX_WARNINGS = 8  # more keeps older ones, and lengthens every status
 # A model at rest goes without a tick for this share of its wait, up to a heartbeat. More writes less to an
 # idle store, and lets a longer outage count towards the wait.
 REST_SHARE = 0.001
@@ -197,7 +199,7 @@ class MonitoredModel:
 
     def id_bytes(self) -> int:
         """What thinning can free: the ledger, and the pairs that wait for their turn."""
-        row = self.ledger.row_bytes()
+        row = self.ledger.columns.row_bytes()
         return int(len(self.ledger) * (row + INDEX_BYTES_A_ROW) + self._queued() * (row + QUEUED.itemsize))
 
     def _queued(self) -> int:
@@ -222,6 +224,10 @@ class MonitoredModel:
         totals["pairs"] = int(self.ledger.head.progress["pairing"]["pairs"].sum())
         totals["backfilled"] = sum(each.queue.backfilled() for each in self.model_versions.values())
         return totals | {"remembered": len(self.ledger)}
+
+    def unmatched_outcomes(self) -> int:
+        """Those that wait for a prediction; while none has ever found one, those that have expired too."""
+        return self.ledger.unmatched() if self.totals()["pairs"] else int(self.ledger.feed.outcomes)
 
     def last_events(self) -> tuple[int | None, int | None]:
         """When the latest prediction and the latest outcome were received."""
@@ -294,8 +300,7 @@ class MonitoredModel:
         if len(self.model_versions) >= MAX_MODEL_VERSIONS:
             is_refused = model_versions[scored] == NO_MODEL_VERSION
             turned_away, scored = scored[is_refused], scored[~is_refused]
-            reason = f"the model has {MAX_MODEL_VERSIONS} model versions; delete those that are retired"
-            rejections |= dict.fromkeys(turned_away.tolist(), Rejection("limit", reason))
+            rejections |= dict.fromkeys(turned_away.tolist(), Rejection("limit", TOO_MANY_VERSIONS))
             batch = batch.rejecting(rejections)
         limit = min(settings.max_segments, MAX_SEGMENTS_TIMES_CLASSES // max(width, 1))
         segments = self.segments.number_rows(
@@ -325,7 +330,7 @@ class MonitoredModel:
             for model_version in self.model_versions.values():
                 own = joined if len(self.model_versions) == 1 else joined.of(model_version.number)
                 own_settings = self.early.settings_for(model_version, settings)
-                follow(model_version, own, ledger, own_settings, versions[done:])
+                judge_and_count(model_version, own, ledger, own_settings, versions[done:])
                 if len(own.settled):
                     self.early.note_settled(
                         model_version.number, ledger.columns.rows["time"][own.settled["row"]]

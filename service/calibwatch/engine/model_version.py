@@ -11,7 +11,8 @@ from calib_core.scores import checked_logits, checked_scores, to_logits, to_prob
 from calib_core.watch import ScoreWatch, Watch, WatchPolicy
 from calib_core.watch.detect.dispersion import Clusters
 from calibwatch.engine.join.layout import POSITION_UNKNOWN, UNKNOWN_VERSION
-from calibwatch.engine.join.ledger import Ledger, Remembered
+from calibwatch.engine.join.ledger import Ledger
+from calibwatch.engine.join.remembered import Remembered
 from calibwatch.engine.labels.deliveries import End
 from calibwatch.engine.labels.queue import Queue, QueueHead, Released
 from calibwatch.engine.labels.reorder import HeldRows

@@ -9,7 +9,8 @@ import numpy as np
 from calibwatch.engine.records import Events
 from calibwatch.intake.batch import REJECTED
 
-KEYS_REMEMBERED = 20_000
+# More keys catch a later retry, and are written at every checkpoint. The oldest go some at a time.
+KEYS_REMEMBERED, KEYS_DROPPED = 20_000, 1000
 
 
 class Seen(msgspec.Struct):
@@ -57,6 +58,6 @@ class Seen(msgspec.Struct):
         """None for a new key; otherwise the mask of the events that are not yet taken under it."""
         before = self.keys.get(key)
         self.keys[key] = retryable if before is None else bytes(map(and_, before, retryable))
-        if len(self.keys) > KEYS_REMEMBERED + 1000:
-            self.keys = dict(islice(self.keys.items(), 1000, None))
+        if len(self.keys) > KEYS_REMEMBERED + KEYS_DROPPED:
+            self.keys = dict(islice(self.keys.items(), KEYS_DROPPED, None))
         return before

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from calib_core.arrays import cap
 from calib_core.watch import Decision, Version, Watch
 from calibwatch.engine.early_warning import EarlyWarning
-from calibwatch.engine.join.ledger import Ledger
+from calibwatch.engine.join.ledger import ROWS_A_PASS, Ledger
 from calibwatch.engine.labels.queue import Queue
 from calibwatch.engine.model import MonitoredModel
 
@@ -64,8 +64,8 @@ def _rewind_ledger(ledger: Ledger, now: int) -> None:
     cap(state["corrections"], now, "too_late_since", "withdrawn_at")
     cap(state["sampling"], now, "since")
     rows, span = ledger.columns.rows, state["span"][0]
-    for start in range(span["head"], span["tail"], 1 << 16):
-        part = rows[start : min(start + (1 << 16), span["tail"])]
+    for start in range(span["head"], span["tail"], ROWS_A_PASS):
+        part = rows[start : min(start + ROWS_A_PASS, span["tail"])]
         ahead = np.flatnonzero(part["time"] + np.maximum(part["pair_lag"], part["outcome_lag"]) > now)
         part["time"][ahead] = np.minimum(part["time"][ahead], now)
         for lag in ("pair_lag", "outcome_lag"):

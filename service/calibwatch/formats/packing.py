@@ -8,8 +8,8 @@ import numpy as np
 from calib_core.arrays import Records
 from calib_core.compiled import compiled
 
-FEWEST_ITEMS = 256
-LARGEST_ITEM_BYTES = 256
+FEWEST_ITEMS = 256  # fewer save less than the search costs
+LARGEST_ITEM_BYTES = 256  # a place in an item is stored in one byte
 LARGEST_RATIO = 6  # so that a limit on stored bytes also bounds the memory to read them
 
 

@@ -16,7 +16,8 @@ from xxhash import xxh3_128_intdigest
 
 from calibwatch.engine.early_warning import EarlyWarning
 from calibwatch.engine.history import LoadedHistory
-from calibwatch.engine.join.ledger import Block, Ledger, LedgerHead
+from calibwatch.engine.join.checkpoint import Block, LedgerHead
+from calibwatch.engine.join.ledger import Ledger
 from calibwatch.engine.labels.reorder import HeldRows
 from calibwatch.engine.model import Limit, MonitoredModel
 from calibwatch.engine.model_version import ModelVersion, ModelVersionHead

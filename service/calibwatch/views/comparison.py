@@ -7,7 +7,7 @@ from calib_core.scores import to_probabilities
 from calibwatch.comparison import comparison
 from calibwatch.engine.commands import find_model_version
 from calibwatch.engine.join.layout import GONE, WITHHELD
-from calibwatch.engine.join.ledger import Remembered
+from calibwatch.engine.join.remembered import Remembered
 from calibwatch.engine.model import MonitoredModel
 from calibwatch.engine.model_version import ModelVersion, logits_of
 from calibwatch.errors import CalibwatchError

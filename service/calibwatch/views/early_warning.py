@@ -12,8 +12,7 @@ SHARES = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 def standing_warning(model_version: ModelVersion) -> Incident | None:
-    warnings = (each for each in reversed(model_version.watch.incidents) if each.kind == "early_warning")
-    return next((each for each in warnings if each.cleared_at is None), None)
+    return next(reversed(model_version.watch.alarms.incidents.standing("early_warning")), None)
 
 
 def delay_curve(model: MonitoredModel, model_version: ModelVersion) -> DelayCurve | None:

@@ -7,7 +7,7 @@ from calibwatch.engine.model import MonitoredModel
 from calibwatch.settings import ModelSettings
 from calibwatch.views.plain import View, rfc3339
 
-LABELS_HELD_TO_SAY_SO = 1000
+LABELS_HELD_TO_SAY_SO = 1000  # fewer would call a model with a few slow labels waiting
 PAIRS_BEFORE_ADVICE = 50  # fewer are somebody's first try, and show nothing about the feed
 _SAY_HOW_LABELS_GO_MISSING = (
     "If only positives are reported, set missing_means_negative; "
@@ -101,8 +101,8 @@ def waiting_for(
 
 
 def no_labels(model: MonitoredModel) -> Waiting:
-    rejected = int(model.ledger.counts.rejected)
-    if rejected and not model.ledger.feed.last_prediction_at:
+    rejected, (last_prediction_at, _) = model.totals()["rejected"], model.last_events()
+    if rejected and not last_prediction_at:
         return NO_LABELS._replace(
             reason=f"No prediction has been accepted, and {rejected:,} event{'s' * (rejected > 1)} rejected: "
             "calibwatch dead-letters says why."
@@ -112,9 +112,8 @@ def no_labels(model: MonitoredModel) -> Waiting:
 
 def unmatched_outcomes(model: MonitoredModel) -> str | None:
     """Said when they outnumber the pairs within the horizon. A few may just be ahead of their predictions."""
-    ledger = model.ledger
-    count = ledger.unmatched() if model.totals()["pairs"] else int(ledger.feed.outcomes)
-    if count <= len(ledger) - ledger.counts.pending:
+    count, totals = model.unmatched_outcomes(), model.totals()
+    if count <= totals["remembered"] - totals["pending"]:
         return None
     unmatched = f"{count:,} outcome{'s' * (count > 1)} found no prediction"
     return f"{unmatched}: check that both give the same model and ids."

@@ -10,19 +10,28 @@ import numpy as np
 
 from calib_core.arrays import Ints, Records
 from calib_core.compiled import compiled, compiled_step
-from calibwatch.engine.join.layout import Row, Span
+from calibwatch.engine.join.layout import GONE, Row, Span
 from calibwatch.engine.tables import Table
 from calibwatch.intake.batch import HAS_ID
 
 # More slots cost memory; a fuller index costs longer probes, and is rebuilt sooner.
-SLOTS_PER_ROW = 1.6
-MAX_LOAD = 0.85
+SLOTS_PER_ROW, MAX_LOAD = 1.6, 0.85
 INDEX_BYTES_A_ROW = 4 * SLOTS_PER_ROW
 
 
 @compiled_step
 def home_slot(key_high: int, slots: int) -> int:
     return int((np.int64(key_high >> np.uint64(33)) * slots) >> 31)
+
+
+@compiled_step
+def next_slot(slot: int, slots: int) -> int:
+    return slot + 1 if slot + 1 < slots else 0
+
+
+@compiled_step
+def has_key(row: Row, key_high: int, key_low: int) -> bool:
+    return row.key_high == key_high and row.key_low == key_low and not row.flags & GONE
 
 
 @compiled_step
@@ -51,7 +60,7 @@ def rows_of(index: Ints, rows: Records, span: Span, key_high: int, key_low: int)
         row = unwrap(row_at)(span, index[slot], tag)
         if row >= 0 and (rows["key_high"][row], rows["key_low"][row]) == (key_high, key_low):
             found.append(row)
-        slot = (slot + 1) % len(index)
+        slot = unwrap(next_slot)(slot, len(index))
     return found
 
 
@@ -62,5 +71,5 @@ def fill(index: Ints, rows: Table[Row], spans: Table[Span]) -> None:
         if rows[row].flags & HAS_ID:
             slot = home_slot(rows[row].key_high, len(index))
             while index[slot]:
-                slot = slot + 1 if slot + 1 < len(index) else 0
+                slot = next_slot(slot, len(index))
             index[slot] = entry_for(span, row, tag_of(span, rows[row].key_low))

@@ -1,124 +1,41 @@
 """A model's remembered ids: rows in order of receipt, so that expiry only moves the head."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from inspect import unwrap
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from calib_core.arrays import Bools, Floats, Ints, Records, lengthened, record_at
 from calibwatch.engine.clock import Clock
 from calibwatch.engine.join import index as slots
 from calibwatch.engine.join import thinning
-from calibwatch.engine.join.book import PROGRESS, SCRATCH, STATE, Memory, Outputs, Progress, State
-from calibwatch.engine.join.layout import BASE_SERVED, CHANGE, GONE, RELEASE, ROW, RULES, Counts, Span
+from calibwatch.engine.join.checkpoint import Block, LedgerHead, UnsavedRows
+from calibwatch.engine.join.context import PROGRESS, SCRATCH, Memory, Outputs, Progress, State
+from calibwatch.engine.join.layout import CHANGE, GONE, RELEASE, ROW, RULES, Counts, Span
 from calibwatch.engine.join.match import Inputs, join
-from calibwatch.engine.join.sampling import LEVELS_A_DOUBLING, Sampling
+from calibwatch.engine.join.remembered import Remembered
+from calibwatch.engine.join.sampling import Sampling, ceiling
 from calibwatch.engine.join.spelling import keep_stored_keys
 from calibwatch.engine.labels.corrections import Corrections
 from calibwatch.engine.labels.cursors import BY_MATURITY, BY_MISSING_LABEL
-from calibwatch.engine.labels.feed import Feed
+from calibwatch.engine.labels.feed import LabelFeed
 from calibwatch.engine.labels.settle import ROWS_BETWEEN_SEARCHES
 from calibwatch.engine.timeline import LEAP_SECONDS
 from calibwatch.intake.batch import NO_OUTCOME, Batch
 from calibwatch.settings import ModelSettings
 
+# A model of many classes is thinned at this many bytes of scores. More keeps a larger sample.
 SCORE_BYTES_PER_MODEL = 2 << 30
-# Larger blocks make fewer keys in the store, and keep expired rows longer.
-BLOCK_BYTES = 4 << 20
-# A block this small is written again with the next rows: more costs writes, less costs keys.
-OPEN_BLOCK_BYTES = 64 << 10
 # What a thinning leaves is written again in one checkpoint. More keeps a larger sample for the next horizon.
 THINNED_BYTES = 256 << 20
+ROWS_A_PASS = 1 << 16  # of a walk over the ledger; more needs larger temporary arrays
 _ROWS_IN_PROGRESS = (
     *(("cursor", name) for name in ("row", "skip_before", "overtaken_before")),
     ("pairing", "last_labelled"),
     ("windows", "row"),
 )
-
-
-class Remembered(msgspec.Struct):
-    """``weights`` is empty until one differs from 1, ``amounts`` until one is given, and ``segments`` has no
-    column until one is used.
-    """
-
-    rows: Records
-    values: Floats
-    weights: Floats
-    segments: Records
-    amounts: Floats = msgspec.field(default_factory=lambda: np.empty(0))
-
-    def arrays(self) -> list[Records]:
-        return [self.rows, self.values, self.segments, *filter(len, (self.weights, self.amounts))]
-
-    def take(self, places: Ints) -> "Remembered":
-        weights = self.weights.take(places) if len(self.weights) else self.weights
-        amounts = self.amounts.take(places) if len(self.amounts) else self.amounts
-        segments = (
-            self.segments.take(places, 0) if self.segments.shape[1] else np.empty((len(places), 0), "u2")
-        )
-        return Remembered(self.rows.take(places), self.values.take(places, 0), weights, segments, amounts)
-
-    def part(self, rows: slice) -> "Remembered":
-        return Remembered(
-            self.rows[rows], self.values[rows], self.weights[rows], self.segments[rows], self.amounts[rows]
-        )
-
-    def all_weights(self) -> Floats:
-        return self.weights if len(self.weights) else np.ones(len(self.rows))
-
-    def all_amounts(self) -> Floats:
-        return self.amounts if len(self.amounts) else np.zeros(len(self.rows))
-
-    def served_segments(self) -> Records:
-        """The segments whose offsets were applied."""
-        return np.where((self.rows["marks"] & BASE_SERVED)[:, np.newaxis], np.uint16(0), self.segments)
-
-    def window_weights(self) -> Floats:
-        """Each row also stands for those that were sampled out in its place."""
-        levels, weights = self.rows["level"], self.all_weights()
-        return weights * np.exp2(levels / LEVELS_A_DOUBLING) if np.count_nonzero(levels) else weights
-
-    @staticmethod
-    def joined(parts: Sequence["Remembered"]) -> "Remembered":
-        rows = np.concatenate([part.rows.view(np.uint8) for part in parts]).view(ROW)
-        is_weighted = any(len(part.weights) for part in parts)
-        weights = np.concatenate([part.all_weights() for part in parts]) if is_weighted else np.empty(0)
-        segments, start = np.zeros((len(rows), max(part.segments.shape[1] for part in parts)), np.uint16), 0
-        for part in parts:
-            segments[start : start + len(part.rows), : part.segments.shape[1]] = part.segments
-            start += len(part.rows)
-        joined = Remembered(rows, np.concatenate([part.values for part in parts]), weights, segments)
-        if any(len(part.amounts) for part in parts):
-            joined.amounts = np.concatenate([part.all_amounts() for part in parts])
-        return joined
-
-
-class Block(msgspec.Struct):
-    """Rows that were new or changed at a checkpoint, by their serial numbers. Later blocks overrule."""
-
-    serials: Ints
-    columns: Remembered
-
-
-class LedgerHead(msgspec.Struct):
-    """``first_serial`` is the serial number of row 0; ``blocks`` holds (number, highest serial) of each."""
-
-    state: Records
-    progress: Records
-    first_serial: int = 0
-    blocks: Ints = msgspec.field(default_factory=lambda: np.empty((0, 2), np.int64))
-    next_block: int = 0
-
-    @staticmethod
-    def empty() -> "LedgerHead":
-        state = np.zeros(1, STATE)
-        state["clock"]["now"] = state["feed"]["outage_to"] = state["corrections"]["withdrawn_at"] = -(1 << 62)
-        for name in ("received", "latest", "last_dated"):
-            state["clock"][name] = -math.inf
-        state["clock"]["known_since"] = math.inf
-        return LedgerHead(state, np.zeros(0, PROGRESS))
 
 
 class Joined(NamedTuple):
@@ -164,7 +81,7 @@ class Ledger:
         self.head = head
         self.clock = record_at(head.state["clock"], 0, Clock)
         self.counts = record_at(head.state["counts"], 0, Counts)
-        self.feed = record_at(head.state["feed"], 0, Feed)
+        self.feed = record_at(head.state["feed"], 0, LabelFeed)
         self.corrections = record_at(head.state["corrections"], 0, Corrections)
         self.sampling = record_at(head.state["sampling"], 0, Sampling)
         self._spans = head.state["span"]
@@ -174,9 +91,7 @@ class Ledger:
             np.zeros(size, ROW), np.zeros((size, self.width)), np.empty(0), np.zeros((size, 0), np.uint16)
         )
         self._index: Ints = np.zeros(1, np.uint32)
-        self._unsaved_from = head.first_serial + size
-        self._changed: list[Ints] = []
-        self._open_block: Ints = np.empty(0, np.int64)
+        self._unsaved = UnsavedRows(head, head.first_serial + size)
         for block in blocks:
             self._load(block)
         self._reindex(0)
@@ -196,11 +111,11 @@ class Ledger:
 
     def ceiling(self) -> float:
         """The highest sample rate that thinning allows."""
-        return 0.5 ** int(self.sampling.halvings)
+        return float(unwrap(ceiling)(self.sampling))
 
     def rows_to_keep(self, most: int, settings: ModelSettings) -> Bools:
         """Lower the ceiling until no more than these stay. Pass the result to ``keep_only`` afterwards."""
-        most = min(most, THINNED_BYTES // self.row_bytes())
+        most = min(most, THINNED_BYTES // self.columns.row_bytes())
         rules = _scratch(settings, self.capacity(settings))["rules"]
         return thinning.choose(self.head.state, self.head.progress, self.columns.rows, rules, most)
 
@@ -209,20 +124,18 @@ class Ledger:
         head, kept = self.head, np.flatnonzero(is_kept)
         self._index = np.zeros(0, np.uint32)
         for array in self.columns.arrays():  # in place and in parts, since memory is short
-            for start in range(0, len(kept), 1 << 16):
-                part = kept[start : start + (1 << 16)]
+            for start in range(0, len(kept), ROWS_A_PASS):
+                part = kept[start : start + ROWS_A_PASS]
                 array[start : start + len(part)] = array.take(part, 0)
             array.resize((len(kept) + 1, *array.shape[1:]), refcheck=False)
         head.progress["pairing"]["last_labelled"] += 1  # it must not move on to a row that has no label
         for part_name, name in _ROWS_IN_PROGRESS:
             head.progress[part_name][name] = kept.searchsorted(head.progress[part_name][name])
         head.progress["pairing"]["last_labelled"] -= 1
-        self._unsaved_from = head.first_serial = head.first_serial + len(is_kept)
-        self._span.head, self._span.tail, self._changed = 0, len(kept), []
+        head.first_serial += len(is_kept)
+        self._span.head, self._span.tail = 0, len(kept)
+        self._unsaved.note_renumbered()
         self._reindex(0)
-
-    def row_bytes(self) -> int:
-        return sum(array.itemsize * math.prod(array.shape[1:]) for array in self.columns.arrays())
 
     def open_model_version(self, number: int) -> None:
         if number == len(self.head.progress):
@@ -252,8 +165,7 @@ class Ledger:
         return slots.rows_of(self._index, self.columns.rows, self._span, key_high, key_low)
 
     def note_changed(self, places: Ints) -> None:
-        serials = places.astype(np.int64) + self.head.first_serial
-        self._changed.append(serials[serials < self._unsaved_from])
+        self._unsaved.note_changed(places)
 
     def needs_time(self, now: float, settings: ModelSettings) -> bool:
         """Whether any row is due to expire, or is ageing as it waits."""
@@ -330,14 +242,7 @@ class Ledger:
         taken = join(memory, scratch, Inputs(events, model_versions, arrivals), outputs)
         call, placed = scratch["call"][0], outputs.placed[:taken]
         if len(batch.values):
-            places = placed[events["width"][:taken] > 0]
-            kept = (places >= 0).nonzero()[0] if np.count_nonzero(places < 0) else slice(len(places))
-            columns.values[places[kept]] = batch.values.reshape(-1, self.width)[kept]
-            if columns.segments.shape[1]:
-                columns.segments[places[kept]] = segments[kept]
-            if len(columns.amounts):
-                amounts = batch.amounts[events["width"] > 0][kept] if len(batch.amounts) else 0.0
-                columns.amounts[places[kept]] = np.nan_to_num(amounts)
+            self._fill_columns(batch, segments, placed)
         if call["touched"]:
             self.note_changed(outputs.touched[: call["touched"]])
         shown = shown[: call["shown"]]
@@ -347,6 +252,18 @@ class Ledger:
         return Joined(
             arrivals[:taken], scratch["rules"], placed, counted, shown, settled, call["must_resume"]
         )
+
+    def _fill_columns(self, batch: Batch, segments: Records, placed: Ints) -> None:
+        """For the new predictions among the batch's first ``len(placed)`` events."""
+        columns, is_scored = self.columns, batch.events["width"] > 0
+        places = placed[is_scored[: len(placed)]]
+        kept = (places >= 0).nonzero()[0] if np.count_nonzero(places < 0) else slice(len(places))
+        columns.values[places[kept]] = batch.values.reshape(-1, self.width)[kept]
+        if columns.segments.shape[1]:
+            columns.segments[places[kept]] = segments[kept]
+        if len(columns.amounts):
+            amounts = batch.amounts[is_scored][kept] if len(batch.amounts) else 0.0
+            columns.amounts[places[kept]] = np.nan_to_num(amounts)
 
     def _waits(self) -> bool:
         return bool(self.counts.pending or self._waiting_rows())
@@ -359,7 +276,7 @@ class Ledger:
         """Room is added a little at a time and in place: at 20 million ids, doubling would not fit."""
         span = self._span
         if span.tail + more > len(self.columns.rows):
-            if span.head * 20 > span.tail:
+            if span.head * 20 > span.tail:  # sooner would move every row for little room
                 self._drop_expired()
             needed = int(span.tail) + more
             size = needed + min(needed // 16, 1 << 17) + min(needed, 1024)
@@ -397,34 +314,8 @@ class Ledger:
             columns.segments = np.pad(columns.segments, ((0, 0), (0, dimensions - columns.segments.shape[1])))
 
     def save(self) -> dict[int, Block | None]:
-        """The blocks to write, and as None those to drop. The last is written again while it is small."""
-        head = self.head
-        first, end = head.first_serial + int(self._span.head), head.first_serial + int(self._span.tail)
-        fresh = np.arange(max(self._unsaved_from, first), end)
-        changes: dict[int, Block | None] = {}
-        if len(fresh) or any(map(len, self._changed)):
-            older = np.sort(np.concatenate([self._open_block, *self._changed]))
-            older = older[(older >= first) & (np.diff(older, prepend=-1) > 0)]
-            if len(self._open_block):
-                changes[int(head.blocks[-1, 0])], head.blocks = None, head.blocks[:-1]
-            changes |= self._write(np.concatenate([older, fresh]))
-        expired = head.blocks[:, 1] < first
-        if expired[-1:].any():
-            self._open_block = self._open_block[:0]
-        changes |= dict.fromkeys(head.blocks[expired, 0].tolist())
-        head.blocks, self._unsaved_from, self._changed = head.blocks[~expired], end, []
-        return changes
-
-    def _write(self, serials: Ints) -> dict[int, Block]:
-        head, row_bytes = self.head, self.row_bytes()
-        step, blocks, self._open_block = BLOCK_BYTES // row_bytes, {}, serials[:0]
-        for start in range(0, len(serials), step):
-            part = serials[start : start + step]
-            blocks[head.next_block] = Block(part, self.columns.take(part - head.first_serial))
-            head.blocks = np.vstack([head.blocks, [head.next_block, part[-1]]])
-            head.next_block += 1
-            self._open_block = part.copy() if len(part) * row_bytes < OPEN_BLOCK_BYTES else serials[:0].copy()
-        return blocks
+        """The blocks to write, and as None those to drop."""
+        return self._unsaved.save(self.columns, self._span)
 
     def _load(self, block: Block) -> None:
         places = block.serials - self.head.first_serial

@@ -15,7 +15,7 @@ from calib_core.compiled import compiled_step
 from calibwatch.engine.clock import Clock, uptime
 from calibwatch.engine.join.layout import Rules
 
-CHANGES_KEPT = 8
+CHANGES_KEPT = 8  # of the rate; more costs state, and gives older late pairs the rate of their own time
 LEVELS_A_DOUBLING = 512  # a row's weight is exact for thinning, and within 0.07% for any `sample_rate`
 
 
@@ -75,7 +75,7 @@ def rate_for(sampling: Sampling, clock: Clock, time: float, is_pair: bool) -> fl
 
 
 @compiled_step
-def follow(sampling: Sampling, clock: Clock, rules: Rules) -> None:
+def update_rate(sampling: Sampling, clock: Clock, rules: Rules) -> None:
     """A higher rate holds for outcomes at once, and for predictions once none of theirs can be lost."""
     rate = max(min(rules.sample_rate, ceiling(sampling)), 0.5**32)
     if sampling.first_rate == 0:

@@ -3,7 +3,7 @@
 from calib_core.arrays import Ints, Records
 from calib_core.compiled import compiled
 from calibwatch.engine.join import index as slots
-from calibwatch.engine.join.layout import GONE, Row, Span
+from calibwatch.engine.join.layout import Row, Span
 from calibwatch.engine.tables import Table
 from calibwatch.intake.batch import EventRecord
 
@@ -18,11 +18,6 @@ def keep_stored_keys(
         slot = slots.home_slot(high, len(index))
         while high and index[slot]:
             place = slots.row_at(span, index[slot], slots.tag_of(span, low))
-            slot = slot + 1 if slot + 1 < len(index) else 0
-            if (
-                place >= 0
-                and rows[place].key_high == high
-                and rows[place].key_low == low
-                and not rows[place].flags & GONE
-            ):
+            slot = slots.next_slot(slot, len(index))
+            if place >= 0 and slots.has_key(rows[place], high, low):
                 events[number].key_high, events[number].key_low = high, low

@@ -10,7 +10,7 @@ from calib_core.arrays import Bools
 from calib_core.compiled import compiled, compiled_step
 from calibwatch.engine.clock import uptime
 from calibwatch.engine.join import sampling
-from calibwatch.engine.join.book import Progress, State
+from calibwatch.engine.join.context import Progress, State
 from calibwatch.engine.join.layout import GONE, NO_MODEL_VERSION, WITHHELD, Row, Rules
 from calibwatch.engine.labels import corrections, speed
 from calibwatch.engine.tables import Table
@@ -23,9 +23,9 @@ MOST_HALVINGS = 31  # a hash has 32 bits for this
 def choose(
     states: Table[State], progress: Table[Progress], rows: Table[Row], rules: Table[Rules], most: int
 ) -> Bools:
-    """Which rows stay, at most ``most`` of them. The others are taken off the books, but are not moved."""
+    """Which rows stay, at most ``most`` of them. The others are counted as sampled out, and not moved."""
     state, span, before = states[0], states[0].span, states[0].sampling.halvings
-    sampling.follow(state.sampling, state.clock, rules[0])
+    sampling.update_rate(state.sampling, state.clock, rules[0])
     kept, count = np.zeros(span.tail, np.bool_), most + 1
     while count > most:
         state.sampling.halvings, count = state.sampling.halvings + 1, 0
@@ -49,14 +49,14 @@ def choose(
     for place in range(span.head, span.tail):
         row = rows[place]
         if not kept[place]:
-            _write_off(state, progress, row, place)
+            _count_out(state, progress, row, place)
         elif row.outcome == NO_OUTCOME or row.marks & WITHHELD:
             row.level = max(row.level, level) if row.flags & HAS_ID else row.level + more
     return kept
 
 
 @compiled_step
-def _write_off(state: State, progress: Table[Progress], row: Row, place: int) -> None:
+def _count_out(state: State, progress: Table[Progress], row: Row, place: int) -> None:
     if row.flags & (GONE | NEVER_LABELLED):
         return
     if row.model_version == NO_MODEL_VERSION or row.outcome == NO_OUTCOME:

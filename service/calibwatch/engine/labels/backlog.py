@@ -67,8 +67,8 @@ def _mark_request(
                 has_zeros, has_others = has_zeros or event.outcome == 0, has_others or event.outcome > 0
     if earliest == math.inf:
         return
-    _follow(backlog, earliest, arrivals[first].received)
-    has_outrun = backlog.newest - backlog.start > 4 * PATIENCE
+    _note_newest(backlog, earliest, arrivals[first].received)
+    has_outrun = backlog.newest - backlog.start > 4 * PATIENCE  # twice as far as the clock can have gone
     goes_back = has_outrun and backlog.start - BACKFILL_SECONDS <= earliest < behind
     stays_behind = newest - backlog.newest < max(OVERSHOOT * (newest - earliest), PROMPT_SECONDS)
     is_any_outcome = has_zeros == has_others or backlog.is_in_a_part
@@ -82,7 +82,7 @@ def _mark_request(
 
 
 @compiled_step
-def _follow(backlog: Backlog, earliest: float, received: float) -> None:
+def _note_newest(backlog: Backlog, earliest: float, received: float) -> None:
     if backlog.noted_at == 0:
         backlog.newest = earliest
     if received - backlog.noted_at > PATIENCE:

@@ -6,7 +6,7 @@ from typing import Annotated
 from calib_core.arrays import Floats, dtype_of
 from calib_core.compiled import compiled_step
 
-BINS, BINS_A_DOUBLING = 128, 4
+BINS, BINS_A_DOUBLING = 128, 4  # finer bins cost state, and round a wait up by less than these 19%
 # To wait for a delay is to wait twice as long as 95% of them take. Longer leaves fewer behind, and is slower.
 COVERED, MARGIN = 0.95, 2
 # So many labels of a class are enough to tell something by. Fewer decide sooner, on less.

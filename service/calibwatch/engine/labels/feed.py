@@ -13,7 +13,7 @@ OUTAGE_GAPS, OUTAGE_SHARE = 3, 0.01
 GAP_FADING = 1 / 60
 
 
-class Feed:
+class LabelFeed:
     """A silence runs from the first prediction after a label to the last one before the next, in uptime."""
 
     last_prediction_at: int
@@ -29,18 +29,18 @@ class Feed:
     usual_gap: float
 
 
-FEED = dtype_of(Feed)
+FEED = dtype_of(LabelFeed)
 
 
 @compiled_step
-def note_prediction(feed: Feed, clock: Clock) -> None:
+def note_prediction(feed: LabelFeed, clock: Clock) -> None:
     if not feed.is_silent:
         feed.is_silent, feed.silent_from = True, uptime(clock)
     feed.silent_to, feed.last_prediction_at = uptime(clock), clock.now
 
 
 @compiled_step
-def note_outcome(feed: Feed, clock: Clock, rules: Rules, longest_wait: int) -> None:
+def note_outcome(feed: LabelFeed, clock: Clock, rules: Rules, longest_wait: int) -> None:
     now = uptime(clock)
     if feed.outcomes == 0:
         feed.labelled_since = now
@@ -58,7 +58,7 @@ def note_outcome(feed: Feed, clock: Clock, rules: Rules, longest_wait: int) -> N
     feed.outcomes += 1
 
 
-def note_gap(feed: Feed, start: int, end: int) -> None:
+def note_gap(feed: LabelFeed, start: int, end: int) -> None:
     """Between these uptimes nothing was sent, though the model ran: from its history to its live events."""
     if not feed.is_silent:
         feed.is_silent, feed.silent_from = True, start
@@ -66,7 +66,7 @@ def note_gap(feed: Feed, start: int, end: int) -> None:
 
 
 @compiled_step
-def was_cut_off(feed: Feed, clock: Clock, rules: Rules, longest_wait: int, received: int) -> bool:
+def was_cut_off(feed: LabelFeed, clock: Clock, rules: Rules, longest_wait: int, received: int) -> bool:
     """Whether the feed was down when a prediction's label could have come, so that its absence is no 0."""
     received = uptime(clock) - age_of(clock, received)
     if feed.outcomes == 0 or feed.outage_from <= received <= feed.outage_to:
@@ -75,12 +75,12 @@ def was_cut_off(feed: Feed, clock: Clock, rules: Rules, longest_wait: int, recei
 
 
 @compiled_step
-def _usual_silence(feed: Feed, rules: Rules) -> float:
+def _usual_silence(feed: LabelFeed, rules: Rules) -> float:
     """The first label may take as long as any label can."""
     usual = max(OUTAGE_GAPS * feed.usual_gap, OUTAGE_SHARE * rules.horizon, PROMPT_SECONDS)
     return float(usual if feed.outcomes else rules.horizon)
 
 
 @compiled_step
-def _is_outage(feed: Feed, rules: Rules) -> bool:
+def _is_outage(feed: LabelFeed, rules: Rules) -> bool:
     return feed.is_silent and feed.silent_to - feed.silent_from > _usual_silence(feed, rules)

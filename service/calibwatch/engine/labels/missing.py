@@ -118,7 +118,7 @@ class MissingLabels(msgspec.Struct):
         if lacking < 1 and not is_needed:
             self.classes, screening.usual_share, screening.grace = self.classes[:0].copy(), 0, 0
             return
-        standing = (each for each in watch.incidents if each.kind == "drift" and each.cleared_at is None)
+        standing = watch.alarms.incidents.standing("drift")
         error = max((abs(each.size.get("logit_error", 0)) for each in standing), default=0)
         screening.accepted_bias, screening.usual_share = ERROR_SHARE * error, lacking / (labelled + 1)
         self.classes["shortfall"] *= screening.version == watch.current.version

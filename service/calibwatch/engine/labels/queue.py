@@ -8,11 +8,12 @@ from typing import Annotated, NamedTuple
 import msgspec
 import numpy as np
 
-from calib_core.arrays import Floats, Ints, Records, dtype_of, record_at
+from calib_core.arrays import Floats, Ints, Records, concatenated, dtype_of, record_at
 from calib_core.compiled import compiled
 from calib_core.watch import MISSING, OVERTAKEN, Settled, Watch
 from calibwatch.engine.join.layout import LEFT_OUT
-from calibwatch.engine.join.ledger import Joined, Ledger, Remembered
+from calibwatch.engine.join.ledger import Joined, Ledger
+from calibwatch.engine.join.remembered import Remembered
 from calibwatch.engine.labels import deliveries, missing, reorder, watermark
 from calibwatch.engine.labels.deliveries import END, INFLOW, QUEUED, Delivery, End, Flow, Inflow, Queued
 from calibwatch.engine.labels.missing import MissingLabels
@@ -142,14 +143,10 @@ class Queue:
             stays = queued["end"] == end_count
             queued, staying = queued.compress(~stays), queued.compress(stays)
         fresh_rows, order = queued["row"], None
-        from_buffer = (
-            self.buffer.take_until(ends["complete_to"][-1]) if self.buffer.blocks and end_count else []
-        )
-        if from_buffer:
-            queued = np.concatenate(
-                [each.view(np.uint8) for each in (*(b.queued for b in from_buffer), queued)]
-            )
-            reorder.find_ends(queued := queued.view(QUEUED), ends)
+        is_due = self.buffer.blocks and end_count
+        if from_buffer := self.buffer.take_until(ends["complete_to"][-1]) if is_due else []:
+            queued = concatenated([*(held.queued for held in from_buffer), queued])
+            reorder.find_ends(queued, ends)
         if from_buffer or not is_in_order:
             queued = queued.take(order := reorder.order_of(queued))
         timed = _time(self.head.outflow, queued, ends)

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from calib_core.arrays import Ints, Records
+from calib_core.arrays import Ints, Records, concatenated
 from calib_core.compiled import compiled
-from calibwatch.engine.join.ledger import BLOCK_BYTES, Remembered
+from calibwatch.engine.join.checkpoint import BLOCK_BYTES
+from calibwatch.engine.join.remembered import Remembered
 from calibwatch.engine.join.sampling import LEVELS_A_DOUBLING, Sampling
 from calibwatch.engine.labels.deliveries import End, Queued
 from calibwatch.engine.tables import Table
@@ -35,7 +36,7 @@ class HeldRows(msgspec.Struct, dict=True):
 
     @staticmethod
     def joined(parts: Sequence["HeldRows"]) -> "HeldRows":
-        queued = np.concatenate([part.queued.view(np.uint8) for part in parts]).view(parts[0].queued.dtype)
+        queued = concatenated([part.queued for part in parts])
         return HeldRows(queued, Remembered.joined([part.columns for part in parts]))
 
 

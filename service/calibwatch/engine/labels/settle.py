@@ -13,7 +13,7 @@ from calib_core.arrays import Floats
 from calib_core.compiled import compiled_step
 from calib_core.watch import ON_TIME, OVERTAKEN
 from calibwatch.engine.clock import age_of, uptime
-from calibwatch.engine.join.book import Book, Progress
+from calibwatch.engine.join.context import Context, Progress
 from calibwatch.engine.join.layout import CAME_JOINED, GONE, LEFT_OUT, Row
 from calibwatch.engine.labels import corrections
 from calibwatch.engine.labels.cursors import BY_MATURITY, BY_MISSING_LABEL, BY_NOTHING, BY_ONE_CLASS, Cursor
@@ -32,17 +32,17 @@ def awaits_label(row: Row, number: int) -> bool:
 
 
 @compiled_step
-def maturity(book: Book) -> int:
-    state = book.state
+def maturity(context: Context) -> int:
+    state = context.state
     return corrections.maturity(
-        state.corrections, book.rules, uptime(state.clock) - state.feed.labelled_since
+        state.corrections, context.rules, uptime(state.clock) - state.feed.labelled_since
     )
 
 
 @compiled_step
-def is_overdue(book: Book, progress: Progress, place: int, age: int) -> bool:
-    is_passed_over = progress.pairing.last_labelled > place and age > patience(book.state.speed, book.rules)
-    return is_passed_over and not book.rules.missing_means_negative
+def is_overdue(context: Context, progress: Progress, place: int, age: int) -> bool:
+    rules, is_passed_over = context.rules, progress.pairing.last_labelled > place
+    return is_passed_over and age > patience(context.state.speed, rules) and not rules.missing_means_negative
 
 
 @compiled_step
@@ -63,13 +63,13 @@ def note_label(cursor: Cursor) -> None:
 
 
 @compiled_step
-def emit(book: Book, place: int, is_left_out: bool) -> None:
-    row, release = book.rows[place], book.settled[book.call.settled]
-    cursor = book.progress[row.model_version].cursor
-    book.call.settled += 1
-    release.row, release.event = place, book.call.event
+def emit(context: Context, place: int, is_left_out: bool) -> None:
+    row, release = context.rows[place], context.settled[context.call.settled]
+    cursor = context.progress[row.model_version].cursor
+    context.call.settled += 1
+    release.row, release.event = place, context.call.event
     release.outcome, release.model_version = row.outcome, row.model_version
-    release.is_prompt = place == book.call.new_row and row.marks & CAME_JOINED > 0
+    release.is_prompt = place == context.call.new_row and row.marks & CAME_JOINED > 0
     release.outcome_lag = row.outcome_lag if release.is_prompt else 0
     release.timing = OVERTAKEN if place < cursor.overtaken_before else ON_TIME
     if is_left_out:
@@ -79,74 +79,73 @@ def emit(book: Book, place: int, is_left_out: bool) -> None:
 
 
 @compiled_step
-def advance(book: Book, number: int, by_class: Floats, is_tick: bool) -> None:
+def advance(context: Context, number: int, by_class: Floats, is_tick: bool) -> None:
     """Release what can be. A search for a cohort is paid for in credit that events earn."""
-    cursor = book.progress[number].cursor
+    cursor = context.progress[number].cursor
     while True:
-        release(book, number)
+        release(context, number)
         if cursor.blocked_by != BY_MISSING_LABEL or (cursor.scan_credit < 0 and not is_tick):
             break
-        _find_cohort(book, number, by_class)
+        _find_cohort(context, number, by_class)
         if cursor.skip_before <= cursor.row:
             break
     cursor.scan_credit = min(cursor.scan_credit + 1, 0)
 
 
 @compiled_step
-def release(book: Book, number: int) -> None:
+def release(context: Context, number: int) -> None:
     """Move a model version's cursor as far as it can go."""
-    progress, rules, mature_at = book.progress[number], book.rules, maturity(book)
+    progress, rules, mature_at = context.progress[number], context.rules, maturity(context)
     cursor = progress.cursor
     cursor.blocked_by = BY_NOTHING
     while cursor.unsettled:
-        row = book.rows[cursor.row]
+        row = context.rows[cursor.row]
         if awaits_label(row, number):
-            age, is_labelled = age_of(book.state.clock, row.received), row.outcome != NO_OUTCOME
+            age, is_labelled = age_of(context.state.clock, row.received), row.outcome != NO_OUTCOME
             is_left_out = not is_labelled and (rules.labels_are_unbiased or cursor.row < cursor.skip_before)
             if age < rules.horizon:
                 if age < mature_at:
                     cursor.blocked_by = BY_MATURITY
                 elif is_labelled:
-                    if _may_be_placeholder(book, row, age):
+                    if _may_be_placeholder(context, row, age):
                         cursor.blocked_by = BY_ONE_CLASS
-                elif not is_left_out and not is_overdue(book, progress, cursor.row, age):
+                elif not is_left_out and not is_overdue(context, progress, cursor.row, age):
                     cursor.blocked_by = BY_MISSING_LABEL
                 if cursor.blocked_by:
                     return
             if not (is_left_out and rules.labels_are_unbiased):
-                emit(book, cursor.row, is_left_out)
+                emit(context, cursor.row, is_left_out)
             cursor.unsettled -= 1
         cursor.row += 1
 
 
 @compiled_step
-def _may_be_placeholder(book: Book, row: Row, age: int) -> bool:
+def _may_be_placeholder(context: Context, row: Row, age: int) -> bool:
     """Labels all of one class may be stand-ins that corrections will replace.
 
     Not so if they are positives among others that stay missing: then only positives are being reported.
     """
-    if book.state.speed.varied:
+    if context.state.speed.varied:
         return False
-    only_positives = row.outcome > 0 and book.state.speed.depends_on_outcome
-    return not (only_positives and age > patience(book.state.speed, book.rules))
+    only_positives = row.outcome > 0 and context.state.speed.depends_on_outcome
+    return not (only_positives and age > patience(context.state.speed, context.rules))
 
 
 @compiled_step
-def _find_cohort(book: Book, number: int, by_class: Floats) -> None:
+def _find_cohort(context: Context, number: int, by_class: Floats) -> None:
     """Look for the shortest run of mature rows from the cursor whose missing labels do not matter."""
-    cursor, mature_at = book.progress[number].cursor, maturity(book)
-    end = min(
-        book.state.span.tail, book.progress[number].pairing.last_labelled + 1, cursor.row + LONGEST_COHORT
-    )
+    cursor, mature_at = context.progress[number].cursor, maturity(context)
+    labelled_to = context.progress[number].pairing.last_labelled + 1
+    end = min(context.state.span.tail, labelled_to, cursor.row + LONGEST_COHORT)
     for each in range(len(by_class)):
         by_class[each] = 0.0
     missing, missing_rows, place = 0.0, 0, cursor.row
     while place < end and missing_rows <= NEGLIGIBLE * (end - cursor.row) / len(by_class):
-        row = book.rows[place]
+        row = context.rows[place]
         if awaits_label(row, number):
-            if age_of(book.state.clock, row.received) < mature_at:
+            if age_of(context.state.clock, row.received) < mature_at:
                 break
-            weight = book.weights[place] if len(book.weights) else 1.0
+            weight = context.weights[place] if len(context.weights) else 1.0
             if row.outcome == NO_OUTCOME:
                 missing += weight
                 missing_rows += 1

@@ -2,8 +2,8 @@
 
 from typing import Literal, NamedTuple
 
-from calib_core.arrays import record_at
-from calibwatch.engine.join.book import Progress, State
+from calib_core.arrays import first, record_at
+from calibwatch.engine.join.context import Progress, State
 from calibwatch.engine.join.ledger import Ledger
 from calibwatch.engine.labels import cursors
 from calibwatch.engine.labels.delays import ENOUGH
@@ -14,8 +14,8 @@ from calibwatch.engine.labels.queue import Outflow, Queue
 # Shorter tells of a dead feed sooner, and of more lulls.
 SHORTEST_STALL_SECONDS = 3600
 
-Block = Literal["missing_label", "maturity", "one_class"]
-_BLOCKS: dict[int, Block] = {
+Obstacle = Literal["missing_label", "maturity", "one_class"]
+_OBSTACLES: dict[int, Obstacle] = {
     cursors.BY_MISSING_LABEL: "missing_label",
     cursors.BY_MATURITY: "maturity",
     cursors.BY_ONE_CLASS: "one_class",
@@ -32,7 +32,7 @@ class LabelStatus(NamedTuple):
     waiting: int
     unsettled: int
     coverage: float | None
-    blocked_by: Block | None
+    blocked_by: Obstacle | None
     labels_held: int
     queued: int
     delivery_is_open: bool
@@ -47,29 +47,25 @@ class LabelStatus(NamedTuple):
 
 
 def label_status(ledger: Ledger, queue: Queue, number: int, now: float) -> LabelStatus:
-    state, progress = (
-        record_at(ledger.head.state, 0, State),
-        record_at(ledger.head.progress, number, Progress),
-    )
-    inflow, outflow = record_at(queue.head.inflow, 0, Inflow), record_at(queue.head.outflow, 0, Outflow)
+    state, progress = first(ledger.head.state, State), record_at(ledger.head.progress, number, Progress)
+    inflow, outflow = first(queue.head.inflow, Inflow), first(queue.head.outflow, Outflow)
     feed, pairing, cursor = ledger.feed, progress.pairing, progress.cursor
     pairs, waiting = int(pairing.pairs), int(pairing.waiting)
     expected = pairs + waiting + int(pairing.lost)
     is_silent = waiting and feed.outcomes and feed.is_silent
     usual = max(SHORTEST_STALL_SECONDS, OUTAGE_GAPS * feed.longest_gap) if is_silent else 0
+    is_varied = (inflow.runs.varied or inflow.has_missing) if inflow.rows else state.speed.varied
     return LabelStatus(
         pairs=pairs,
         waiting=waiting,
         unsettled=int(cursor.unsettled),
         coverage=pairs / expected if expected else None,
-        blocked_by=_BLOCKS.get(int(cursor.blocked_by)),
+        blocked_by=_OBSTACLES.get(int(cursor.blocked_by)),
         labels_held=int(cursor.labels_held),
         queued=len(queue.buffer),
         delivery_is_open=bool(queue.delivery.is_open),
         withheld=int(progress.windows.withheld) + queue.buffer.withheld(),
-        is_one_class=not (inflow.runs.varied or inflow.has_missing)
-        if inflow.rows
-        else not state.speed.varied,
+        is_one_class=not is_varied,
         has_both_classes=bool(state.speed.varied),
         is_stalled=bool(is_silent and now - feed.last_outcome_at > usual),
         is_backfilling=bool(inflow.backfilled_in_a_row >= 2 * ENOUGH),

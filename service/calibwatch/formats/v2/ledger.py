@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from calib_core.arrays import Floats, Ints, Records
-from calibwatch.engine.join import book, layout
+from calibwatch.engine.join import context, layout
 from calibwatch.formats.schema import Array, Stored, numbers, require
 
 # In the working order, so that no row is copied.
@@ -115,8 +115,8 @@ class Block(Stored):
 
 
 class LedgerHead(Stored):
-    state: Annotated[Records, Array(STATE, 1, working=book.STATE)]
-    progress: Annotated[Records, Array(PROGRESS, "model versions", working=book.PROGRESS)]
+    state: Annotated[Records, Array(STATE, 1, working=context.STATE)]
+    progress: Annotated[Records, Array(PROGRESS, "model versions", working=context.PROGRESS)]
     first_serial: int
     blocks: Annotated[Ints, Array("<i8", "blocks", 2)]
     next_block: int

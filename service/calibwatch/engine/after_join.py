@@ -1,19 +1,20 @@
 """What one model version does with its share of a join.
 
-It judges what is released, which tells what served each new prediction, which the windows need.
+The watch goes first: its refits say which map served each new prediction, and the windows need that.
 """
 
 import numpy as np
 
 from calib_core.arrays import Ints, Records
 from calibwatch.engine.join.layout import BASE_SERVED, CHANGE, POSITION_UNKNOWN, UNKNOWN_VERSION
-from calibwatch.engine.join.ledger import Joined, Ledger, Remembered
+from calibwatch.engine.join.ledger import Joined, Ledger
+from calibwatch.engine.join.remembered import Remembered
 from calibwatch.engine.labels.queue import Released
 from calibwatch.engine.model_version import ModelVersion, logits_of, rows_at_once
 from calibwatch.settings import ModelSettings
 
 
-def follow(
+def judge_and_count(
     model_version: ModelVersion, joined: Joined, ledger: Ledger, settings: ModelSettings, versions: Ints
 ) -> None:
     """Fills in ``versions`` for the events that are its new predictions."""
@@ -34,9 +35,8 @@ def follow(
     _watch_scores(model_version, joined, new, released, judged, ledger)
     if settings.thresholds:
         events, later = zip(*promotions, strict=True) if promotions else ((), ())
-        for version, own in zip(
-            (before, *later), np.split(new, new.searchsorted(events, "right")), strict=True
-        ):
+        by_version = np.split(new, new.searchsorted(events, "right"))
+        for version, own in zip((before, *later), by_version, strict=True):
             model_version.note_flips(version, settings)
             model_version.note_traffic(ledger, joined.placed[own], version)
     else:

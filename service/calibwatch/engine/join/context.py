@@ -23,7 +23,7 @@ from calibwatch.engine.join.sampling import SAMPLING, Sampling
 from calibwatch.engine.labels.backlog import BACKLOG, Backlog
 from calibwatch.engine.labels.corrections import CORRECTIONS, Corrections
 from calibwatch.engine.labels.cursors import CURSOR, WINDOW_CURSOR, Cursor, WindowCursor
-from calibwatch.engine.labels.feed import FEED, Feed
+from calibwatch.engine.labels.feed import FEED, LabelFeed
 from calibwatch.engine.labels.speed import SPEED, Speed
 from calibwatch.engine.tables import Table
 
@@ -34,7 +34,7 @@ class State:
     span: Annotated[Span, SPAN]
     clock: Annotated[Clock, CLOCK]
     counts: Annotated[Counts, COUNTS]
-    feed: Annotated[Feed, FEED]
+    feed: Annotated[LabelFeed, FEED]
     speed: Annotated[Speed, SPEED]
     corrections: Annotated[Corrections, CORRECTIONS]
     sampling: Annotated[Sampling, SAMPLING]
@@ -79,7 +79,7 @@ class Outputs(NamedTuple):
     touched: Ints
 
 
-class Book(NamedTuple):
+class Context(NamedTuple):
     state: State
     rules: Rules
     call: Call
