@@ -35,7 +35,7 @@ def encode(rows: Sequence[Row]) -> bytes:
         if all(value is None for value in column):
             continue
         if field == "segments":
-            names = {name for each in column if each for name in each}
+            names = {name: None for each in column if each for name in each}
             body[field] = {name: [each.get(name) if each else None for each in column] for name in names}
         elif field in _MAY_BE_ONE_VALUE and len(set(column)) == 1:
             body[field] = column[0]
