@@ -10,8 +10,9 @@ install: .venv/compiled
 demo: .venv/compiled
 	$(BIN)/calibwatch demo $(ARGS)
 
+# In the order of their names, the files that mostly wait run beside those that compute, and not last.
 test: .venv/installed-dev .venv/compiled
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 3 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
