@@ -148,6 +148,22 @@ def test_a_broken_or_deeply_nested_line_costs_only_itself():
     assert list(rejections) == [1, 2, 3]
 
 
+@pytest.mark.parametrize(
+    "last", [GOOD, GOOD | {"weight": 2}, GOOD | {"other": 1}, GOOD | {"score": "high"}, {"logit": 1, "id": 1}]
+)
+def test_a_long_message_reads_as_its_events_do_one_by_one(last):
+    usual = {
+        "model": "m",
+        "model_version": 2,
+        "timestamp": START,
+        "segments": {"a": 1},
+        "calibrator_version": 0,
+    }
+    events = [*(GOOD | usual | {"id": number} for number in range(100)), last]
+    in_two = decode_messages([json.dumps(part).encode() for part in (events[:-1], [last])], 1 << 20)[0]
+    assert as_array(events) == as_lines(events) == in_two == as_messages(events)
+
+
 def test_limits_on_models_and_events():
     batch, rejections = check(
         as_array([GOOD | {"model": name} for name in "abcd"]), widths=dict.fromkeys("axyz", 1)

@@ -11,9 +11,17 @@ from msgspec.structs import astuple
 from pydantic_core import from_json, to_json
 
 from calibwatch.errors import CalibwatchError, TooLargeError
-from calibwatch.intake.schema import FIELD_TYPES, MAX_EVENTS_PER_MESSAGE, SEGMENT_VALUE, Columns, Event
+from calibwatch.intake.schema import (
+    FIELD_TYPES,
+    MAX_EVENTS_PER_MESSAGE,
+    SEGMENT_VALUE,
+    Columns,
+    Event,
+    UsualEvent,
+)
 
 EXCERPT_BYTES = 500
+_WORTH_A_TRY_BYTES = 4096  # in a shorter message, a try at the usual fields that fails costs too much
 _UNDECODABLE = (ValueError, RecursionError)
 _ONE_FOR_ALL = ("model", "model_version", "calibrator_version", "offsets_applied")
 _JSON_IN_TEXT_FIELDS = frozenset({"scores", "logits", "segments"})
@@ -121,12 +129,14 @@ def parse(body: bytes, shape: Shape) -> list[Any]:
     is_array = body.startswith(b"[")
     if len(body) > 16 * MAX_EVENTS_PER_MESSAGE:
         _check_size(body.count(b"{") // 8)  # refuses a flood of empty objects before it is built
-    try:
-        events: list[Any] = shape.array.decode(body) if is_array else shape.lines.decode_lines(body)
-    except _UNDECODABLE:
-        return _parse_each(body, shape)
-    _check_size(len(events))
-    return events
+    for own in (_USUAL, shape) if shape is EVENTS and len(body) > _WORTH_A_TRY_BYTES else (shape,):
+        try:
+            events: list[Any] = own.array.decode(body) if is_array else own.lines.decode_lines(body)
+        except _UNDECODABLE:
+            continue
+        _check_size(len(events))
+        return events
+    return _parse_each(body, shape)
 
 
 def _parse_each(body: bytes, shape: Shape) -> list[Any]:
@@ -176,17 +186,21 @@ def from_text_fields(fields: dict[str, Any]) -> Decoded:
 
 
 EVENTS = Shape.of(Event, _convert, from_text_fields)
+_USUAL = Shape.of(UsualEvent, _convert, from_text_fields)
 
 
 def transposed(events: Sequence[Any]) -> Columns:
-    malformed = {}
-    if Malformed in set(map(type, events)):
+    malformed, kinds = {}, set(map(type, events))
+    names = (UsualEvent if kinds == {UsualEvent} else Event).__struct_fields__
+    if UsualEvent in kinds and len(kinds) > 1:
+        events = [Event(*astuple(e)) if type(e) is UsualEvent else e for e in events]
+    if Malformed in kinds:
         malformed = {i: (e.reason, e.text) for i, e in enumerate(events) if isinstance(e, Malformed)}
         events = [Event(e.model) if isinstance(e, Malformed) else e for e in events]
     flat: list[Any] = []
     deque(map(flat.extend, map(astuple, events)), maxlen=0)
-    empty, step = [None] * len(events), len(FIELD_TYPES)
-    fields = {name: column for k, name in enumerate(FIELD_TYPES) if (column := flat[k::step]) != empty}
+    empty, step = [None] * len(events), len(names)
+    fields = {name: column for k, name in enumerate(names) if (column := flat[k::step]) != empty}
     if "segments" in fields:
         fields["segments"] = [tuple(each.items()) if each else () for each in fields["segments"]]
     return Columns(len(events), fields, malformed)

@@ -14,22 +14,27 @@ SEGMENT = "segments."
 SEGMENT_VALUE = str | bool | int | float | None
 
 
-class Event(msgspec.Struct, gc=False):
-    """A prediction, its outcome, or both. Other fields are ignored, and null means absent."""
+class UsualEvent(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+    """The fields that most feeds keep to. Each further one makes decoding slower, even where it is absent."""
 
     model: str | None = None
     model_version: str | int | None = None
     id: str | int | float | None = None
     score: float | None = None
+    outcome: bool | int | float | str | tuple[float, ...] | None = None
+    timestamp: float | str | None = None
+    segments: dict[str, SEGMENT_VALUE] | None = None
+    calibrator_version: int | None = None
+
+
+class Event(UsualEvent, forbid_unknown_fields=False):
+    """A prediction, its outcome, or both. Other fields are ignored, and null means absent."""
+
     logit: float | None = None
     scores: list[float] | None = None
     logits: list[float] | None = None
-    outcome: bool | int | float | str | tuple[float, ...] | None = None
-    timestamp: float | str | None = None
     outcome_timestamp: float | str | None = None
     weight: float | None = None
-    segments: dict[str, SEGMENT_VALUE] | None = None
-    calibrator_version: int | None = None
     offsets_applied: bool | None = None
     expects_outcome: bool | None = None
     amount: Any = None  # it is for reports alone, so nothing in it may cost the event
