@@ -54,6 +54,8 @@ def warm_up(say: Callable[[str], object] = lambda text: None) -> None:
             compiled.append(module)
             if len(compiled) == 1:
                 say(COMPILING)
+                gc.disable()  # it would go over the compiler's objects again and again
+                helpers.callback(gc.enable)
                 if (os.cpu_count() or 1) > 1:
                     command, quiet = [sys.executable, "-P", "-m", __name__], subprocess.DEVNULL
                     helpers.enter_context(subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet))
