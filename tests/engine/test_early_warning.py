@@ -149,6 +149,7 @@ def test_a_refit_waits_for_approval():
     engine.command("approve")
     assert level(resume(engine, payments)) == pytest.approx(0.7, abs=0.2)
     assert engine.status()["early_warning"] is None
+    assert "the early warning watches it" in engine.status()["reason"]
 
 
 def test_an_operators_rollback_is_not_undone_on_the_same_evidence():

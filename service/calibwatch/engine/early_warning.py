@@ -61,7 +61,7 @@ class EarlyWarning(msgspec.Struct):
         return taken
 
     def is_observing(self, ledger: Ledger, settings: ModelSettings) -> bool:
-        return (_is_declared_late(settings) and ledger.width == 1) or self._is_late()
+        return (_is_declared_late(settings) and ledger.width == 1) or self.is_running()
 
     def observe(
         self,
@@ -134,13 +134,13 @@ class EarlyWarning(msgspec.Struct):
             elif outlook.nowcast.cohorts.is_fresh:
                 look(outlook, outlook.nowcast, model_version, ledger, threshold, now, settings)
         rarer = min(2 * self.positives_needed, MOST_POSITIVES_A_LOOK)
-        self.positives_needed = ENOUGH if self._is_late() else rarer
+        self.positives_needed = ENOUGH if self.is_running() else rarer
         self.events, self.positives, self.looked_at = 0, 0, self.due_at
         # A warning lapses if no positives come to bear it out.
         warns = any(each.nowcast and each.nowcast.side for each in self.outlooks.values())
         self.due_at = now + settings.horizon / 2 if warns else math.inf
 
-    def _is_late(self) -> bool:
+    def is_running(self) -> bool:
         return any(each.nowcast for each in self.outlooks.values())
 
     def _outlook(self, number: int) -> Outlook:

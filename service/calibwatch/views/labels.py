@@ -64,6 +64,9 @@ _BACKFILL = Waiting(
     "The latest pairs are dated well before the model's other traffic; more recent ones are awaited.",
 )
 _OVERTAKEN = Waiting("overtaken", "The labels in hand are of predictions from before this map was chosen.")
+_ONLY_EARLY = Waiting(
+    "overtaken", f"{_OVERTAKEN.reason} Until later ones settle, the early warning watches it."
+)
 _STALLED = Waiting("labels_stalled", "Predictions go on, but labels have stopped for far longer than usual.")
 _DELIVERY = Waiting("delivery", "A delivery of labels is still coming in; it is judged when it is whole.")
 _LAG = Waiting("labels_pending", "Pairs of one outcome come later than the others, which wait for them.")
@@ -79,7 +82,7 @@ def waiting_for(
             return _FEED_WAS_DOWN
         return _CHECKING if labels.missing_labels_may_be_random else _LABELS_MISSING
     if labels.is_overtaken:
-        return _OVERTAKEN
+        return _ONLY_EARLY if model.early.is_running() else _OVERTAKEN
     if not labels.pairs:
         return no_labels(model)
     if labels.is_one_class and labels.pairs + labels.waiting < PAIRS_BEFORE_ADVICE and not labels.is_stalled:
