@@ -8,7 +8,7 @@ import msgspec
 from calib_core.calibrators import Calibrator
 from calib_core.nowcast.change import BURST_STEPS, ChangePoint, Criteria, Search
 from calib_core.nowcast.cohorts import Cohorts
-from calib_core.nowcast.swing import STEADY_SWING, swing_around
+from calib_core.nowcast.swing import STEADY_SWING, swing_around, swing_between_cohorts
 from calib_core.nowcast.timing import NEGLIGIBLE_SPEED, Timing, likeliest_timing, timing_of
 from calib_core.nowcast.triangle import Triangle, is_complete
 
@@ -80,6 +80,11 @@ class Nowcast(msgspec.Struct):
         if standing == change.side and timing.speed_evidence < SURE_NATS:
             return _refit(triangle, warning, criteria) or warning
         return warning
+
+    def swing(self, calibrator: Calibrator) -> float:
+        """On the logit, from one cohort to the next."""
+        triangle = self.cohorts.triangle(calibrator)
+        return swing_between_cohorts(triangle.in_positives(len(triangle.positives)))
 
     def _strongest(self, triangle: Triangle, most: int, criteria: Criteria) -> ChangePoint | None:
         """On each side, the likeliest start is tried, and that of a standing warning."""

@@ -17,14 +17,30 @@ def swing_around(triangle: Triangle, cohorts: int) -> float | None:
 
     None where there are too few blocks before the change to tell.
     """
-    shares = chain_ladder(triangle.positives)
-    ages, size = len(shares), math.ceil(len(shares) / BLOCKS_A_HORIZON)
-    scores, weights = triangle.scores[:ages] * shares, triangle.weights[:ages].sum(axis=1) * shares
-    rows = np.column_stack([triangle.positives[:ages].sum(axis=1), scores, weights])
+    rows = _so_far(triangle)
+    size = math.ceil(len(rows) / BLOCKS_A_HORIZON)
     before = _differences(np.vstack([_blocks(rows[cohorts:], size), triangle.past]))
     if before.shape[1] < 3:
         return None
-    squares, noise = np.hstack([before, _differences(_blocks(rows[:cohorts], size))])
+    return _swing(*np.hstack([before, _differences(_blocks(rows[:cohorts], size))]))
+
+
+def swing_between_cohorts(triangle: Triangle) -> float:
+    """The same from one cohort to the next, as where positives come in rings. 0 for a steady model."""
+    squares, noise = _differences(_so_far(triangle))
+    swing = _swing(squares, noise) if len(squares) else 0.0
+    return swing * (swing > STEADY_SWING)
+
+
+def _so_far(triangle: Triangle) -> Floats:
+    """Each cohort's positives, and the share of its scores and weight that they are due from."""
+    shares = chain_ladder(triangle.positives)
+    ages = len(shares)
+    scores, weights = triangle.scores[:ages] * shares, triangle.weights[:ages].sum(axis=1) * shares
+    return np.column_stack([triangle.positives[:ages].sum(axis=1), scores, weights])
+
+
+def _swing(squares: Floats, noise: Floats) -> float:
     precision = (noise + 2 * STEADY_SWING**2) ** -2
     excess = precision * (squares - noise)
     kept = np.argsort(excess)[: len(excess) - min(len(excess) // 4, MOST_SET_ASIDE)]

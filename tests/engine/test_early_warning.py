@@ -103,6 +103,12 @@ def test_a_sound_model_is_left_alone(changes):
     assert (watch.incidents, watch.current.version) == ([], 0)
 
 
+@pytest.mark.parametrize("seed", [0, 2])
+def test_rings_among_the_first_predictions_to_settle_are_no_drift(seed):
+    watch = run(seed, ring_size=6, days=102, per_day=3000, mean_logit=-5)[1].watch()
+    assert ([each for each in watch.incidents if each.kind == "drift"], watch.current.version) == ([], 0)
+
+
 def test_a_drift_that_has_ended_is_not_refitted():
     _, engine = run(shift=0.7, shift_days=15)
     assert (len(warnings(engine)), engine.watch().current.version) == (1, 0)

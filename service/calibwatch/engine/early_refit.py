@@ -17,6 +17,9 @@ MOST_PAST_HORIZON = 0.3
 # With no more labels lacking than this, a prediction without a positive is taken to be a 0 so far. More lets
 # lossier feeds be refitted early, with more bias if what they lose is positives.
 UNLABELLED_SHARE = 0.05
+# The drift test cannot know clusters from drift until it has had this share of a horizon, but the unsettled
+# cohorts show them. Meanwhile it tolerates this many of their swings. More of either delays a first refit.
+FIRST_SHARE, SWINGS_TOLERATED = 1 / 4, 2
 
 
 class Outlook(msgspec.Struct):
@@ -27,14 +30,20 @@ class Outlook(msgspec.Struct):
     settled_to: float = -math.inf
     version: int = 0
     has_proposed: bool = False
+    swing: float = 0.0
+    """From one cohort to the next, while the drift test is too young to know it and nothing looks wrong."""
 
 
-def allowing_for_horizon(nowcast: Nowcast | None, settings: ModelSettings) -> ModelSettings:
-    """With a tolerance that covers the positives now lost to the horizon, through no fault of the map."""
-    if not (nowcast and nowcast.past_horizon and nowcast.cohorts.suits(settings.horizon)):
+def for_drift_test(outlook: Outlook | None, settings: ModelSettings) -> ModelSettings:
+    """With a tolerance that covers what the cohorts show to be no fault of the map."""
+    if not (outlook and outlook.nowcast and outlook.nowcast.cohorts.suits(settings.horizon)):
         return settings
-    lost = -math.log1p(-min(nowcast.past_horizon, MOST_PAST_HORIZON))
-    return settings.model_copy(update={"tolerance": settings.tolerance + lost})
+    more = _lost_to_horizon(outlook.nowcast) + SWINGS_TOLERATED * outlook.swing
+    return settings.model_copy(update={"tolerance": settings.tolerance + more}) if more else settings
+
+
+def _lost_to_horizon(nowcast: Nowcast) -> float:
+    return -math.log1p(-min(nowcast.past_horizon, MOST_PAST_HORIZON))
 
 
 def _silence_is_negative(ledger: Ledger, model_version: ModelVersion, settings: ModelSettings) -> bool:
@@ -53,11 +62,14 @@ def look(
 ) -> None:
     watch, side = model_version.watch, nowcast.side
     criteria = Criteria(
-        allowing_for_horizon(nowcast, settings).tolerance,
+        settings.tolerance + _lost_to_horizon(nowcast),
         threshold,
         _silence_is_negative(ledger, model_version, settings),
         map_is_new=watch.current.at > nowcast.cohorts.first_at,
     )
+    is_young = outlook.settled_to - model_version.head.created_at < FIRST_SHARE * settings.horizon
+    is_suspect = side or any(each.kind == "drift" for each in watch.incidents)
+    outlook.swing = nowcast.swing(watch.current.calibrator) if is_young and not is_suspect else 0.0
     _follow_versions(outlook, model_version, settings)
     finding = nowcast.look(watch.current.calibrator, max(outlook.since, outlook.settled_to), criteria)
     if not side or nowcast.side != side:

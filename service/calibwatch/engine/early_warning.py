@@ -13,7 +13,7 @@ import numpy as np
 from calib_core.arrays import Bools, Floats, Ints, Records
 from calib_core.nowcast import ENTRY, Cohorts, Nowcast, step_for
 from calib_core.sums import ratio
-from calibwatch.engine.early_refit import Outlook, allowing_for_horizon, end_warning, look
+from calibwatch.engine.early_refit import Outlook, end_warning, for_drift_test, look
 from calibwatch.engine.join.layout import GONE
 from calibwatch.engine.join.ledger import Ledger
 from calibwatch.engine.labels.delays import ENOUGH
@@ -46,7 +46,7 @@ class EarlyWarning(msgspec.Struct):
         return outlook.nowcast if outlook else None
 
     def settings_for(self, model_version: ModelVersion, settings: ModelSettings) -> ModelSettings:
-        return allowing_for_horizon(self.nowcast_of(model_version), settings)
+        return for_drift_test(self.outlooks.get(model_version.number), settings)
 
     def events_before_look(self, outcomes: Ints, clocks: Ints, settings: ModelSettings) -> int:
         """How many of these events to take before the next look. They are counted as taken."""

@@ -45,6 +45,7 @@ class Outlook(Stored):
     settled_to: float
     version: int
     has_proposed: bool
+    swing: float
 
 
 class EarlyWarning(Stored):
