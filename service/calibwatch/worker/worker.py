@@ -26,6 +26,8 @@ from calibwatch.worker.shared_settings import IntakePolicies
 from calibwatch.worker.warm_up import warm_up
 
 READ_BYTES = 2 << 20
+# A model costs as much for one event as for a thousand. Larger reads share that, and keep questions waiting.
+READ_BYTES_PER_MODEL, MOST_READ_BYTES = 128 << 10, 8 << 20
 POLL_SECONDS = 0.05
 REST_SECONDS_PER_MODEL, LONGEST_REST_SECONDS = 0.001, 1
 RETRY_SECONDS = 0.5
@@ -131,10 +133,18 @@ class Worker:
         """Apply what was in the log when this was called, so that a query sees every acknowledged event."""
         for _ in range(int(self.log.max_bytes // READ_BYTES) + 2):
             entries = self.store.read({leased.number: leased.offset}, READ_BYTES).get(leased.number, [])
-            leased.apply(entries)
+            leased.apply(self._with_more(leased.number, entries))
             if not _is_large(entries):
                 break
         self._publish(leased)
+
+    def _with_more(self, partition: int, entries: list[Entry]) -> list[Entry]:
+        """Among many models a read goes on, to what did not fit and to what has come since."""
+        models = len(self.catalog.widths) // self.log.partitions
+        more = min(models * READ_BYTES_PER_MODEL, MOST_READ_BYTES) - READ_BYTES
+        if more <= 0 or not entries:
+            return entries
+        return entries + self.store.read({partition: entries[-1].offset}, more).get(partition, [])
 
     def wait_for_round(self, timeout_seconds: float) -> None:
         """Until the engine has been through the log once more, or the time is up."""
@@ -182,7 +192,7 @@ class Worker:
                 if not sound:
                     self.stopping.wait(RETRY_SECONDS)
                 elif not self._is_behind:
-                    # A model costs as much for one event as for hundreds, so many models earn a longer rest.
+                    # Many models earn a longer rest, as they do a longer read.
                     rest = min(self._models_touched * REST_SECONDS_PER_MODEL, LONGEST_REST_SECONDS)
                     self._wanted.wait(max(rest, started + POLL_SECONDS - time.monotonic()))
             with contextlib.suppress(UnavailableError):  # the log holds all that these would save
@@ -222,7 +232,7 @@ class Worker:
                 pass
             try:
                 with self._guarding(number):
-                    leased.apply(arrived.pop(number, []))
+                    leased.apply(self._with_more(number, arrived.pop(number, [])))
                     self._maintain(leased)
             except UnavailableError as error:
                 failure = error
