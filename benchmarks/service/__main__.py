@@ -8,6 +8,7 @@ import os
 
 from benchmarks.service.commands import first_run, history
 from benchmarks.service.drive import STORES
+from benchmarks.service.features import features
 from benchmarks.service.requests import requests
 from benchmarks.service.scale import ids, queries, writes
 from benchmarks.service.throughput import paths, shapes
@@ -15,7 +16,19 @@ from benchmarks.service.workers import takeover, workers
 
 SECTIONS = {
     each.__name__: each
-    for each in (paths, shapes, requests, ids, queries, writes, workers, takeover, first_run, history)
+    for each in (
+        paths,
+        shapes,
+        requests,
+        ids,
+        queries,
+        writes,
+        workers,
+        takeover,
+        first_run,
+        history,
+        features,
+    )
 }
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))

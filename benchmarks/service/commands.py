@@ -58,8 +58,8 @@ def first_run(options):
             [[run("replay", path, NUMBA_CACHE_DIR=each)[1] for _ in "ab"] for each in caches]
         ).T
     table.head("`replay` of 1,000 rows", "Seconds")
-    table.row("The first run, which compiles", table.spread(first, ".1f"))
-    table.row("Later runs", table.spread(later, ".1f"))
+    table.row("The first run, which compiles", table.spread(first))
+    table.row("Later runs", table.spread(later))
 
 
 def history(options):

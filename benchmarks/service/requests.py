@@ -103,5 +103,5 @@ def _compare(name, call, service, bare, options):
         assert counts(service)["received"] - before >= requests[1].sum()
     rates, by_cpu = requests / seconds, requests / cpu
     table.row(
-        name, table.rate(rates[1]), table.spread(rates[1] / rates[0]), table.spread(by_cpu[1] / by_cpu[0])
+        name, table.median(rates[1]), table.spread(rates[1] / rates[0]), table.spread(by_cpu[1] / by_cpu[0])
     )

@@ -15,6 +15,7 @@ from benchmarks.service.drive import (
     COLUMNS,
     catch_up,
     counts,
+    figure_of,
     forget_all,
     post_all,
     resident_bytes,
@@ -22,11 +23,13 @@ from benchmarks.service.drive import (
     timed_http,
 )
 from benchmarks.service.workload import Workload
-from scenarios.engine import Engine, traffic
+from calibwatch.engine.timeline import HEARTBEAT_SECONDS
+from scenarios.engine import DAY, Engine, traffic
 from scenarios.programs import wait_until
 
 CALIBRATOR = "/v1/models/m0/calibrator"
 LOAD_SECONDS = 15
+FIRST_CHECKPOINT_SECONDS, IDLE_SECONDS = 75, 2 * HEARTBEAT_SECONDS
 NEXT_SERIES = b"\ncalibwatch_"
 
 
@@ -50,7 +53,7 @@ def ids(options):
     table.row("Share of the rate without them", table.spread(np.divide(full, empty)))
     table.row("Seconds from a start after `kill -9` until the calibrator is served", table.spread(served))
     table.row("The slowest answer for it from then on, in seconds", table.spread(slowest))
-    table.row("Seconds until the state is loaded", table.spread(ready, ".1f"))
+    table.row("Seconds until the state is loaded", table.spread(ready))
 
 
 def _restart(service):
@@ -113,8 +116,8 @@ def queries(options):
 
 
 def writes(options):
-    """What a checkpoint hands to the store. It is the same in every run."""
-    table.head("One event to a model with", "Bytes in the next checkpoint")
+    """Neither figure depends on the machine's speed."""
+    table.head("Writes", "Kilobytes")
     for versions in (1, 100):
         engine = Engine()
         for version in range(versions):
@@ -123,4 +126,13 @@ def writes(options):
         engine.rest().save()
         engine.send([{"model_version": 0, "score": 0.3, "outcome": 1}], engine.now + 1)
         written = sum(len(value or b"") for value in engine.save().values())
-        table.row(f"{versions} model version{'s' * (versions > 1)}", f"{written:,}")
+        name = f"The checkpoint after one event to a model with {versions} version{'s' * (versions > 1)}"
+        table.row(name, table.figure(written / 1000))
+    with running("sqlite") as ((service,), _):
+        service.send([{"model": name, "id": "a", "score": 0.5} for name in Workload(0, models=1000).names()])
+        time.sleep(FIRST_CHECKPOINT_SECONDS)
+        before = figure_of(service.process.pid, "io", "write_bytes")
+        time.sleep(IDLE_SECONDS)
+        written = figure_of(service.process.pid, "io", "write_bytes") - before
+    name = f"A day of 1,000 idle models on SQLite, each with a waiting id, at the rate of {IDLE_SECONDS} s"
+    table.row(name, table.figure(written / 1000 * DAY / IDLE_SECONDS))

@@ -3,20 +3,26 @@
 import numpy as np
 
 
-def head(*titles):
+def head(*titles, left=1):
+    """The first ``left`` columns hold words."""
     print()
     row(*titles)
-    print("|---|" + "---:|" * (len(titles) - 1), flush=True)
+    print("|" + "---|" * left + "---:|" * (len(titles) - left), flush=True)
 
 
 def row(*cells):
     print("| " + " | ".join(cells) + " |", flush=True)
 
 
-def spread(values, form=".2f"):
-    return f"{np.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
+def spread(values):
+    return "{} ({}–{})".format(*map(figure, np.percentile(values, [50, 0, 100])))  # noqa: RUF001
 
 
-def rate(values):
-    """The median, to three figures."""
-    return f"{float(f'{np.median(values):.3g}'):,.0f}"
+def median(values):
+    return figure(np.median(values))
+
+
+def figure(value):
+    """To two significant digits, which is all that a shared machine gives."""
+    rounded = float(f"{value:.2g}")
+    return f"{rounded:,.0f}" if rounded >= 10 else f"{rounded:#.2g}"

@@ -23,8 +23,9 @@ from benchmarks.service.drive import (
     timed_http,
     timed_stream,
 )
-from benchmarks.service.workload import Workload
+from benchmarks.service.workload import MAPPED_FEED, Workload
 
+MAPPED = (f"{LINES[0]}?feed=nested", LINES[1])
 SHAPES = {
     "1,000 models interleaved": {"models": 1000},
     "10 classes": {"classes": 10},
@@ -47,6 +48,7 @@ def paths(options):
     ways = {
         "Column batches": (COLUMNS, large.column_bodies(), large),
         "JSON lines": (LINES, large.line_bodies(), large),
+        "JSON lines, nested, through a mapped feed": (MAPPED, large.nested_bodies(), large),
         "100 JSON lines to a request, 4 connections": (LINES, hundreds.line_bodies(), hundreds, 4),
         "1,000 lines to a Redis entry": (
             [{"json": each} for each in replace(large, batch=1000).line_bodies()],
@@ -58,7 +60,10 @@ def paths(options):
     gc.freeze()  # or the baseline, which runs in this process, would pay for scanning the workloads
     rates, ratios, baselines = defaultdict(list), defaultdict(list), [baseline_rate(options.events // 40)]
     for store in STORES:
-        with running(store, streams=True) as ((service,), server), redis.Redis.from_url(server.url) as client:
+        with (
+            running(store, streams=True, config=MAPPED_FEED) as ((service,), server),
+            redis.Redis.from_url(server.url) as client,
+        ):
             for _ in range(options.repeats):
                 for name, way in ways.items():
                     measure = (
@@ -76,11 +81,9 @@ def paths(options):
         *(each for title in STORES.values() for each in (f"{title}, events/s", "Times the baseline")),
     )
     for name in ways:
-        cells = (
-            (table.rate(rates[name, store]), table.spread(ratios[name, store], ".1f")) for store in STORES
-        )
+        cells = ((table.median(rates[name, store]), table.spread(ratios[name, store])) for store in STORES)
         table.row(name, *(cell for pair in cells for cell in pair))
-    print(f"\nThe baseline took {table.spread(baselines, ',.0f')} events a second.")
+    print(f"\nThe baseline took {table.spread(baselines)} events a second.")
     if options.pathway:
         print(f"Pathway took {_pathway_rate(options):,.0f}, from a file, with no durability or drift test.")
 
@@ -120,4 +123,4 @@ def shapes(options):
     shares = rates / (np.add(references[:-1], references[1:]) / 2)[:, None]
     table.head("Traffic", "Events/s", "Share of one binary model's rate", "By CPU time")
     for place, name in enumerate(SHAPES):
-        table.row(name, table.rate(rates[:, place, 0]), *map(table.spread, shares[:, place].T))
+        table.row(name, table.median(rates[:, place, 0]), *map(table.spread, shares[:, place].T))

@@ -7,6 +7,14 @@ import msgspec
 import numpy as np
 
 LABEL_DELAY_BATCHES = 5
+MAPPED_FEED = """
+[feeds.nested.fields]
+model = "meta.name"
+timestamp = "meta.ts"
+id = "tx"
+score = "response.p"
+outcome = "label"
+"""
 
 
 @dataclass
@@ -77,3 +85,12 @@ class Workload:
 
     def line_bodies(self):
         return [msgspec.json.Encoder().encode_lines(rows) for rows in self.rows()]
+
+    def nested_bodies(self):
+        """The same lines under the names of ``MAPPED_FEED``."""
+
+        def nested(row):
+            own = {"response": {"p": row["score"]}} if "score" in row else {"label": row["outcome"]}
+            return {"meta": {"name": row["model"], "ts": row["timestamp"]}, "tx": row["id"]} | own
+
+        return [msgspec.json.Encoder().encode_lines(map(nested, rows)) for rows in self.rows()]
