@@ -1,6 +1,7 @@
 """Which days a report by prediction date covers, which is not always those that were asked for."""
 
 import math
+import re
 
 import msgspec
 
@@ -32,7 +33,8 @@ class Dates(msgspec.Struct, frozen=True):
 
 
 def _instant(name: str, text: str) -> float:
-    (seconds,) = epoch_seconds([text], None).tolist()
+    is_day = re.fullmatch(r"\d{4}-\d\d-\d\d", text)  # with a time, it is read without loading polars
+    (seconds,) = epoch_seconds([f"{text}T00:00:00Z" if is_day else text], None).tolist()
     may_be_a_date = text.isdigit() and len(text) in (4, 6, 8)  # 20261001 is meant as no time in 1970
     if may_be_a_date or not _FIRST_SECOND <= seconds <= _LAST_SECOND:
         raise CalibwatchError(

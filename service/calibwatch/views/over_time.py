@@ -79,10 +79,9 @@ def _point_view(point: Records) -> View:
 
 def _daily_points(windows: Windows, buckets: list[Bucket], bins: Bins) -> list[Records]:
     points: list[Records] = []
-    for bucket in buckets:
-        whole = windows.point([bucket], bins)
-        are_current = len(bucket.points) and bucket.points["n"].sum() >= (1 - MOST_MISSING) * whole["n"][0]
-        points += list(bucket.points if are_current else whole)
+    for bucket, whole in zip(buckets, windows.point_for_each(buckets, bins), strict=True):
+        are_current = len(bucket.points) and bucket.points["n"].sum() >= (1 - MOST_MISSING) * whole["n"]
+        points += list(bucket.points) if are_current else [whole]
     return points
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from calib_core.arrays import Floats, Records
 from calib_core.assemble import BRIER_TERMS
 from calib_core.cells import Binning, fitting_binning
+from calib_core.scores import chunks
 from calib_core.sums import COUNT, N_SUMS, WEIGHT, Y, binned_measures
 from calibwatch.engine.windows import tally
 from calibwatch.engine.windows.buckets import OVER_TIME, POINT, Bucket
@@ -56,5 +57,21 @@ def point_of(buckets: Sequence[Bucket], channels: int, bins: Bins) -> Records:
 
 def point_from(sums: Floats, earliest: float, latest: float) -> Records:
     """An array of one ``POINT``, from sums as [view, channel, bin, sum]."""
-    measures = measures_of(sums)
-    return np.array([(earliest, latest, measures["n"][0], *(measures[name] for name in OVER_TIME))], POINT)
+    return _points(sums[np.newaxis], [earliest], [latest])
+
+
+def point_for_each(buckets: Sequence[Bucket], channels: int, bins: Bins) -> Records:
+    """Measuring many together takes little longer than measuring one."""
+    points = np.empty(len(buckets), POINT)
+    for part in chunks(len(buckets), channels * bins.number):
+        sums = np.array([in_bins([each], channels, bins, 0)[0] for each in buckets[part]])
+        points[part] = _points(sums, *zip(*((b.earliest, b.latest) for b in buckets[part]), strict=True))
+    return points
+
+
+def _points(sums: Floats, earliest: Sequence[float], latest: Sequence[float]) -> Records:
+    measures, points = measures_of(sums), np.empty(len(sums), POINT)
+    points["earliest"], points["latest"], points["n"] = earliest, latest, measures["n"][:, 0]
+    for name in OVER_TIME:
+        points[name] = measures[name]
+    return points

@@ -92,6 +92,8 @@ def summed_around(threshold: float, parts: Sequence[Around]) -> Around:
 
 def from_cells(threshold: float, keys: Ints, sums: Floats, width: int, *, is_coarse: bool) -> Around:
     """A cell that a zone's edge cuts is split by the lengths of its parts."""
+    if not len(keys):
+        return summed_around(threshold, [])
     rest, cells = np.divmod(keys, tally.CELLS)
     own = rest // _VIEWS == (_SECOND_CLASS if width == 2 else 0)
     lower = (COARSE_EDGES if width == 2 else EDGES)[cells[own]]

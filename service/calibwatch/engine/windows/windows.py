@@ -12,7 +12,7 @@ from calib_core.sums import COUNT, N_SUMS
 from calibwatch.engine.windows import tally
 from calibwatch.engine.windows.buckets import Bucket, Buckets, Tiers, rewound, tiers_for
 from calibwatch.engine.windows.days import Days
-from calibwatch.engine.windows.measures import Bins, fitting_bins, in_bins, point_of
+from calibwatch.engine.windows.measures import Bins, fitting_bins, in_bins, point_for_each, point_of
 from calibwatch.engine.windows.stakes import summed_around
 from calibwatch.settings import ModelSettings, duration_seconds, window_count
 
@@ -131,6 +131,9 @@ class Windows:
 
     def point(self, buckets: Sequence[Bucket], bins: Bins) -> Records:
         return point_of(buckets, self._channels, bins)
+
+    def point_for_each(self, buckets: Sequence[Bucket], bins: Bins) -> Records:
+        return point_for_each(buckets, self._channels, bins)
 
     def bins(self, buckets: Iterable[Bucket], bins: Bins) -> Floats:
         """The same for segment 0 alone. Every scrape asks for it, so each bucket keeps its share."""
