@@ -96,13 +96,13 @@ class MappedFeed(Feed):
             broken = {at: each for at, each in enumerate(objects) if isinstance(each, Malformed)}
             objects = [{} if at in broken else each for at, each in enumerate(objects)]
         values = {field: [value] * size for field, value in self._settings.constants.items()}
-        keys = set().union(*objects)
+        keys, empty = set().union(*objects), [None] * size
         for field, path in self._paths.items():
             ways = [way for way in {steps_of(path): 0, (path,): 0} if way[0] in keys]
             if ways:
                 first, *flat = (pluck(objects, way) for way in ways)
                 column = [b if a is None else a for a, b in zip(first, *flat, strict=True)] if flat else first
-                if column.count(None) < size:
+                if column != empty:
                     values[field] = column
         columns = None
         if not broken:
