@@ -89,8 +89,13 @@ def _below_row_maximum(logits: Floats) -> Floats:
 def row_probabilities(logits: Floats) -> Floats:
     """The softmax of one row of finite logits, in as few calls to numpy as can be."""
     powers: Floats = np.exp(logits - logits[logits.argmax()])
-    powers /= np.add.reduce(powers)
+    powers /= _row_sum(powers)
     return powers
+
+
+def _row_sum(row: Floats) -> float:
+    """Python has added up a short row before numpy has begun."""
+    return float(sum(row.tolist()) if len(row) <= 32 else np.add.reduce(row))
 
 
 def row_extremes(row: Floats) -> tuple[float, float]:
@@ -105,7 +110,7 @@ def sound_row_total(row: Floats) -> float | None:
     least, most = row_extremes(row)
     if not (least >= 0 and most <= 1):
         return None
-    total = float(np.add.reduce(row))
+    total = _row_sum(row)
     return total if abs(total - 1) <= _FLOAT32_SUM_ERROR else None
 
 
