@@ -4,13 +4,13 @@ The client talks to a real service, so the calls compete with its sender thread 
 "Calling thread" is the CPU time on the request path. "Whole process" adds encoding and sending.
 """
 
-import statistics
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks import table
 from calib_core import fit
 from calibwatch.client import Client
 from scenarios.service import Service
@@ -21,7 +21,7 @@ CLASSES = 10
 
 
 def measure(client, call, values):
-    """Median microseconds a call: in the calling thread, and in the whole process."""
+    """Microseconds a call in each round: in the calling thread, and in the whole process."""
     in_thread, in_process = [], []
     for _ in range(ROUNDS):
         ids = [f"{time.time_ns()}-{number}" for number in range(len(values))]
@@ -31,7 +31,7 @@ def measure(client, call, values):
         in_thread.append(time.thread_time() - thread_began)
         client.flush(300)
         in_process.append(time.process_time() - process_began)
-    return [1e6 * statistics.median(each) / len(values) for each in (in_thread, in_process)]
+    return 1e6 * np.array([in_thread, in_process]) / len(values)
 
 
 def with_map(service, client, method, scores, outcomes):
@@ -57,17 +57,16 @@ def cases(service, client):
     shops = client.model("shops")
     assert shops.wait_for_calibrator(60)
     return [
-        ("calibrate, Platt", lambda _, score: platt.calibrate(score), floats),
-        ("calibrate, isotonic", lambda _, score: isotonic.calibrate(score), floats),
-        ("log_prediction", platt.log_prediction, floats),
-        ("log_outcome", platt.log_outcome, outcomes.tolist()),
-        ("serve (both), Platt", platt.serve, floats),
-        ("serve, numpy float32", platt.serve, list(scores.astype(np.float32))),
-        ("serve, two segments", lambda id, score: platt.serve(id, score, segments=segments), floats),
-        ("calibrate, 500 offsets", lambda _, score: shops.calibrate(score, segments=segments), floats),
-        ("serve, 500 offsets", lambda id, score: shops.serve(id, score, segments=segments), floats),
-        ("serve, a logit", lambda id, logit: platt.serve(id, logit=logit), floats[: CALLS // 10]),
-        (f"serve, {CLASSES} classes", lambda id, row: vector.serve(id, scores=row), list(rows)),
+        ("`calibrate`, Platt", lambda _, score: platt.calibrate(score), floats),
+        ("`calibrate`, isotonic", lambda _, score: isotonic.calibrate(score), floats),
+        ("`log_prediction`", platt.log_prediction, floats),
+        ("`log_outcome`", platt.log_outcome, outcomes.tolist()),
+        ("`serve`, which calibrates and logs", platt.serve, floats),
+        ("`serve`, a numpy float32", platt.serve, list(scores.astype(np.float32))),
+        ("`serve`, a logit", lambda id, logit: platt.serve(id, logit=logit), floats[: CALLS // 10]),
+        ("`serve`, two segments", lambda id, score: platt.serve(id, score, segments=segments), floats),
+        ("The same with 500 offsets", lambda id, score: shops.serve(id, score, segments=segments), floats),
+        (f"`serve`, {CLASSES} classes", lambda id, row: vector.serve(id, scores=row), list(rows)),
     ]
 
 
@@ -76,12 +75,12 @@ def main():
         service = Service(Path(folder))
         try:
             with Client(service.start().url) as client:
-                print("| Microseconds a call | Calling thread | Whole process |\n|---|---|---|")
+                table.head("Microseconds a call", "Calling thread", "Whole process")
                 for name, call, values in cases(service, client):
-                    print("| {} | {:.1f} | {:.1f} |".format(name, *measure(client, call, values)))
+                    table.row(name, *map(table.spread, measure(client, call, values)))
                 stats = client.stats()
-                lost = stats.dropped + stats.invalid + stats.rejected
-                print(f"\nEvents accepted: {stats.accepted:,}. Lost: {lost}.")
+                assert stats.accepted
+                assert not stats.dropped + stats.invalid + stats.rejected, stats
         finally:
             service.close()
 

@@ -18,12 +18,15 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import numpy as np
+
+from benchmarks import table
+
 CASES = ("csv", "csv.gz", "parquet", "jsonl", "semicolons", "by-segment", "separate-rows", "10-classes")
 
 
 def write(case, rows, path):
     """Write the case's file; give its options, and the Brier score that a report must find."""
-    import numpy as np
     import polars as pl
 
     random = np.random.default_rng(0)
@@ -32,7 +35,7 @@ def write(case, rows, path):
     outcomes = (random.random(rows) < scores).astype(np.int8)
     brier = np.mean((scores - outcomes) ** 2)
     row = pl.int_range(pl.len())
-    table = (
+    frame = (
         pl.LazyFrame({"score": scores, "outcome": outcomes})
         .with_columns(
             id=pl.format("order-{}", row + 10**9),
@@ -42,19 +45,19 @@ def write(case, rows, path):
         .select("id", "timestamp", "score", "outcome", "country")
     )
     if case == "separate-rows":
-        table = pl.concat([table.drop("outcome"), table.select("id", "timestamp", "outcome")], how="diagonal")
+        frame = pl.concat([frame.drop("outcome"), frame.select("id", "timestamp", "outcome")], how="diagonal")
     if case == "10-classes":
         rest = {f"p{index}": ((1 - pl.col("score")) / 9).round(10) for index in range(10) if index != 1}
-        table = table.with_columns(**rest).rename({"score": "p1"})
+        frame = frame.with_columns(**rest).rename({"score": "p1"})
         brier += np.mean(((1 - scores) / 9 - (1 - outcomes)) ** 2 + 8 * ((1 - scores) / 9) ** 2)
 
     if case == "parquet":
-        table.sink_parquet(path)
+        frame.sink_parquet(path)
     elif case == "jsonl":
-        table.sink_ndjson(path)
+        frame.sink_ndjson(path)
     else:
         style = {"separator": ";", "decimal_comma": True} if case == "semicolons" else {}
-        table.sink_csv(path, datetime_format="%Y-%m-%dT%H:%M:%SZ", **style)
+        frame.sink_csv(path, datetime_format="%Y-%m-%dT%H:%M:%SZ", **style)
     if case == "csv.gz":
         plain = path.rename(path.with_name("plain"))
         with plain.open("rb") as source, gzip.open(path, "wb", compresslevel=1) as packed:
@@ -69,18 +72,25 @@ def measure(path, options):
         output = process.stdout.read()
         _, _, usage = os.wait4(process.pid, 0)
     peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return json.loads(output), time.perf_counter() - started, usage.ru_utime + usage.ru_stime, peak_bytes
+    return (
+        json.loads(output),
+        time.perf_counter() - started,
+        usage.ru_utime + usage.ru_stime,
+        peak_bytes / 1e6,
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(CASES):
         parser.error(f"no such case: {', '.join(unknown)}")
-    print(f"{arguments.rows:,} rows\n\n| File | Size, MB | Seconds | CPU seconds | Peak memory, MB |")
-    print("|---|---:|---:|---:|---:|")
+    table.head(
+        f"`report` on {arguments.rows:,} rows", "File, MB", "Seconds", "CPU seconds", "Peak memory, MB"
+    )
     for case in arguments.cases or CASES:
         # A child's peak memory starts from its parent's, so the parent never holds the data.
         writer = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
@@ -88,14 +98,10 @@ def main():
             path = Path(folder) / "events"
             with writer:
                 options, brier = writer.submit(write, case, arguments.rows, path).result()
-            report, seconds, cpu_seconds, peak_bytes = measure(path, options)
-            if abs(report["brier"] - brier) > 1e-9:
-                sys.exit(f"{case}: the report's Brier score is {report['brier']}, not {brier}")
-            size_mb = path.stat().st_size / 1e6
-        print(
-            f"| {case} | {size_mb:,.0f} | {seconds:.1f} | {cpu_seconds:.1f} | {peak_bytes / 1e6:,.0f} |",
-            flush=True,
-        )
+            reports, *figures = zip(*(measure(path, options) for _ in range(arguments.repeats)), strict=True)
+            if abs(reports[0]["brier"] - brier) > 1e-9:
+                sys.exit(f"{case}: the report's Brier score is {reports[0]['brier']}, not {brier}")
+            table.row(f"`{case}`", table.figure(path.stat().st_size / 1e6), *map(table.spread, figures))
 
 
 if __name__ == "__main__":

@@ -6,8 +6,8 @@ netcal is optional, and left out if it is not installed. It needs PyTorch, so us
 `pip install torch==2.13.0`, then `pip install netcal scikit-learn .`
 Its vector scaling of a million rows takes minutes.
 
-Every contender starts from the same probabilities and runs on one thread. A time is the least CPU time
-of up to seven runs (fewer once they have taken two seconds), after a warm-up on 1,000 rows.
+Every contender starts from the same probabilities and runs on one thread. Each is timed in CPU time
+five times (fewer once that has taken ten seconds), after a warm-up on 1,000 rows.
 """
 
 import argparse
@@ -27,6 +27,7 @@ from sklearn.metrics import brier_score_loss, log_loss
 from threadpoolctl import threadpool_limits
 
 import calib_core
+from benchmarks import table
 
 HELD_OUT_ROWS = 500_000
 HAS_NETCAL = importlib.util.find_spec("netcal") is not None
@@ -140,51 +141,53 @@ def brier_and_curves(scores, outcomes):
 
 
 def timed(work, warm_up, data):
+    """The CPU seconds of each run, and the last result."""
     work(*warm_up)
     times = []
-    while len(times) < 7 and sum(times) < 2:
+    while len(times) < 5 and sum(times) < 10:
         started = time.process_time()
         result = work(*data)
         times.append(time.process_time() - started)
-    return min(times), result
+    return times, result
 
 
-def show(task, contender, seconds, our_seconds, loss=""):
-    print(f"{task:22}{contender:38}{seconds * 1000:11.2f}{seconds / our_seconds:8.1f}x{loss:>12}", flush=True)
+def times_faster(our_times, peers_times):
+    """Each of our runs against the median of the fastest peer."""
+    return table.spread(min(map(np.median, peers_times)) / np.array(our_times))
 
 
 def compare(rows, classes):
+    """Each task's ratio, and by how much our log loss is above the best peer's."""
     warm_up, data = simulate(1000, classes, seed=0), simulate(rows, classes, seed=1)
     new_scores, new_outcomes = simulate(HELD_OUT_ROWS, classes, seed=2)
-    print(f"\n{f'{rows:,} rows, {classes} classes':60}{'ms':>11}{'vs ours':>9}{'log loss':>12}")
     for method, peers in fit_peers(classes).items():
-        times = []
-        for contender, fit in {"calib_core": ours(method), **peers}.items():
-            seconds, apply = timed(fit, warm_up, data)
-            times.append(seconds)
-            show(method, contender, seconds, times[0], f"{log_loss(new_outcomes, apply(new_scores)):.6f}")
-    binned, _ = timed(lambda p, y: calib_core.binned_report(y, scores=p), warm_up, data)
-    show("binned measures", "calib_core binned_report", binned, binned)
-    show("binned measures", "scikit-learn Brier + curve", timed(brier_and_curves, warm_up, data)[0], binned)
-    whole, _ = timed(lambda p, y: calib_core.report(y, scores=p), warm_up, data)
-    show("every measure", "calib_core report", whole, whole)
+        if peers:
+            runs = [timed(fit, warm_up, data) for fit in (ours(method), *peers.values())]
+            loss, *losses = (log_loss(new_outcomes, apply(new_scores)) for _, apply in runs)
+            own, *others = (times for times, _ in runs)
+            yield f"`{method}`", (times_faster(own, others), f"{loss - min(losses):+.0e}")
+    own, other = (
+        timed(work, warm_up, data)[0]
+        for work in (lambda p, y: calib_core.binned_report(y, scores=p), brier_and_curves)
+    )
+    yield "`binned_report`", (times_faster(own, [other]), "")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, nargs="+", default=[1000, 1_000_000])
     sizes = parser.parse_args().rows
-    packages = ["numpy", "scipy", "scikit-learn"] + ["netcal"] * HAS_NETCAL
-    print(", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages))
+    packages = ["scikit-learn"] + ["netcal"] * HAS_NETCAL
+    print("Beside", " and ".join(f"{name} {importlib.metadata.version(name)}" for name in packages))
     if HAS_NETCAL:
         importlib.import_module("torch").set_num_threads(1)
-    else:
-        print("netcal is not installed, and is left out")
     warnings.simplefilter("ignore")
+    table.head("Times faster", *(each for rows in sizes for each in (f"{rows:,} rows", "Log loss")))
     with threadpool_limits(1):
-        for rows in sizes:
-            for classes in (2, 10):
-                compare(rows, classes)
+        for classes in (2, 10):
+            for results in zip(*(compare(rows, classes) for rows in sizes), strict=True):
+                name = f"{classes} classes, {results[0][0]}"
+                table.row(name, *(cell for _, cells in results for cell in cells))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.service import table
+from benchmarks import table
 from benchmarks.service.drive import counts, figure_of, running
 
 YEAR, ROWS_AT_ONCE = 365 * 86400, 1_000_000

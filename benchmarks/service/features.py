@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 import calib_core
-from benchmarks.service import table
+from benchmarks import table
 from benchmarks.service.commands import YEAR, run
 from benchmarks.service.drive import counts, running
 from calib_core import sql
@@ -124,7 +124,7 @@ def _measure(rows, repeats):
         cases = (
             _on_service(service, frame)
             | _on_files(path, frame)
-            | {("`--version`", ""): partial(run, "--version")}
+            | {("Starting a command", "`--version`"): partial(run, "--version")}
         )
         for _ in range(repeats):
             for name, work in cases.items():

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.service import table
+from benchmarks import table
 from benchmarks.service.drive import STORES, counts, cpu_seconds, running
 from scenarios.programs import free_port, wait_until
 

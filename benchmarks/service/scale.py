@@ -10,7 +10,7 @@ from dataclasses import replace
 import httpx
 import numpy as np
 
-from benchmarks.service import table
+from benchmarks import table
 from benchmarks.service.drive import (
     COLUMNS,
     catch_up,

@@ -12,7 +12,8 @@ import msgspec
 import numpy as np
 import redis
 
-from benchmarks.service import baseline, table
+from benchmarks import table
+from benchmarks.service import baseline
 from benchmarks.service.drive import (
     COLUMNS,
     LINES,
@@ -113,7 +114,9 @@ def shapes(options):
 
         def measure(own_bodies, workload):
             forget_all(service)
-            return timed_http(service, COLUMNS, own_bodies, workload)
+            rates = timed_http(service, COLUMNS, own_bodies, workload)
+            assert not workload.segment_shift or service.get("/v1/models/maps0/calibrator")["offsets"]
+            return rates
 
         rounds, references = [], [measure(plain_bodies, plain)]
         for _ in range(options.repeats):
