@@ -18,7 +18,8 @@ from numba.core import event
 
 from calib_core.arrays import lengthened
 from calib_core.nowcast import ENTRY, Cohorts
-from calib_core.watch import Settled, Watch
+from calib_core.watch import Settled, Watch, scan
+from calib_core.watch.blocks import BLOCK_ROWS
 from calibwatch.engine.model import MonitoredModel
 from calibwatch.engine.model_version import watch_policy
 from calibwatch.engine.records import Events, Record
@@ -90,7 +91,7 @@ def _through_the_watch() -> None:
 def _through_the_engine(batch: Batch) -> None:
     model, settings = MonitoredModel(), ModelSettings(thresholds=(0.5,))
     Cohorts.start(1, 0).add(np.zeros(0, ENTRY))
-    model.take(batch, np.ones(_EVENTS), settings)
+    model.take(batch, np.ones(len(batch)), settings)
     for model_version in model.model_versions.values():
         model_version.watch.status()
         windows = model_version.windows
@@ -99,7 +100,6 @@ def _through_the_engine(batch: Batch) -> None:
 
 if __name__ == "__main__":
     gc.disable()
-    event.register(
-        "numba:compile", _OnCompile(lambda module: module.startswith("calib_core.watch") and sys.exit())
-    )
-    _through_the_engine(_through_the_intake())
+    event.register("numba:compile", _OnCompile(lambda module: module == scan.__name__ and sys.exit()))
+    # Less than a block reaches the windows without the watch's loop.
+    _through_the_engine(next(_through_the_intake().cut([0, BLOCK_ROWS - 1])))
