@@ -92,6 +92,7 @@ def _through_the_engine(batch: Batch) -> None:
     model, settings = MonitoredModel(), ModelSettings(thresholds=(0.5,))
     Cohorts.start(1, 0).add(np.zeros(0, ENTRY))
     model.take(batch, np.ones(len(batch)), settings)
+    model.take(batch, np.ones(len(batch)), settings, requests=np.zeros(len(batch), np.int64))
     for model_version in model.model_versions.values():
         model_version.watch.status()
         windows = model_version.windows
