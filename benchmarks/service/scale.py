@@ -48,7 +48,7 @@ def ids(options):
         grown = resident_bytes(service.process.pid) - idle
         full = [timed_http(service, COLUMNS, extra.column_bodies(), extra)[0] for extra in extras]
         served, ready, slowest = np.array([_restart(service) for _ in range(options.repeats)]).T
-    table.head(f"With {options.ids:,} ids, half of them joined", "")
+    table.head(f"With {options.ids:,} ids, half of them joined", "Measured")
     table.row("Resident bytes for each", f"{grown / options.ids:.0f}")
     table.row("Share of the rate without them", table.spread(np.divide(full, empty)))
     table.row("Seconds from a start after `kill -9` until the calibrator is served", table.spread(served))
@@ -99,7 +99,7 @@ def queries(options):
         ("`/metrics` for 1,000 models", fleet, "/metrics", 0.5, "full"),
         ('The same with `metrics = "lean"`', fleet, "/metrics", 0.25, "lean"),
     )
-    table.head("At half the top rate", "Calls", "Median, ms", "p99, ms", "Series", "Bytes")
+    table.head("At half the top rate", "Calls", "Median, ms", "p99, ms", "Series", "MB")
     for name, workload, path, pause_seconds, metrics in cases:
         bodies = workload.column_bodies()
         with running(options.store, metrics=metrics) as ((service,), _), ThreadPoolExecutor(1) as pool:
@@ -110,9 +110,10 @@ def queries(options):
             sending = pool.submit(post_all, [service], COLUMNS, more.column_bodies(), 2, 2 * more.batch / top)
             waits = list(_latencies(service, path, sending, pause_seconds))
             text = service.http.get(path).content
-        series = f"{text.count(NEXT_SERIES):,}" if path == "/metrics" else ""
-        percentiles = (f"{each:.0f}" for each in np.percentile(waits, [50, 99]))
-        table.row(name, str(len(waits)), *percentiles, series, f"{len(text):,}")
+        size = (
+            map(table.figure, (text.count(NEXT_SERIES), len(text) / 1e6)) if path == "/metrics" else ("", "")
+        )
+        table.row(name, f"{len(waits):,}", *map(table.figure, np.percentile(waits, [50, 99])), *size)
 
 
 def writes(options):

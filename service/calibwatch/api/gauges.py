@@ -243,8 +243,10 @@ class Gauges:
             if labels := self._labels[family]:
                 name, kind = f"calibwatch_{family}", "counter" if family.endswith("_total") else "gauge"
                 numbers = msgspec.json.encode(self._values[family]).decode()[1:-1].split(",")
-                samples = f"\n{name}{{".join(map("} ".join, zip(labels, numbers, strict=True)))
-                yield f"# HELP {name} {text}\n# TYPE {name} {kind}\n{name}{{{samples}\n".encode()
+                parts = [f"{name}{{", "", "} ", "", "\n"] * len(labels)
+                parts[1::5], parts[3::5] = labels, numbers
+                yield f"# HELP {name} {text}\n# TYPE {name} {kind}\n".encode()
+                yield "".join(parts).encode()
 
     def _measure(self, windows: list[_Window], scheme: Bins) -> None:
         sums = np.array([window.bins for window in windows])

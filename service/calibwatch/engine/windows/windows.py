@@ -100,9 +100,10 @@ class Windows:
             used = self._window_bytes()
 
     def select(self, name: str, now: float, total: int) -> Window:
-        if count := window_count(name):
+        count, seconds = _span(name)
+        if count:
             return Window(self.by_count.since(total - count))
-        if seconds := duration_seconds(name):
+        if seconds:
             buckets = self.by_time.since(now - seconds)
             return Window(buckets, buckets[0].start if buckets else now - seconds)
         return Window(self.by_time.buckets)
@@ -146,6 +147,11 @@ class Windows:
                     bucket.binned = {bins: binned}
             totals += binned
         return totals
+
+
+@cache
+def _span(name: str) -> tuple[int | None, float | None]:
+    return window_count(name), duration_seconds(name)
 
 
 @cache
