@@ -13,7 +13,16 @@ F = TypeVar("F", bound=Callable[..., object])
 
 def compiled(function: F) -> F:
     """Compile on first call, cache the machine code on disk, and release the GIL while it runs."""
-    kernel = numba.njit(nogil=True, no_cfunc_wrapper=True, error_model="numpy")(function)
+    return _entry_point(function)
+
+
+def compiled_in_place(function: F) -> F:
+    """The same for a function that allocates nothing. Without reference counts it is quicker to call."""
+    return _entry_point(function, _nrt=False)
+
+
+def _entry_point(function: F, **options: bool) -> F:
+    kernel = numba.njit(nogil=True, no_cfunc_wrapper=True, error_model="numpy", **options)(function)
     # With nowhere to write, as in a read-only install with no home, each process compiles for itself.
     with suppress(RuntimeError):
         kernel.enable_caching()

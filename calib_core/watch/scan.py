@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from calib_core.arrays import Floats, Records, dtype_of
-from calib_core.compiled import compiled, compiled_stage
+from calib_core.compiled import compiled_in_place
 from calib_core.watch.blocks import BLOCK_ROWS, Clock, Rows
 from calib_core.watch.detect import recent
 from calib_core.watch.detect.budget import LEAD_SHARE, Budget, update_budget
@@ -58,14 +58,13 @@ class Scanner(NamedTuple):
 class _Work(NamedTuple):
     """Room for one block, so that the steps allocate nothing."""
 
-    weights: Weights
-    rest: Floats
+    by_row: Floats
     terms: Floats
     room: Floats
-    scratch: Scratch
+    points: Floats
 
 
-@compiled
+@compiled_in_place
 def change_after(state: Scanner, delivered_at: Floats) -> int:
     """If a change of map is due, the first of these rows after which it may be made. Otherwise -1."""
     sample: Sample = state.sample[0]
@@ -77,26 +76,28 @@ def change_after(state: Scanner, delivered_at: Floats) -> int:
     return -1
 
 
-@compiled
 def scan(state: Scanner, rows: Rows, first: int, until: int, learned: Floats) -> tuple[int, bool]:
     """Judge whole blocks from ``first`` on. Returns the next row, and whether there is something to decide.
 
     There is at the stream's row ``until``. ``learned`` receives each row's weight for a batch fit.
     """
-    width, block = rows.logits.shape[1], np.empty((7, BLOCK_ROWS))
-    weights = Weights(block[0], block[1], block[2])
-    fit, apart = np.empty((3, 1 + width)), np.empty((MIXTURE, 1 + width))
-    scratch = Scratch(fit, apart, np.empty(MIXTURE), block[3], block[4], block[5])
-    terms = np.empty((BLOCK_ROWS, TERMS, len(state.test.overall.prior)))
-    work = _Work(weights, block[6], terms, np.empty((3, max(BLOCK_ROWS, width))), scratch)
+    width, directions = rows.logits.shape[1], len(state.test.overall.prior)
+    work = _Work(
+        np.empty((7, BLOCK_ROWS)),
+        np.empty((BLOCK_ROWS, TERMS, directions)),
+        np.empty((3, max(BLOCK_ROWS, width))),
+        np.empty((3 + MIXTURE, 1 + width)),
+    )
     return _scan(state, rows, first, until, learned, work)
 
 
-@compiled_stage
+@compiled_in_place
 def _scan(
     state: Scanner, rows: Rows, first: int, until: int, learned: Floats, work: _Work
 ) -> tuple[int, bool]:
-    weights, rest, terms, room, scratch = work
+    by_row, terms, room, points = work
+    weights, rest = Weights(by_row[0], by_row[1], by_row[2]), by_row[3]
+    scratch = Scratch(points[:3], points[3:], room[0, :MIXTURE], by_row[4], by_row[5], by_row[6])
     clock: Clock = state.clock[0]
     sample: Sample = state.sample[0]
     runs: Runs = state.runs[0]

@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 
 from calib_core.arrays import Floats, Ints, Records, dtype_of
-from calib_core.compiled import compiled, compiled_stage, compiled_step
+from calib_core.compiled import compiled_in_place, compiled_stage, compiled_step
 from calib_core.scores import to_probabilities
 from calib_core.watch.blocks import CERTAIN_LOGIT, Clock
 from calib_core.watch.weights import Weights
@@ -73,7 +73,7 @@ def _free(recent: Recent, place: int) -> None:
     recent.order[recent.used[0]] = freed
 
 
-@compiled
+@compiled_in_place
 def keep_since(recent: Recent, row: int) -> None:
     """Drop the stretches that lie mostly before this row."""
     while recent.used[0]:

@@ -8,7 +8,7 @@ the slope and each shift. For two classes that is the whole matrix. For more, th
 import math
 
 from calib_core.arrays import Floats, Ints
-from calib_core.compiled import compiled, compiled_stage, compiled_step
+from calib_core.compiled import compiled_in_place, compiled_stage, compiled_step
 from calib_core.scores import EPSILON_LOGIT
 from calib_core.watch.blocks import CERTAIN
 
@@ -41,7 +41,7 @@ def product(quadratic: Floats, one: Floats, other: Floats) -> float:
     return float(total)
 
 
-@compiled
+@compiled_in_place
 def between(quadratic: Floats, one: Floats, other: Floats) -> float:
     """`product`, for Python."""
     return product(quadratic, one, other)
