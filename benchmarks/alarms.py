@@ -71,6 +71,21 @@ def cluster_loss_rows(streams):
         yield name, f"{excess:.3f}"
 
 
+def swing_rows(streams):
+    """Models that are right on average. Incidents and loss are means over the streams."""
+    for name, (rows_a_day, days, scores, deviation, days_late) in scenarios.SWINGS.items():
+        cells = []
+        for step in 0, 0.5:
+            incidents = change = 0.0
+            for rng in generators(name, streams):
+                stream = scenarios.daily_swings(rng, rows_a_day, days, scores, deviation, step)
+                watch, served = served_by_watch(stream, rows_a_day * days_late)
+                ours, raw = (peers.log_loss(each, stream.truth) for each in (served, expit(stream.logits)))
+                incidents, change = incidents + watch.status().alarms, change + 1000 * (ours - raw)
+            cells += [f"{incidents / streams:.1f}", f"{change / streams:+.2f}"]
+        yield name, days, *cells
+
+
 def delays(stream):
     """Rows from the change to each detector's first alarm after it; None for a miss."""
     watch = watched(stream)
@@ -147,6 +162,8 @@ def main():
     print_table("At the limits", header, quiet_rows(scenarios.STRAINED, max(streams // 2, 1)))
     header = ["Stream", "Added log loss, in thousandths"]
     print_table("The cost of false alarms", header, cluster_loss_rows(max(streams // 2, 1)))
+    header = ["Swings, labels", "Days", "Incidents", "Loss", "Incidents with a step", "Loss with a step"]
+    print_table("Daily swings; log loss over raw, in thousandths", header, swing_rows(streams))
     columns = ["calibwatch", *peers.DETECTORS, "Oracle"]
     header = ["Change", *columns, "ADWIN / calibwatch", "Incidents"]
     print_table("Delay", header, delay_rows(scenarios.DRIFTS | scenarios.CLASS_DRIFTS, seeds, columns))

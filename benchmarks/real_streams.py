@@ -25,8 +25,8 @@ def cases(directory, names):
                 yield f"{name.split('.')[0]}, {labels}", real
 
 
-def measured(real):
-    result, served = real.replayed()
+def measured(real, **settings):
+    result, served = real.replayed(**settings)
     raw = peers.log_loss(to_probabilities(real.logits), real.outcomes)
     return raw, peers.log_loss(served, real.outcomes), len(result["versions"])
 
@@ -42,6 +42,18 @@ def binary_rows(directory):
     yield "mean", *[""] * 4, f"{np.mean([share for share, _ in shares]):.0%}", ""
     long = np.mean([share for share, is_long in shares if is_long])
     yield f"mean of files over {FEW_ROWS:,} rows", *[""] * 4, f"{long:.0%}", ""
+
+
+def segment_rows(directory):
+    for name, real in cases(directory, ["flights_hgb.csv.gz"]):
+        raw, ours, versions = measured(real, calibrate_by=real.dimensions)
+        best = peers.hindsight_with_segments(real)
+        yield (
+            name,
+            *(f"{each:.4f}" for each in (raw, ours, best)),
+            f"{(raw - ours) / (raw - best):.0%}",
+            versions,
+        )
 
 
 def storms(seed, temperature, days=100, rows_a_day=1000):
@@ -76,6 +88,7 @@ def main():
         "Versions",
     ]
     print_table("Two classes", header, binary_rows(directory))
+    print_table("With offsets by segment", [*header[:4], *header[5:]], segment_rows(directory))
     header = ["Stream, labels", "Raw", "Served", "Nightly temperature", "Versions"]
     print_table("More classes", header, class_rows(directory))
 

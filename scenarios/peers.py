@@ -97,18 +97,47 @@ def scheduled(stream, every=1000, window=5000):
 HINDSIGHT_STEPS = (1e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2)
 
 
+def _as_known(real):
+    """Clipped logits, the order in which labels came, and how many had come before each prediction."""
+    logits, order = real.logits.clip(logit(1e-6), -logit(1e-6)), np.argsort(real.known_at, kind="stable")
+    known = real.known_at[order].searchsorted(real.predicted_at, "right")
+    return logits, order, np.minimum(known, np.arange(len(order)))
+
+
 def hindsight(real):
     """Online logistic regression on the labels as they come, at the step size that turns out best.
 
     Scores are clipped at 1e-6, without which one miss of a certain score would wreck it.
     """
-    logits, order = real.logits.clip(logit(1e-6), -logit(1e-6)), np.argsort(real.known_at, kind="stable")
-    learned = np.minimum(real.known_at[order].searchsorted(real.predicted_at, "right"), np.arange(len(order)))
+    logits, order, learned = _as_known(real)
     losses = []
     for step in HINDSIGHT_STEPS:
         maps = np.vstack([[1.0, 0.0], _gradient_steps(logits[order], real.outcomes[order], step)])[learned]
         losses.append(log_loss(expit(maps[:, 0] * logits + maps[:, 1]), real.outcomes))
     return min(losses)
+
+
+@numba.njit
+def _loss_with_offsets(logits, outcomes, segments, order, learned, step, offset_step):
+    offsets, a, b, done, loss = np.zeros(segments.max() + 1), 1.0, 0.0, 0, 0.0
+    for i, z in enumerate(logits):
+        for j in order[done : learned[i]]:
+            error = 1 / (1 + math.exp(-a * logits[j] - b - offsets[segments[j]].sum())) - outcomes[j]
+            a, b = a - step * error * logits[j], b - step * error
+            offsets[segments[j]] -= offset_step * error
+        done, served = max(done, learned[i]), a * z + b + offsets[segments[i]].sum()
+        loss += math.log1p(math.exp(-served if outcomes[i] else served))
+    return loss / len(logits)
+
+
+def hindsight_with_segments(real):
+    """The same with an offset for each segment, at the best of four step sizes of their own."""
+    logits, order, learned = _as_known(real)
+    return min(
+        _loss_with_offsets(logits, real.outcomes, real.segments, order, learned, step, offset_step)
+        for step in HINDSIGHT_STEPS
+        for offset_step in (1e-3, 3e-3, 1e-2, 3e-2)
+    )
 
 
 def nightly_fit(real, method, days=28, fewest_rows=100):

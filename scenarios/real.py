@@ -67,6 +67,17 @@ class Delivered:
     def known_at(self):
         return self.table["outcome_timestamp"].to_numpy()
 
+    @property
+    def dimensions(self):
+        return tuple(name.removeprefix("segments.") for name in self.table.select("^segments.*$").columns)
+
+    @property
+    def segments(self):
+        """A number for each value of each dimension."""
+        names = [f"{each}:" + self.table[f"segments.{each}"] for each in self.dimensions]
+        numbers = pl.concat(names).rank("dense").to_numpy()
+        return np.ascontiguousarray(numbers.reshape(len(names), -1).T, np.int64)
+
     def replayed(self, **settings):
         """What `replay --json` prints of the model, and what each row was served."""
         longest = float(np.max(self.known_at - self.predicted_at))

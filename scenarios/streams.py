@@ -9,7 +9,7 @@ import polars as pl
 from scipy.special import expit, logit, softmax
 
 from calib_core.scores import to_logits
-from calib_core.watch import MISSING, ON_TIME, Settled, Watch, WatchPolicy
+from calib_core.watch import MISSING, ON_TIME, SegmentNumbers, Settled, Watch, WatchPolicy
 
 # Slow enough that the budget of one false alarm in a million events is the one that applies.
 SECONDS_A_ROW = 3.0
@@ -59,6 +59,20 @@ class Stream:
             *flags,
         )
 
+    @cached_property
+    def names(self):
+        """Segment n is "shop:n"."""
+        highest = 0 if self.segments is None else int(self.segments.max())
+        return SegmentNumbers({f"shop:{number}": number for number in range(1, highest + 1)})
+
+    def served_by(self, calibrator, rows=slice(None)):
+        served = calibrator.apply_logits(self.logits[rows])
+        return (
+            self.names.shifted(served, calibrator.offsets, self.segments[rows, None])
+            if calibrator.offsets
+            else served
+        )
+
     def row_at(self, at):
         return round(at / self.seconds_a_row)
 
@@ -71,20 +85,21 @@ def from_file(path):
 
 def watched(stream, **policy):
     watch = Watch.start(stream.width, 0.0)
-    watch.observe(stream.settled(), WatchPolicy(**policy))
+    watch.observe(stream.settled(), WatchPolicy(**policy), stream.names)
     return watch
 
 
-def served_by_watch(stream, delay_rows=0):
+def served_by_watch(stream, delay_rows=0, **policy):
     """The watch, and what it serves when each label comes this many rows late."""
     watch, rows = Watch.start(stream.width, 0.0), len(stream.outcomes)
     served = watch.current.calibrator.apply_logits(stream.logits)
     changes = []
     for start in range(0, rows, 2000):
-        for row, number in watch.observe(stream.settled(start, start + 2000, delay_rows), WatchPolicy()):
+        settled = stream.settled(start, start + 2000, delay_rows)
+        for row, number in watch.observe(settled, WatchPolicy(**policy), stream.names):
             changes.append((start + row + 1 + delay_rows, watch.version(number).calibrator))
     for (start, calibrator), (end, _) in zip(changes, [*changes[1:], (rows, None)], strict=False):
-        served[start:end] = calibrator.apply_logits(stream.logits[start:end])
+        served[start:end] = stream.served_by(calibrator, slice(start, end))
     return watch, served
 
 
@@ -170,14 +185,24 @@ def mostly_negatives_missing(rng, stream):
 
 
 def clustered(rng, rows, mean_size, shared_deviation):
+    return with_shocks(rng, np.cumsum(rng.random(rows) < 1 / mean_size), usual_logits, shared_deviation)
+
+
+def daily_swings(rng, rows_a_day, days, scores, deviation, step=0.0):
+    """Each day has a level of its own. After a third of the days there is a lasting ``step`` too."""
+    day = np.arange(rows_a_day * days) // rows_a_day
+    stream = with_shocks(rng, day, scores, deviation, step * (3 * day >= days))
+    return replace(stream, seconds_a_row=86400 / rows_a_day)
+
+
+def with_shocks(rng, cluster, scores, shared_deviation, error=0.0):
     """Runs of rows share a shock to their logit. Scores are the probabilities averaged over shocks."""
-    cluster = np.cumsum(rng.random(rows) < 1 / mean_size)
-    latent = usual_logits(rng, rows)
+    latent = scores(rng, len(cluster))
     grid = np.linspace(-12, 10, 441)
     nodes, shares = np.polynomial.hermite_e.hermegauss(21)
     averaged = logit(expit(grid[:, None] + shared_deviation * nodes) @ shares / shares.sum())
     shocks = rng.normal(0, shared_deviation, cluster[-1] + 1)[cluster]
-    return draw(rng, np.interp(latent, grid, averaged), latent + shocks)
+    return draw(rng, np.interp(latent, grid, averaged), latent + shocks + error)
 
 
 def repeated(rng, rows, mean_size):
@@ -224,6 +249,15 @@ STRAINED: dict[str, Scenario] = {
     "clusters of 100, shock 0.5": lambda rng, rows: clustered(rng, rows, 100, 0.5),
     "clusters of 500, shock 0.3": lambda rng, rows: clustered(rng, rows, 500, 0.3),
     "each row repeated 10 times": lambda rng, rows: repeated(rng, rows, 10),
+}
+
+
+# Rows a day, days, scores, the deviation of a day's level, and the days that labels take.
+SWINGS = {
+    "1,000 a day by 0.4, a week late": (1000, 200, usual_logits, 0.4, 7),
+    "4,000 a day by 0.3, a day late": (4000, 100, usual_logits, 0.3, 1),
+    "25,000 a day by 0.2, a week late": (25_000, 60, usual_logits, 0.2, 7),
+    "4,000 a day by 0.3, 1% positives, 90 days late": (4000, 450, rare_logits, 0.3, 90),
 }
 
 

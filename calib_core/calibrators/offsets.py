@@ -95,6 +95,16 @@ class Offsets:
         numbers, columns = numbered(segments, rows)
         return row_totals(self.table(numbers), columns)
 
+    def plus(self, other: "Offsets") -> "Offsets":
+        total = other.to_dict()
+        for dimension, each in self.by_dimension.items():
+            theirs = total.setdefault(dimension, {})
+            for value, offset in each.items():
+                theirs[value] = (
+                    np.add(offset, theirs.get(value, 0.0)).clip(-OFFSET_LIMIT, OFFSET_LIMIT).tolist()
+                )
+        return Offsets(total)
+
     def in_two_columns(self) -> "Offsets":
         """A binary map's offsets, for the same map written with a column for each class."""
         if self.width != 1:

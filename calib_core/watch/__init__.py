@@ -10,6 +10,7 @@ makes the versions. `watch` adds the status and the operators' commands.
 
 from calib_core.watch.detect.score_watch import ScoreWatch
 from calib_core.watch.detect.words import shifted_percents
+from calib_core.watch.numbering import SegmentNumbers
 from calib_core.watch.records import (
     MISSING,
     ON_TIME,
@@ -18,6 +19,7 @@ from calib_core.watch.records import (
     Incident,
     IncidentChange,
     MapError,
+    OffsetsGain,
     Settled,
     Version,
     WatchPolicy,
@@ -33,8 +35,10 @@ __all__ = [
     "Incident",
     "IncidentChange",
     "MapError",
+    "OffsetsGain",
     "Operator",
     "ScoreWatch",
+    "SegmentNumbers",
     "Settled",
     "Version",
     "Watch",

@@ -8,7 +8,7 @@ from calib_core.calibrators import Calibrator
 from calib_core.watch.blocks import Clock
 from calib_core.watch.detect import causes
 from calib_core.watch.detect.budget import Limits
-from calib_core.watch.detect.detector import CLEAR_RUN, INFORMATION_TO_CLEAR
+from calib_core.watch.detect.detector import CLEAR_RUN
 from calib_core.watch.detect.dispersion import Clusters, pass_over_change
 from calib_core.watch.detect.drift import REST
 from calib_core.watch.detect.error import present_error
@@ -16,11 +16,11 @@ from calib_core.watch.detect.incidents import Incidents, size_of
 from calib_core.watch.detect.ranking import Ranking
 from calib_core.watch.detect.recent import keep_since
 from calib_core.watch.outcomes import CertainMisses
-from calib_core.watch.phases import ALARMED, INDEPENDENT, WANDERING_VERSIONS, Course, Signs
+from calib_core.watch.phases import ALARMED, WANDERING_VERSIONS, Course, Signs
 from calib_core.watch.records import Incident, MapError, Version
 from calib_core.watch.refit.gate import Permission, Verdict
 from calib_core.watch.refit.leads import Lead
-from calib_core.watch.refit.stacking import Periods
+from calib_core.watch.refit.swings import Dispersions
 from calib_core.watch.refit.tracker import Guess, Progress
 from calib_core.watch.scan import Sample, Scanner
 
@@ -69,12 +69,9 @@ class Alarms(msgspec.Struct, dict=True):
         )
         is_wrong = group.is_alarmed or lead.is_clear or missed is not None or is_far_off
         is_news = (group.wealth >= 1 or lead.is_clear or missed is not None or is_far_off) and not predates
-        periods = first(state.shadow.candidates.stack.periods, Periods)
-        dispersion = max(first(state.test.clusters, Clusters).dispersion, periods.usual_dispersion)
+        swings = first(state.shadow.candidates.swings.dispersions, Dispersions)
+        dispersion = max(first(state.test.clusters, Clusters).dispersion, swings.of_any)
         self.course.advance(Signs(is_wrong, is_news, is_off, is_far_off, may_refit, dispersion), now)
-        if (before, self.course.phase) == ("steady", "drifting") and dispersion < INDEPENDENT:
-            # That the base did best while it was right says nothing now. Among storms it does.
-            state.shadow.candidates.stack.forget_gains()
         standing = self.incidents.standing("drift")
         if self.course.phase not in ALARMED:
             for incident in standing:
@@ -103,6 +100,11 @@ class Alarms(msgspec.Struct, dict=True):
             self.reference, self.reference_until = replaced, float(clock.information) + REFERENCE_INFORMATION
         self.course.note_refit(float(clock.information))
 
+    def note_offsets(self, state: Scanner) -> None:
+        """Segments that move take the whole model's level with them, so the base follows for a while."""
+        if self.course.phase == "steady":
+            self.course.enter("following", float(first(state.clock, Clock).information))
+
     def note_choice(self, state: Scanner) -> None:
         clock = first(state.clock, Clock)
         pass_over_change(state.test.stretches)
@@ -129,8 +131,9 @@ class Alarms(msgspec.Struct, dict=True):
             first(state.shadow.gate.verdict, Verdict).is_due
             and first(state.shadow.gate.permission, Permission).may_follow
         )
-        is_new = now - course.refitted_at < INFORMATION_TO_CLEAR
-        is_moving = is_due or is_new or course.recent_versions(now) > WANDERING_VERSIONS / 2
+        is_moving = (
+            is_due or not course.map_has_stood(now) or course.recent_versions(now) > WANDERING_VERSIONS / 2
+        )
         return bool(
             state.test.group.wealth >= STRONG_WEALTH and now - course.alarmed_at >= enough and not is_moving
         )
@@ -144,10 +147,11 @@ class Alarms(msgspec.Struct, dict=True):
         return standing[0].reason if standing else "no rows have been judged with this map"
 
     def _is_new_change(self, state: Scanner) -> bool:
-        """Or else the refit only sharpens the last one, whose incident has been had."""
-        tracker = state.shadow.candidates.tracker
+        """Or else the refit sharpens the last one, whose incident has been had, or takes back a guess."""
+        tracker, clock = state.shadow.candidates.tracker, first(state.clock, Clock)
         regime = record_at(tracker.guesses, first(tracker.progress, Progress).leader, Guess)
-        return regime.row > (self.changed_row + self.incidents.rows.get(0, 0)) / 2
+        is_later = regime.row > (self.changed_row + self.incidents.rows.get(0, 0)) / 2
+        return is_later and self.course.map_has_stood(clock.information)
 
     def _raise(self, state: Scanner, at: float, *, by_test: bool) -> None:
         row, finding = int(first(state.clock, Clock).row), state.test.overall.finding(REST)

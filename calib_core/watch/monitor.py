@@ -13,14 +13,16 @@ from calib_core.watch.alarms import Alarms
 from calib_core.watch.blocks import BLOCK_ROWS, Clock, Rows
 from calib_core.watch.detect.budget import Limits
 from calib_core.watch.detect.dispersion import Clusters
+from calib_core.watch.numbering import SegmentNumbers
 from calib_core.watch.outcomes import CertainMisses, Runs
 from calib_core.watch.phases import ALARMED
 from calib_core.watch.records import Candidate, Settled, WatchPolicy
 from calib_core.watch.refit import batch, shapes
 from calib_core.watch.refit.batch import RefusedError
-from calib_core.watch.refit.gate import Permission
+from calib_core.watch.refit.gate import SAME_MAP, Permission
 from calib_core.watch.refit.history import History, capacity_rows
 from calib_core.watch.refit.leads import CHALLENGER, Lead, Rival
+from calib_core.watch.refit.offsets import Round
 from calib_core.watch.refit.refitter import Moment, Refitter
 from calib_core.watch.scan import Sample, Scanner, change_after, scan
 
@@ -28,6 +30,7 @@ from calib_core.watch.scan import Sample, Scanner, change_after, scan
 FEWEST_CHUNK_ROWS, MOST_CHUNK_ROWS, CHUNK_SCORES = 256, 4096, 32_768
 # How often the phase and the present error are looked at. More often is slower, and answers sooner.
 REVIEW_ROWS, QUIET_REVIEW_ROWS = 512, 8192
+_UNNAMED = SegmentNumbers()
 _OCCASIONS = {"following": "a further change after a drift", "wandering": "the model wanders"}
 
 
@@ -58,11 +61,18 @@ class Monitor(msgspec.Struct, dict=True):
 
     def __post_init__(self) -> None:
         self._obeyed: WatchPolicy | None = None
+        self._names = _UNNAMED
         self.news = self.alarms.incidents.news = self.refitter.registry.news
         """Every version, decision and change of an incident, until the caller empties it. Not stored."""
 
-    def observe(self, rows: Settled, policy: WatchPolicy) -> list[tuple[int, int]]:
-        """Returns, for each change of the map, the row after which it happened and the new version."""
+    def observe(
+        self, rows: Settled, policy: WatchPolicy, names: SegmentNumbers = _UNNAMED
+    ) -> list[tuple[int, int]]:
+        """Returns, for each change of the map, the row after which it happened and the new version.
+
+        Offsets need the ``names`` of all the segments that rows have.
+        """
+        self._names = names
         earlier, joined = len(self.waiting.outcomes), self.waiting.followed_by(rows)
         whole = len(joined.outcomes) // BLOCK_ROWS * BLOCK_ROWS
         changes = self._judge(joined, earlier, whole, policy) if whole or self.change_is_due else []
@@ -92,9 +102,10 @@ class Monitor(msgspec.Struct, dict=True):
                 self.history.append(
                     chunk.logits[low:done],
                     chunk.outcomes[low:done],
-                    learned[low:done],
+                    learned[low:done] * chunk.thinning[low:done],
                     chunk.predicted_at[low:done],
                 )
+                self.refitter.segment_maps.follow(chunk, low, done, learned, self._names)
                 last = start + done - 1
                 if stopped:
                     self._decide(self._moment(rows.settled_at[last], known[last]), policy)
@@ -104,7 +115,11 @@ class Monitor(msgspec.Struct, dict=True):
         if whole:
             self.predicted_until, self.known_until = float(predicted[whole - 1]), float(known[whole - 1])
             self.refitter.rivals.forget_before(self.predicted_until)
-        self.change_is_due = self.alarms.course.phase != "steady" or self.refitter.rivals.are_scored
+        self.change_is_due = (
+            self.alarms.course.phase != "steady"
+            or self.refitter.rivals.are_scored
+            or self.refitter.segment_maps.is_due
+        )
         self.change_is_due = self.change_is_due and change_after(self.state, np.array([np.inf])) == 0
         return changes
 
@@ -121,26 +136,33 @@ class Monitor(msgspec.Struct, dict=True):
 
     def _chunk(self, rows: Settled, times: _Times, part: slice) -> Rows:
         refitter, reference = self.refitter, self.alarms.reference
-        logits, outcomes = rows.logits[part].clip(-LOGIT_LIMIT, LOGIT_LIMIT), rows.outcomes[part]
-        served = refitter.registry.current.calibrator.apply_logits(logits)
-        tested = served if reference is None else reference.calibrator.apply_logits(logits)
+        own, names, current = rows.part(part), self._names, refitter.registry.current.calibrator
+        logits = own.logits.clip(-LOGIT_LIMIT, LOGIT_LIMIT)
+        unshifted = current.apply_logits(logits)
+        served = tested = names.shifted(unshifted, current.offsets, own.segments)
+        if reference:
+            before = reference.calibrator
+            tested = names.shifted(before.apply_logits(logits), before.offsets, own.segments)
         shaped = np.ascontiguousarray(shapes.shaped(refitter.shape, logits))
         return Rows(
             logits=logits.reshape(-1, self.width),
             served=served.reshape(-1, self.width),
+            unshifted=unshifted.reshape(-1, self.width),
+            anchored=names.shifted(unshifted, refitter.shape.offsets, own.segments).reshape(-1, self.width),
+            thinning=names.thinning(refitter.shape.offsets, own.segments, own.outcomes),
             tested=tested.reshape(-1, self.width),
             shaped=shaped.reshape(-1, self.width),
-            outcomes=outcomes,
-            weights=rows.weights[part],
-            predicted_at=rows.predicted_at[part],
+            outcomes=own.outcomes,
+            weights=own.weights,
+            predicted_at=own.predicted_at,
             predicted_until=times.predicted_until[part],
             known_until=times.known_until[part],
             delivered_at=times.delivered_at[part.start :],
-            segments=rows.segments[part],
-            timing=rows.timing[part],
-            may_be_biased=rows.may_be_biased[part],
+            segments=own.segments,
+            timing=own.timing,
+            may_be_biased=own.may_be_biased,
             likelihoods=refitter.rivals.likelihoods(
-                refitter.registry, logits, outcomes, times.predicted_until[part]
+                refitter.registry, own, names, times.predicted_until[part]
             ),
         )
 
@@ -156,6 +178,9 @@ class Monitor(msgspec.Struct, dict=True):
 
     def _review_row(self) -> int:
         is_quiet = self.alarms.course.phase == "steady" and not self.refitter.rivals.previous
+        is_quiet &= not (
+            self.refitter.registry.current.calibrator.offsets or (self._obeyed and self._obeyed.calibrate_by)
+        )
         step = QUIET_REVIEW_ROWS if is_quiet else REVIEW_ROWS
         return (self.history.rows // step + 1) * step
 
@@ -170,7 +195,12 @@ class Monitor(msgspec.Struct, dict=True):
         limits.events_per_false_alarm = policy.events_per_false_alarm
         limits.seconds_per_false_alarm = policy.seconds_per_false_alarm
         may_scale, may_shift = allowed.may_scale, allowed.may_shift = refitter.corrections(policy)
-        follows = phase == "drifting" or (policy.refit == "auto" and phase not in ("steady", "on_trial"))
+        allowed.offsets_are_due = self._obey_for_segments(policy, may_shift)
+        follows = (
+            phase == "drifting"
+            or (phase == "steady" and allowed.offsets_are_due)
+            or (policy.refit == "auto" and phase not in ("steady", "on_trial"))
+        )
         allowed.may_change, allowed.may_follow = (
             refitter.may_act(policy),
             follows and not refitter.lost_to_base and (may_scale or may_shift),
@@ -185,6 +215,23 @@ class Monitor(msgspec.Struct, dict=True):
         allowed.seconds_between_versions = policy.seconds_between_versions
         allowed.not_before = refitter.changed_at + policy.seconds_between_versions
 
+    def _obey_for_segments(self, policy: WatchPolicy, may_shift: bool) -> bool:
+        """Returns whether new offsets are due. Where they need approval, they are offered only for cause."""
+        maps, registry = self.refitter.segment_maps, self.refitter.registry
+        drifting = self.alarms.incidents.standing("segment")
+        dimensions = set(policy.calibrate_by or maps.dimensions)
+        if not policy.calibrate_by and self._names.numbers:
+            dimensions |= {self._names.name(each.segment or 0).partition(":")[0] for each in drifting}
+        maps.choose(sorted(dimensions), self.width)
+        if maps.learner:
+            own = first(maps.learner.round, Round)
+            own.least_moved = SAME_MAP * policy.tolerance if may_shift else math.inf
+            own.seconds_between_versions = policy.seconds_between_versions
+        has_cause = drifting or not (registry.current.calibrator.offsets and policy.calibrate_by)
+        return maps.is_due and (
+            policy.refit == "auto" or bool(has_cause and not (registry.awaiting or registry.declined))
+        )
+
     def _decide(self, now: Moment, policy: WatchPolicy) -> None:
         refitter, state, alarms = self.refitter, self.state, self.alarms
         before, changed_row = alarms.course.phase, alarms.changed_row
@@ -197,6 +244,7 @@ class Monitor(msgspec.Struct, dict=True):
         if before in ALARMED and alarms.course.phase not in ALARMED:
             refitter.drop_proposal(state.shadow, now.at, "the drift that it answered has gone")
         refitter.review_proposal(state.shadow, now)
+        refitter.review_offsets(state.shadow, now, self._names, policy)
         refitter.end_trial(state.shadow, now.clock.information)
         earned = first(state.shadow.lead, Lead).earned / first(state.test.clusters, Clusters).dispersion
         if earned >= batch.HELD_OUT_LEAD or alarms.course.phase in {"steady", "drifting"} - {before}:
@@ -220,7 +268,9 @@ class Monitor(msgspec.Struct, dict=True):
             self._moment(rows.settled_at[row], times.known_until[row]),
             _OCCASIONS.get(self.alarms.course.phase, "drift"),
         )
-        match self.refitter.change(self.state.shadow, now, policy, occasion):
+        match self.refitter.change(self.state.shadow, now, self._names, policy, occasion):
+            case "offsets":
+                self.alarms.note_offsets(self.state)
             case "refit":
                 self.alarms.note_refit(self.state, replaced)
             case "rollback":

@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from calib_core.watch.detect.detector import INFORMATION_TO_CLEAR
+from calib_core.watch.detect.dispersion import CLUSTERED, INDEPENDENT
 
 Phase = Literal["steady", "drifting", "confirming", "on_trial", "following", "wandering"]
 ALARMED: tuple[Phase, ...] = ("drifting", "confirming", "on_trial")
@@ -24,8 +25,6 @@ FOLLOWING_INFORMATION = 10_000.0
 WANDERING_VERSIONS, WANDERING_VERSIONS_IN_CLUSTERS, VERSIONS_MEMORY_INFORMATION = 24.0, 4.0, 2000.0
 # And within this much information. Waiting longer keeps a wandering model in alarm for longer.
 STEP_INFORMATION = 600.0
-# Outcomes count as clustered from a dispersion that a young stream does not show by chance.
-INDEPENDENT, CLUSTERED = 2.0, 5.0
 # In nats: what a version must be expected to gain, which grows with their number. Less makes more of them.
 VERSION_COST = 0.2
 
@@ -78,6 +77,10 @@ class Course(msgspec.Struct):
     def version_cost(self) -> float:
         return VERSION_COST * math.sqrt(1 + self.recent_versions(max(self.since, self.refitted_at)))
 
+    def map_has_stood(self, now: float) -> bool:
+        """A newer refit may be a passing guess, which must be neither left standing nor tested for drift."""
+        return now - self.refitted_at >= INFORMATION_TO_CLEAR
+
     def recent_versions(self, now: float) -> float:
         return self.versions * math.exp((self.refitted_at - now) / VERSIONS_MEMORY_INFORMATION)
 
@@ -85,6 +88,7 @@ class Course(msgspec.Struct):
         has_lasted, versions = now - self.since >= INFORMATION_TO_CLEAR, self.recent_versions(now)
         enough = WANDERING_VERSIONS_IN_CLUSTERS if signs.dispersion > CLUSTERED else WANDERING_VERSIONS
         wanders = signs.may_refit and versions >= enough and now - self.alarmed_at >= STEP_INFORMATION
+        is_mended = not signs.is_wrong and self.map_has_stood(now)
         match self.phase:
             case "steady" if signs.is_wrong:
                 return "drifting"
@@ -96,11 +100,11 @@ class Course(msgspec.Struct):
                 return "steady"
             case "confirming" if has_lasted and signs.is_news and not signs.may_refit:
                 return "drifting"
-            case "confirming" if has_lasted and (wanders or not signs.is_wrong) and not signs.is_off:
+            case "confirming" if has_lasted and (wanders or is_mended) and not signs.is_off:
                 return "wandering" if wanders else "following"
             case "following" if wanders or signs.is_wrong:
                 return "wandering" if wanders else "drifting"
-            case "following" if now - self.since > FOLLOWING_INFORMATION:
+            case "following" if now - self.since > FOLLOWING_INFORMATION and self.map_has_stood(now):
                 # Among clusters the next alarm is slow to come, and a map left standing would go stale.
                 return "wandering" if signs.may_refit and signs.dispersion > CLUSTERED else "steady"
             case "wandering" if signs.is_far_off:

@@ -96,6 +96,9 @@ class Settled(msgspec.Struct, frozen=True):
             np.concatenate((self.may_be_biased, later.may_be_biased)),
         )
 
+    def part(self, rows: slice) -> "Settled":
+        return Settled(*(column[rows] for column in msgspec.structs.astuple(self)))
+
     def copy_from(self, row: int) -> "Settled":
         return Settled(*(column[row:].copy() for column in msgspec.structs.astuple(self)))
 
@@ -190,6 +193,14 @@ class MapError(msgspec.Struct, frozen=True):
         return self.level_is_off or self.slope_is_off
 
 
+class OffsetsGain(msgspec.Struct, frozen=True):
+    """How far offsets for these dimensions have lowered log loss, or would have, on recent pairs."""
+
+    dimensions: list[str]
+    log_loss: float
+    pairs: int
+
+
 class WatchStatus(msgspec.Struct, frozen=True):
     phase: Phase
     retrain: bool
@@ -203,6 +214,7 @@ class WatchStatus(msgspec.Struct, frozen=True):
     awaiting_approval: Evidence | None
     refit_not_helping: bool
     lost_to_base: bool
+    offsets_gain: OffsetsGain | None
     alarms: int
     promotions: int
     rejections: int

@@ -21,6 +21,7 @@ from calib_core.watch.records import OVERTAKEN
 from calib_core.watch.refit.candidates import MIXTURE, Scratch
 from calib_core.watch.refit.gate import Permission
 from calib_core.watch.refit.shadow import Conditions, Shadow, change_is_due, follow_block, note_deliveries
+from calib_core.watch.refit.swings import Dispersions
 from calib_core.watch.weights import TypicalWeight, Weights, effective_weights
 
 
@@ -106,6 +107,7 @@ def _scan(
     clusters: Clusters = state.test.clusters[0]
     overall: Group = state.test.overall.groups[REST]
     permission: Permission = state.shadow.gate.permission[0]
+    swings: Dispersions = state.shadow.candidates.swings.dispersions[0]
     test = state.test
     for start in range(first, len(rows.outcomes), BLOCK_ROWS):
         end, at = start + BLOCK_ROWS, rows.predicted_at[start]
@@ -135,17 +137,18 @@ def _scan(
         else:
             class_terms(test.spread[0], tested, outcomes, weights, terms, room)
         set_aside(test.traffic[0], test.segments.groups, segments, weights.effective, rest)
-        news, information = judge_block(test, clock, terms, rest, segments, not sample.may_be_biased)
+        news, information = judge_block(
+            test, clock, terms, rest, segments, not sample.may_be_biased, swings.too_brief
+        )
         news |= misses.recur and not recurred
         clock.information += information
 
+        divisor = max(test.dispersion[UP, 0], swings.too_brief)
         is_delivered = note_deliveries(state.shadow, rows, start)
         is_fair = information > 0 and not (sample.may_be_biased or sample.predates_choice)
         if is_fair:
             predicted_at = rows.predicted_at[start:end]
-            recent.add_block(
-                state.recent, clock, served, outcomes, weights, rest, predicted_at, test.dispersion[UP, 0]
-            )
+            recent.add_block(state.recent, clock, served, outcomes, weights, rest, predicted_at, divisor)
         sample.was_learned = is_fair and not runs.is_stuck
         if sample.was_learned:
             may_raise = overall.is_alarmed or permission.has_drifted
@@ -157,7 +160,7 @@ def _scan(
                 weights.neutral,
                 rest,
                 clusters.dispersion,
-                test.dispersion[UP, 0],
+                divisor,
                 for_lead,
                 budget.seconds_a_row,
                 misses.recur,

@@ -99,6 +99,7 @@ class Watch(Monitor):
                 may_refit and not (registry.awaiting or registry.declined) and self.alarms.is_unmended(state)
             ),
             lost_to_base=self.refitter.lost_to_base,
+            offsets_gain=self.refitter.segment_maps.gain(),
             alarms=self.alarms.incidents.opened,
             promotions=registry.promotions,
             rejections=registry.rejections,
@@ -231,11 +232,17 @@ class Watch(Monitor):
         cap(own.snapshots.times, to)
         cap(own.tracker.guesses, to, "at")
         cap(own.stack.periods, to, "ends_at")
+        cap(own.swings.spans, to, "ends_at")
+        if learner := refitter.segment_maps.learner:
+            cap(learner.round, to, "saved_at")
+            cap(learner.snapshots.times, to)
+            cap(learner.stack.periods, to, "ends_at")
 
     def forget_segments(self, numbers: list[int]) -> None:
         """Their numbers may go to other segments. None may have had an incident."""
         self.waiting = self.waiting.copy_from(0)
         self.waiting.segments[np.isin(self.waiting.segments, numbers)] = 0
+        self.refitter.segment_maps.forget(numbers)
         detector = self.state.test.segments
         for array in detector[1:]:
             array[[number for number in numbers if number < len(array)]] = 0
@@ -270,7 +277,11 @@ class Watch(Monitor):
         if not (self.refitter.may_act(policy) and shapes.can_correct(current)):
             return
         candidate = Candidate(
-            shapes.corrected(current, np.array([1, shift]), as_temperature=False), fitted_on, evidence
+            shapes.corrected(current, np.array([1, shift]), as_temperature=False).with_offsets(
+                current.offsets
+            ),
+            fitted_on,
+            evidence,
         )
         if policy.methods and candidate.calibrator.method not in policy.methods:
             return

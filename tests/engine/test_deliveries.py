@@ -18,9 +18,9 @@ def shown(monkeypatch):
     """Gives a column of all that watches have been shown since it was last cleared."""
     calls, observe = [], Watch.observe
 
-    def spy(self, rows, policy):
+    def spy(self, rows, *more):
         calls.append(rows)
-        return observe(self, rows, policy)
+        return observe(self, rows, *more)
 
     def column(name):
         return np.concatenate([getattr(rows, name) for rows in calls])

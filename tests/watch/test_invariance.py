@@ -33,21 +33,22 @@ def eventful(width):
     return scenarios.with_missing(stream, np.arange(ROWS) // 100 == 60)
 
 
-def run(stream, cuts, reload):
+def run(stream, cuts, reload, calibrate_by=()):
     watch, changes = Watch.start(stream.width, 0.0), []
     for start, end in pairwise([0, *sorted(cuts), ROWS]):
         rows = stream.settled(start, end)
         if end <= SEGMENTS_FROM:
             rows = msgspec.structs.replace(rows, segments=rows.segments[:, :0])
-        changes += [(start + row, version) for row, version in watch.observe(rows, WatchPolicy())]
+        found = watch.observe(rows, WatchPolicy(calibrate_by=calibrate_by), stream.names)
+        changes += [(start + row, version) for row, version in found]
         if reload:
             watch = decode(encode(watch), Watch)
     return changes, watch.versions, watch.incidents, watch.decisions, watch.status()
 
 
 @cache
-def in_one_call(width):
-    return run(eventful(width), [], reload=False)
+def in_one_call(width, calibrate_by=()):
+    return run(eventful(width), [], False, calibrate_by)
 
 
 @pytest.mark.parametrize("width", [1, 9])
@@ -58,6 +59,15 @@ def test_cuts_and_reloads_change_nothing(width, cuts, reload):
     assert len(changes) >= 2
     assert {each.kind for each in incidents} >= {"drift", "segment"}
     assert run(eventful(width), cuts, reload) == expected
+
+
+@pytest.mark.parametrize("width", [1, 9])
+@settings(max_examples=6, deadline=None, derandomize=True)
+@given(cuts=st.lists(st.integers(0, ROWS), max_size=40), reload=st.booleans())
+def test_nor_do_they_change_offsets(width, cuts, reload):
+    _, versions, *_ = expected = in_one_call(width, ("shop",))
+    assert versions[-1].calibrator.offsets
+    assert run(eventful(width), cuts, reload, ("shop",)) == expected
 
 
 def test_one_row_at_a_time():

@@ -26,7 +26,7 @@ def test_sound_streams(name):
 
 @pytest.mark.parametrize("name", ["clusters of 20, shock 1.0", "each row repeated 10 times"])
 def test_clustered_outcomes(name):
-    assert watched(scenarios.STRAINED[name](np.random.default_rng(1), 400_000)).status().alarms <= 2
+    assert watched(scenarios.STRAINED[name](np.random.default_rng(1), 400_000)).status().alarms == 0
 
 
 @pytest.mark.parametrize("outcome", [0, 1])

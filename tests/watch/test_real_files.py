@@ -64,6 +64,14 @@ def test_a_model_that_wanders_for_good_is_followed_and_pages_nobody(shared_data)
     assert len(set(moments)) == len(moments) <= len(set(real.known_at))
 
 
+def test_offsets_by_segment_earn_what_hindsight_would(shared_data):
+    path = shared_data / "flights_hgb.csv.gz"
+    real, result, raw, ours = replayed(path, "nightly", calibrate_by=("carrier", "origin", "dest"))
+    assert raw - ours >= 0.9 * (raw - peers.hindsight_with_segments(real))
+    assert result["status"]["gain_over_raw"]["log_loss"] == pytest.approx(raw - ours, abs=1e-6)
+    assert replayed(path, "nightly")[1]["status"]["offsets_gain"]["log_loss"] > 0.002
+
+
 def test_with_refits_off_the_headline_is_of_the_present(shared_data):
     _, result, _, _ = replayed(shared_data / "flights_hgb.csv.gz", "nightly", refit="off")
     status, drifts = result["status"], [each for each in result["alarms"] if each["kind"] == "drift"]

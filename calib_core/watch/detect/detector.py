@@ -27,8 +27,6 @@ CLEAR_RUN, LONGEST_RUN = 12.0, 20.0
 CLEAR_BELOW, INFORMATION_TO_CLEAR = 0.01, 200.0
 # Wealth rests at about this many rows' budget, and ten times that is still calm.
 RESTING_WEALTH_ROWS = 200
-# Rows with less get less of the budget, since false alarms would come sooner in information.
-USUAL_INFORMATION_A_ROW = 0.15
 # The size of a lasting error is that of this much recent information: steadier with more, and staler.
 SIZE_MEMORY_INFORMATION = 2000.0
 
@@ -37,6 +35,7 @@ class Group:
     """All rows, or one segment's."""
 
     waiting_rows: int
+    stepped_row: int
     wealth: float
     is_alarmed: bool
     calm_information: float
@@ -61,6 +60,7 @@ class Terms(NamedTuple):
     tolerance: float
     excused_error: float
     budget_a_row: float
+    swings: float
     may_raise: bool
     may_clear: bool
 
@@ -144,8 +144,9 @@ def settle_bets(detector: Detector, number: int, dispersion: Floats, clock: Cloc
     group: Group = detector.groups[number]
     sums, prior, rows = detector.sums[number], detector.prior, group.waiting_rows
     # Rows that are left out get none of the budget.
-    paid = terms.budget_a_row * min(max(sums[VARIANCE, 0] / USUAL_INFORMATION_A_ROW, rows / 3), rows)
-    paid *= sums[VARIANCE, 0] > 0
+    paid = terms.budget_a_row * rows * (sums[VARIANCE, 0] > 0)
+    # A segment feels the whole model's swings in proportion to its share of the rows.
+    swings = 1 + (terms.swings - 1) * rows / max(clock.row - group.stepped_row, rows)
     # Wealth beyond the threshold is not carried over, so that an alarm ends soon after its cause does.
     scale, total, has_new_cause = 1 / max(group.wealth, 1.0), 0.0, False
     for side in range(2):
@@ -153,8 +154,9 @@ def settle_bets(detector: Detector, number: int, dispersion: Floats, clock: Cloc
             bet: Bet = detector.bets[number, side, j]
             variance = (sums[UP_SQUARE + side, j] + 2 * sums[VARIANCE, j]) / 3
             fee = terms.tolerance * sums[SLACK, j] + terms.excused_error * variance
+            divisor = max(dispersion[side, j], swings)
             for s in range(len(STAKES)):
-                gain = STAKES[s] * (sums[side, j] - fee - STAKES[s] * variance / 2) / dispersion[side, j]
+                gain = STAKES[s] * (sums[side, j] - fee - STAKES[s] * variance / 2) / divisor
                 gain = min(gain, LARGEST_GAIN_A_STEP)
                 bet.wealth[s] = (bet.wealth[s] * scale + paid * prior[j, s] / 2) * math.exp(gain)
                 total += bet.wealth[s]
@@ -163,10 +165,10 @@ def settle_bets(detector: Detector, number: int, dispersion: Floats, clock: Cloc
     calm_below = min(max(CLEAR_BELOW, 10 * RESTING_WEALTH_ROWS * terms.budget_a_row), 0.5)
     if terms.may_clear and total < calm_below:
         information = (sums[UP_SQUARE, 0] + 2 * sums[VARIANCE, 0]) / 3
-        group.calm_information += information / math.sqrt(dispersion[UP, 0])
+        group.calm_information += information / math.sqrt(max(dispersion[UP, 0], swings))
     else:
         group.calm_information, group.calm_row = 0.0, clock.row
-    group.waiting_rows, group.wealth = 0, total
+    group.waiting_rows, group.stepped_row, group.wealth = 0, clock.row, total
     sums.fill(0.0)
     if group.is_alarmed:
         group.is_alarmed = group.calm_information < INFORMATION_TO_CLEAR

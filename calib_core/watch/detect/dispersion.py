@@ -23,6 +23,8 @@ LARGEST_SURPRISE = 8.0
 SIGNIFICANT_ERRORS = 3.0
 # Evidence is discounted while clusters could not yet have shown. That delays a new model's first alarm.
 WARM_UP_BLOCKS = 16
+# One real step can show as the first, and a young stream by chance as nearly the second.
+INDEPENDENT, CLUSTERED = 2.0, 5.0
 
 
 class Stretch:

@@ -69,9 +69,18 @@ class DriftTest(NamedTuple):
 
 @compiled_stage
 def judge_block(
-    test: DriftTest, clock: Clock, row_terms: Floats, rest: Floats, segments: Ints, may_clear: bool
+    test: DriftTest,
+    clock: Clock,
+    row_terms: Floats,
+    rest: Floats,
+    segments: Ints,
+    may_clear: bool,
+    swings: float,
 ) -> tuple[bool, float]:
-    """Returns whether there is news, and the block's information. ``rest`` is as `set_aside` leaves it."""
+    """Returns whether there is news, and the block's information. ``rest`` is as `set_aside` leaves it.
+
+    ``swings`` is the dispersion of spans of time that no map can follow.
+    """
     limits: Limits = test.limits[0]
     budget: Budget = test.budget[0]
     traffic: Traffic = test.traffic[0]
@@ -82,20 +91,19 @@ def judge_block(
     for i in range(BLOCK_ROWS):
         if rest[i] > 0 or traffic.has_segments:
             add_terms(sums[REST if rest[i] > 0 else WHOLE], row_terms[i])
-    clusters.dispersion = update_dispersion(
-        test.stretches, clock.row // BLOCK_ROWS + 1, sums[REST], test.dispersion
-    )
+    by_rows = update_dispersion(test.stretches, clock.row // BLOCK_ROWS + 1, sums[REST], test.dispersion)
+    clusters.dispersion = max(by_rows, swings)
     add_terms(sums[WHOLE], sums[REST])
     information = (sums[WHOLE, VARIANCE, 0] * 2 + sums[WHOLE, UP_SQUARE, 0]) / 3
     overall.waiting_rows = whole.waiting_rows = BLOCK_ROWS
     news = False
     for number in range(WHOLE if traffic.has_segments else REST, -1, -1):
         may_raise = number == WHOLE or traffic.flagged_share < FEW_FLAGGED or whole.is_alarmed
-        terms = Terms(limits.tolerance, 0.0, budget.a_row * OVERALL_SHARE, may_raise, may_clear)
+        terms = Terms(limits.tolerance, 0.0, budget.a_row * OVERALL_SHARE, swings, may_raise, may_clear)
         news = settle_bets(test.overall, number, test.dispersion, clock, terms)
     sums[WHOLE].fill(0.0)
     if traffic.has_segments:
         excused = shared_error(test.overall.bets[REST]) if overall.is_alarmed else 0.0
-        terms = Terms(limits.tolerance, excused, budget.a_row * SEGMENTS_SHARE, True, may_clear)
+        terms = Terms(limits.tolerance, excused, budget.a_row * SEGMENTS_SHARE, swings, True, may_clear)
         news |= judge_segments(test.segments, segments, row_terms, test.dispersion, clock, terms)
     return news, information

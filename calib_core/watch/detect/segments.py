@@ -89,7 +89,14 @@ def judge_segments(
                 for other in range(segments.shape[1]):
                     dimensions += segments[i, other] > 0
                 excused = 0.0 if group.is_alarmed else terms.excused_error
-                own = Terms(terms.tolerance, excused, terms.budget_a_row / dimensions, True, terms.may_clear)
+                own = Terms(
+                    terms.tolerance,
+                    excused,
+                    terms.budget_a_row / dimensions,
+                    terms.swings,
+                    True,
+                    terms.may_clear,
+                )
                 news |= settle_bets(detector, number, dispersion, clock, own)
     if clock.row % SWEEP_ROWS == 0:
         news |= _clear_gone(detector, clock)

@@ -32,8 +32,11 @@ class RefusedError(ValueError):
 
 
 def likelihoods(calibrator: Calibrator, logits: Floats, outcomes: Ints) -> Floats:
-    """The probability that the map gives each row's outcome."""
-    served = calibrator.apply_logits(logits)
+    """The probability that the map, without its offsets, gives each row's outcome."""
+    return of_outcomes(calibrator.apply_logits(logits), outcomes)
+
+
+def of_outcomes(served: Floats, outcomes: Ints) -> Floats:
     if served.ndim == 1:
         return np.where(outcomes == 1, served, 1 - served)
     return served[np.arange(len(outcomes)), outcomes]
@@ -82,7 +85,7 @@ def best_fit(
             raise RefusedError("; ".join(refused.values()) or "no refit method fits this model", evidence)
         raise RefusedError(f"no refit clearly beat the current map on {rows - split} later rows", evidence)
     fitted_on = {"n": split, "from": float(earlier.predicted_at[0]), "to": float(earlier.predicted_at[-1])}
-    return Candidate(best, fitted_on, evidence | {"lead_nats": lead})
+    return Candidate(best.with_offsets(current.offsets), fitted_on, evidence | {"lead_nats": lead})
 
 
 def _fit(method: str, rows: KeptRows, weights: Floats, current: Calibrator) -> Calibrator:

@@ -6,13 +6,15 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from calib_core.arrays import Floats, Records, dtype_of
-from calib_core.compiled import compiled_stage
+from calib_core.compiled import compiled_stage, compiled_step
 from calib_core.watch.blocks import BLOCK_ROWS, CERTAIN, Clock, Rows
+from calib_core.watch.detect.dispersion import INDEPENDENT
 from calib_core.watch.refit import filters, snapshots, stacking, tracker
 from calib_core.watch.refit.fit import VECTOR, Frame, fit_rows, information_of
 from calib_core.watch.refit.gate import unchanged
 from calib_core.watch.refit.snapshots import Snapshots
-from calib_core.watch.refit.stacking import Periods, Stack
+from calib_core.watch.refit.stacking import Stack
+from calib_core.watch.refit.swings import Dispersions, Swings
 from calib_core.watch.refit.tracker import Tracker
 from calib_core.watch.spread import REACH, Spread, update_spread
 
@@ -24,18 +26,14 @@ SCALE_MEMORY = MEMORIES.index(512.0)
 UNCHANGED, TRACKER, SCALE_ONLY, FIRST_FILTER = range(4)
 MIXTURE = FIRST_FILTER + len(MEMORIES)
 # Until a delay has passed, nothing has earned anything and the prior decides. It trusts the tracker while
-# outcomes are independent, and long memories once they cluster, since a storm then looks like a change.
+# outcomes are independent, long memories once they cluster, and the base the more, the larger the swings.
 UNCHANGED_PRIOR, TRACKER_PRIOR, MEMORY_PRIORS = 4.0, 100.0, (4.0, 4.0, 2.0, 2.0, 1.0, 0.5, 0.25)
 # With K classes it trusts a temperature, which has so much less to learn than their shifts.
 CLASS_SCALE_PRIOR = 24.0
-# Each loss to the base multiplies its odds. More is safer among storms, and slower on a real change.
-FALLBACK_ODDS = 8.0
-# What has lasted under this share of the delay is unlikely to outlast it. More refits later, and more safely.
-YOUNG_SHARE = 0.1
-# Evidence of about eight nats can still bring in any candidate.
-LEAST_PRIOR = 0.01
-# The first rows may be one cluster. A tighter start is safer then, and slower to see a bad base.
-FIRST_PRECISION = 300.0
+# A delay of this many memories halves a filter's prior. Fewer refit later, and more safely.
+STALE_MEMORIES = 3.0
+# In information, once stretched. Less stretches the memories of smaller models too, and slows them.
+LONGEST_DELAY = 1000.0
 # Where corrected logits lie this far out and still miss, their curvature says nothing.
 SATURATED = 15.0
 
@@ -50,6 +48,7 @@ class Candidates(NamedTuple):
     tracker: Tracker
     stack: Stack
     snapshots: Snapshots
+    swings: Swings
 
     @classmethod
     def start(cls, width: int) -> Self:
@@ -59,8 +58,9 @@ class Candidates(NamedTuple):
             points=np.tile(unchanged(width), (MIXTURE + 1, 1)),
             beliefs=np.zeros((len(MEMORIES), 3, 1 + width)),
             tracker=Tracker.start(width),
-            stack=Stack.start(MIXTURE, width),
-            snapshots=Snapshots.start(MIXTURE + 1, width),
+            stack=Stack.start(MIXTURE),
+            snapshots=Snapshots.start(MIXTURE + 1, 1 + width),
+            swings=Swings.start(width),
         )
 
 
@@ -106,29 +106,27 @@ def find_frame(
     frame.reach = REACH * min(width, 2) * frame.width if is_bounded else math.inf
 
 
+@compiled_step
+def stretch_for(candidates: Candidates, delay: float) -> float:
+    """How many rows count as one, so that a busy model's memories outlast its swings and its delay."""
+    swings: Dispersions = candidates.swings.dispersions[0]
+    return max(min(swings.too_brief, delay / LONGEST_DELAY), 1.0)
+
+
 @compiled_stage
-def weigh_prior(
-    prior: Floats, candidates: Candidates, clock: Clock, dispersion: float, delay_rows: float
-) -> None:
+def weigh_prior(prior: Floats, candidates: Candidates, dispersion: float, delay: float) -> None:
     """A candidate is the less likely to pay, the shorter its memory is beside the labels' delay."""
-    periods: Periods = candidates.stack.periods[0]
-    regime = tracker.leader_of(candidates.tracker)
-    prior[UNCHANGED] = UNCHANGED_PRIOR * FALLBACK_ODDS ** min(periods.fallbacks, 3)
-    age = (clock.row + BLOCK_ROWS - regime.row) / (delay_rows * YOUNG_SHARE + 1)
-    prior[TRACKER] = TRACKER_PRIOR * min(age, 1.0) ** 4 / dispersion**2
-    delay = delay_rows * clock.information / (clock.row + BLOCK_ROWS)
+    swings: Dispersions = candidates.swings.dispersions[0]
+    prior[UNCHANGED] = UNCHANGED_PRIOR * math.sqrt(max(swings.too_brief / INDEPENDENT, 1.0))
+    prior[TRACKER] = TRACKER_PRIOR / max(dispersion / INDEPENDENT, 1.0) ** 2
     for each in range(len(MEMORIES)):
-        staleness = 1 + (delay / MEMORIES[each]) ** 2 * math.sqrt(dispersion) * YOUNG_SHARE
-        prior[FIRST_FILTER + each] = MEMORY_PRIORS[each] / staleness
-    if len(candidates.stack.residuals) > 1:
-        prior[SCALE_ONLY] = CLASS_SCALE_PRIOR
-        for each in range(FIRST_FILTER, MIXTURE):
-            prior[each] /= math.sqrt(dispersion)
-    else:
-        prior[SCALE_ONLY] = prior[FIRST_FILTER + SCALE_MEMORY] / 2
+        prior[FIRST_FILTER + each] = MEMORY_PRIORS[each] / (
+            1 + (delay / MEMORIES[each] / STALE_MEMORIES) ** 2
+        )
+    is_binary = candidates.points.shape[1] == 2
+    prior[SCALE_ONLY] = prior[FIRST_FILTER + SCALE_MEMORY] / 2 if is_binary else CLASS_SCALE_PRIOR
     total = 0.0
     for each in range(MIXTURE):
-        prior[each] = max(prior[each], LEAST_PRIOR)
         total += prior[each]
     for each in range(MIXTURE):
         prior[each] /= total
@@ -143,16 +141,9 @@ def restart(candidates: Candidates, clock: Clock, prior: Floats) -> None:
         for k in range(points.shape[1]):
             points[each, k] = points[UNCHANGED, k]
     for each in range(len(MEMORIES)):
-        precision = min(MEMORIES[each], FIRST_PRECISION)
-        belief = candidates.beliefs[each]
-        filters.begin(
-            belief,
-            points[UNCHANGED],
-            frame,
-            precision / filters.shift_pace(belief),
-            precision / filters.SLOPE_PACE,
-        )
-    tracker.restart(candidates.tracker, points[UNCHANGED], frame, clock, FIRST_PRECISION)
+        memory = MEMORIES[each]
+        filters.begin(candidates.beliefs[each], points[UNCHANGED], frame, memory, memory / filters.SLOPE_PACE)
+    tracker.restart(candidates.tracker, points[UNCHANGED], frame, clock, MEMORIES[0])
     stacking.restart(candidates.stack, prior)
     snapshots.take(candidates.snapshots, points, -math.inf, 0.0)
 
@@ -195,11 +186,12 @@ def score(candidates: Candidates, rows: Rows, start: int, weights: Floats, scrat
 
 
 @compiled_stage
-def learn(candidates: Candidates, clock: Clock, blundered: bool, scratch: Scratch) -> bool:
+def learn(candidates: Candidates, clock: Clock, blundered: bool, stretch: float, scratch: Scratch) -> bool:
     """False if the candidates must begin again, on standardised logits."""
     frame: Frame = candidates.frame[0]
     points, fit, information = candidates.points, scratch.fit, information_of(scratch.fit)
     mixture = points[MIXTURE]
+    swings: Dispersions = candidates.swings.dispersions[0]
     extent = mixture[0] * frame.width + abs(mixture[0] * frame.centre + mixture[1]) / 2
     if not extent < (SATURATED if blundered else math.inf):
         points[UNCHANGED].fill(-frame.centre / frame.width)
@@ -216,7 +208,7 @@ def learn(candidates: Candidates, clock: Clock, blundered: bool, scratch: Scratc
     filters.without_shifts(
         points[SCALE_ONLY], points[FIRST_FILTER + SCALE_MEMORY], candidates.beliefs[SCALE_MEMORY]
     )
-    stacking.reweigh(candidates.stack, scratch.prior)
+    stacking.reweigh(candidates.stack, scratch.prior, swings.too_brief / stretch)
     mixture.fill(0.0)
     for each in range(MIXTURE):
         for k in range(len(mixture)):

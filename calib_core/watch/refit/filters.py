@@ -8,8 +8,6 @@ from calib_core.watch.refit.fit import CROSS, DIAGONAL, VECTOR, Frame
 
 # Slopes are taken to wander half as fast as levels. More follows them sooner, and adds noise.
 SLOPE_PACE = 0.5
-# And the shifts of K classes a quarter as fast, since each adds its own noise.
-CLASS_PACE = 0.25
 # The least slope on standardised logits: nearly flat, but never reversed.
 FLATTEST = 0.01
 
@@ -33,16 +31,11 @@ def _slope_precision(belief: Floats) -> float:
 
 
 @compiled_step
-def shift_pace(belief: Floats) -> float:
-    return 1.0 if belief.shape[1] == 2 else CLASS_PACE
-
-
-@compiled_step
 def wander(belief: Floats, fit: Floats, frame: Frame, information: float, memory: float) -> None:
     """A step of the random walk under which a Kalman filter remembers about ``memory`` of information."""
     slope = 1 / (1 / _slope_precision(belief) + information * (SLOPE_PACE / (memory * frame.width)) ** 2)
     for k in range(1, belief.shape[1]):
-        keep = 1 / (1 + belief[DIAGONAL, k] * fit[DIAGONAL, k] * (shift_pace(belief) / memory) ** 2)
+        keep = 1 / (1 + belief[DIAGONAL, k] * fit[DIAGONAL, k] / memory**2)
         belief[DIAGONAL, k] *= keep
         belief[CROSS, k] *= keep
         slope += belief[CROSS, k] ** 2 / belief[DIAGONAL, k]

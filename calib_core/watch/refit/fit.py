@@ -8,7 +8,7 @@ the slope and each shift. For two classes that is the whole matrix. For more, th
 import math
 
 from calib_core.arrays import Floats, Ints
-from calib_core.compiled import compiled_in_place, compiled_stage, compiled_step
+from calib_core.compiled import compiled_stage, compiled_step
 from calib_core.scores import EPSILON_LOGIT
 from calib_core.watch.blocks import CERTAIN
 
@@ -39,12 +39,6 @@ def product(quadratic: Floats, one: Floats, other: Floats) -> float:
         total += quadratic[DIAGONAL, k] * one[k] * other[k]
         total += quadratic[CROSS, k] * (one[0] * other[k] + one[k] * other[0])
     return float(total)
-
-
-@compiled_in_place
-def between(quadratic: Floats, one: Floats, other: Floats) -> float:
-    """`product`, for Python."""
-    return product(quadratic, one, other)
 
 
 @compiled_stage

@@ -32,6 +32,7 @@ class Permission:
     wanders: bool
     may_change: bool
     may_follow: bool
+    offsets_are_due: bool
     not_before: float
     seconds_between_versions: float
 
@@ -77,7 +78,7 @@ def _gap(curvature: Floats, one: Floats, other: Floats, apart: Floats) -> float:
 
 
 @compiled_stage
-def choose_target(gate: Gate, fit: Floats, mixture: Floats, scratch: Floats) -> None:
+def choose_target(gate: Gate, fit: Floats, stretch: float, mixture: Floats, scratch: Floats) -> None:
     """The base if the mixture is as good as that, else a temperature if it is, else the mixture.
 
     Where shifts are not allowed, the mixture itself becomes the nearest temperature.
@@ -101,6 +102,6 @@ def choose_target(gate: Gate, fit: Floats, mixture: Floats, scratch: Floats) -> 
                 target[k] = mixture[k]
     verdict.gap = _gap(curvature, target, gate.served, scratch)
     ignored = 0.0 if verdict.is_base else same / 2 if permission.is_alarmed else same
-    verdict.regret += information_of(fit) * (verdict.gap**2 - ignored**2) / 2
+    verdict.regret += stretch * information_of(fit) * (verdict.gap**2 - ignored**2) / 2
     verdict.regret = min(verdict.regret, 2 * permission.version_cost) if verdict.regret > 0 else 0.0
     verdict.is_due = verdict.regret >= permission.version_cost and verdict.gap > ignored

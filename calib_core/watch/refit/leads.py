@@ -22,7 +22,7 @@ LARGEST_GAIN_A_ROW = 4.0
 WORTHWHILE_ERROR = 0.3
 # The nats that it must lead by, for each unit of dispersion. More are needed on labels under an hour old,
 # which may be the rest of one user's visit. Laxer values alarm sooner, on clusters too.
-CLEAR_LEAD_A_CLUSTER, CLEAR_LEAD_A_BURST, BURST_SECONDS = 4.0, 20.0, 3600.0
+CLEAR_LEAD_A_CLUSTER, CLEAR_LEAD_A_BURST, BURST_SECONDS = 2.0, 20.0, 3600.0
 # The base takes over only from a version that has had this long to follow a change. Less is hastier.
 FEWEST_ROWS = 256
 
@@ -65,12 +65,10 @@ def score_rivals(
     outcomes: Ints,
     weights: Floats,
     most: float,
-    dispersions: tuple[float, float],
+    dispersion: float,
 ) -> None:
-    """Going back is judged with the first dispersion, and a new map with the warier second."""
     for number in range(RIVALS if len(likelihoods) else 0):
         rival: Rival = rivals[number]
-        dispersion = dispersions[1] if number == CHALLENGER else dispersions[0]
         for i in range(len(outcomes)):
             own = likelihoods[number, start + i]
             if weights[i] > 0 and own > 0:

@@ -40,6 +40,13 @@ def propose(
             f"serves {served} and this map {proposed}; log loss goes from {seen['log_loss_served']:.4f} "
             f"to {seen['log_loss_proposed']:.4f}"
         )
+    if offsets := candidate.calibrator.offsets:
+        summary += (
+            f". Those figures leave out its {len(offsets):,} offset(s) by {', '.join(offsets.by_dimension)}"
+        )
+    if "offsets_gain" in candidate.evidence:
+        gain, pairs = candidate.evidence["offsets_gain"], candidate.evidence["offsets_pairs"]
+        summary += f", which would have lowered log loss by {gain:.2g} on {pairs:,} recent pairs"
     review = {"replaces": current.version, "summary": summary, "recent": seen, "changes": changes}
     return Proposal(f"p{hashlib.sha256(name).hexdigest()[:11]}", at, history.rows, candidate, review)
 

@@ -1,6 +1,7 @@
 """Turns what the shadow has earned into versions: refits, proposals, and going back."""
 
 import math
+from contextlib import suppress
 from typing import Literal, Self
 
 import msgspec
@@ -9,18 +10,19 @@ import numpy as np
 from calib_core.arrays import Floats, first, record_at
 from calib_core.calibrators import Calibrator, Isotonic
 from calib_core.watch.blocks import BLOCK_ROWS, Clock
+from calib_core.watch.numbering import SegmentNumbers
 from calib_core.watch.records import Candidate, Evidence, Version, WatchPolicy
 from calib_core.watch.refit import proposals, shapes
 from calib_core.watch.refit.batch import HELD_OUT_LEAD, REVERSES
 from calib_core.watch.refit.candidates import MIXTURE, Candidates
-from calib_core.watch.refit.fit import between
 from calib_core.watch.refit.gate import Permission, Verdict, unchanged
 from calib_core.watch.refit.history import History
 from calib_core.watch.refit.leads import BASE, CHALLENGER, CLEAR_LEAD, PREVIOUS, Lead, Rival
+from calib_core.watch.refit.offsets import Round
 from calib_core.watch.refit.registry import Registry
 from calib_core.watch.refit.rivals import Rivals
+from calib_core.watch.refit.segment_maps import SegmentMaps
 from calib_core.watch.refit.shadow import Shadow
-from calib_core.watch.refit.stacking import Periods
 from calib_core.watch.refit.tracker import Guess, Progress
 
 # About 10,000 rows. After that, a registered map that loses to its predecessor is refitted, not rolled back.
@@ -28,7 +30,7 @@ PROBATION_INFORMATION = 1500.0
 # A proposal is held against the best map known this often, even if that has not moved. More often is slower.
 COMPARISON_ROWS = 2048
 
-Change = Literal["refit", "rollback", "proposal"]
+Change = Literal["refit", "offsets", "rollback", "proposal"]
 
 
 class Moment(msgspec.Struct, frozen=True):
@@ -55,6 +57,7 @@ class Refitter(msgspec.Struct):
     shape: Calibrator
     point: Floats
     proposed_point: Floats
+    segment_maps: SegmentMaps = msgspec.field(default_factory=SegmentMaps)
     changed_at: float = -math.inf
     trial_until: float = 0.0
     lost_to_base: bool = False
@@ -78,9 +81,11 @@ class Refitter(msgspec.Struct):
             return "temperature" in methods, "platt" in methods or "vector" in methods
         return False, shapes.can_correct(self.shape) and (self.shape.method in methods or not policy.methods)
 
-    def change(self, shadow: Shadow, now: Moment, policy: WatchPolicy, occasion: str) -> Change | None:
+    def change(
+        self, shadow: Shadow, now: Moment, names: SegmentNumbers, policy: WatchPolicy, occasion: str
+    ) -> Change | None:
         """Carry out what is due. Going back comes first: it makes fewer surprises than a new map."""
-        rivals, verdict = self.rivals, first(shadow.gate.verdict, Verdict)
+        rivals = self.rivals
         base, previous, challenger = (
             record_at(shadow.rivals, n, Rival) for n in (BASE, PREVIOUS, CHALLENGER)
         )
@@ -92,18 +97,12 @@ class Refitter(msgspec.Struct):
                 return self.propose_return(rivals.previous, now, _did_worse(rivals.previous))
             self._go_back(rivals.previous, previous, shadow, now)
             return "rollback"
-        if base.is_clear and self._has_turned(shadow):
-            shadow.rivals[BASE] = 0
-            verdict.is_forced = True
-            if not first(shadow.gate.permission, Permission).may_follow:
-                return None
-        elif base.is_clear and policy.refit != "auto":
+        if base.is_clear and policy.refit != "auto":
             shadow.rivals[BASE] = 0
             return self.propose_return(rivals.base, now, _did_worse(rivals.base))
-        elif base.is_clear:
+        if base.is_clear:
             self._go_back(rivals.base, base, shadow, now)
             self.lost_to_base, self.fallbacks = True, self.fallbacks + 1
-            first(shadow.candidates.stack.periods, Periods).fallbacks += 1
             return "refit"
         if rivals.challenger and challenger.is_clear:
             evidence = {"held_out_rows": int(challenger.rows), "lead_nats": round(float(challenger.nats), 3)}
@@ -112,24 +111,61 @@ class Refitter(msgspec.Struct):
             )
             self.nominate(None, shadow, now)
             return self.offer(candidate, None, shadow, now, policy, occasion)
-        target, is_base = shadow.gate.target.copy(), verdict.is_base
-        verdict.regret, verdict.is_due, verdict.is_forced = 0.0, False, False
-        if is_base and self.registry.current.calibrator == rivals.base.calibrator:
+        return self._correct(shadow, now, names, policy, occasion)
+
+    def _correct(
+        self, shadow: Shadow, now: Moment, names: SegmentNumbers, policy: WatchPolicy, occasion: str
+    ) -> Change | None:
+        """Serve the gate's target if that is due, and in any case the offsets that have been earned."""
+        verdict, permission = first(shadow.gate.verdict, Verdict), first(shadow.gate.permission, Permission)
+        base, current, for_offsets = (
+            self.rivals.base,
+            self.registry.current.calibrator,
+            permission.offsets_are_due,
+        )
+        point, calibrator = self.point, current
+        if permission.may_follow and (verdict.is_due or verdict.is_forced):
+            verdict.regret, verdict.is_due, verdict.is_forced = 0.0, False, False
+            with suppress(ValueError):  # parameters past the limits of a map
+                target, as_temperature = shadow.gate.target.copy(), self.corrections(policy)[0]
+                found = (
+                    base.calibrator
+                    if verdict.is_base
+                    else shapes.corrected(self.shape, target, as_temperature=as_temperature)
+                )
+                point, calibrator = (target, found) if found.keeps_ranking else (point, calibrator)
+        calibrator = calibrator.with_offsets(self.segment_maps.wanted(self.shape.offsets, names, policy))
+        self.segment_maps.note_version()
+        if calibrator == current:
             shadow.gate.served[:] = self.point
             return None
-        if is_base and policy.refit == "auto":
-            reason = f"the map of version {rivals.base.version} is right again"
-            self.follow(
-                self.registry.restore(rivals.base, now.at, reason, _evidence(shadow)), target, shadow, now
-            )
+        if calibrator == base.calibrator and policy.refit == "auto":
+            reason = f"the map of version {base.version} is right again"
+            self.follow(self.registry.restore(base, now.at, reason, _evidence(shadow)), point, shadow, now)
             return "refit"
-        try:
-            calibrator = shapes.corrected(self.shape, target, as_temperature=self.corrections(policy)[0])
-        except ValueError:  # parameters past the limits of a map
-            return None
-        if not calibrator.keeps_ranking or calibrator == self.registry.current.calibrator:
-            return None
-        return self.offer(_candidate(calibrator, shadow, now.clock), target, shadow, now, policy, occasion)
+        candidate = _candidate(
+            calibrator, shadow, now.clock, self.segment_maps.evidence() if policy.calibrate_by else {}
+        )
+        is_for_offsets = calibrator.base == current.base or (for_offsets and not permission.has_drifted)
+        done = self.offer(
+            candidate, point, shadow, now, policy, "segments differ" if is_for_offsets else occasion
+        )
+        return "offsets" if is_for_offsets and done == "refit" else done
+
+    def review_offsets(self, shadow: Shadow, now: Moment, names: SegmentNumbers, policy: WatchPolicy) -> None:
+        maps, current = self.segment_maps, self.registry.current.calibrator.offsets
+        if not (maps.learner or current):
+            return
+        if maps.learner:
+            first(maps.learner.round, Round).dispersion = now.dispersion
+        maps.review(current, self.shape.offsets, names, policy, float(now.clock.information))
+        standing = self.registry.awaiting or self.registry.declined
+        if (
+            standing
+            and "offsets_gain" in standing.candidate.evidence
+            and not (policy.calibrate_by and maps.gain())
+        ):
+            self.drop_proposal(shadow, now.at, "its offsets are no longer called for")
 
     def offer(
         self,
@@ -167,6 +203,7 @@ class Refitter(msgspec.Struct):
             is_due = (
                 self.reviewed_row <= now.changed_row
                 or not registry.undecided
+                or candidate.calibrator.offsets != current.calibrator.offsets
                 or proposals.wins_since(
                     candidate, current.calibrator, now.history, self.reviewed_row, now.dispersion
                 )
@@ -202,8 +239,11 @@ class Refitter(msgspec.Struct):
     def promote(
         self, candidate: Candidate, point: Floats | None, shadow: Shadow, now: Moment, occasion: str
     ) -> Version:
-        method, replaced = candidate.calibrator.method, self.registry.current.version
-        reason = f"{occasion}: a {method} fit takes the place of version {replaced}"
+        own, replaced = candidate.calibrator, self.registry.current.version
+        what = "the base map" if own.base == self.rivals.base.calibrator.base else f"a {own.method} fit"
+        reason = (
+            f"{occasion}: {what}{' with offsets' * bool(own.offsets)} takes the place of version {replaced}"
+        )
         version = self.registry.add(
             candidate.calibrator, now.at, "refit", reason, candidate.fitted_on, candidate.evidence
         )
@@ -231,10 +271,12 @@ class Refitter(msgspec.Struct):
         rivals = self.rivals
         if point is None:
             point = unchanged(len(self.point) - 1)
-            if version.calibrator != self.shape:
-                self.shape = version.calibrator
+            if version.calibrator.base != self.shape.base:
                 forget(shadow.candidates)
+            anchor = self.shape.offsets if version.source == "refit" else version.calibrator.offsets
+            self.shape = version.calibrator.with_offsets(anchor)
             if version.source != "refit":
+                self.segment_maps.restart(len(point) - 1)
                 rivals.base, rivals.base_since = self.registry.base(), math.inf
             self.nominate(None, shadow, now)
             shadow.lead[:] = shadow.gate.verdict[:] = 0
@@ -270,13 +312,6 @@ class Refitter(msgspec.Struct):
             self.proposed_point = np.zeros(0)
             first(shadow.gate.verdict, Verdict).is_forced = True
 
-    def _has_turned(self, shadow: Shadow) -> bool:
-        """Whether the mixture has crossed to the other side of the base from the map that lost."""
-        base = unchanged(len(self.point) - 1)
-        lost, target = self.point - base, shadow.gate.target - base
-        agreement = between(shadow.gate.curvature, lost, target)
-        return self.shape == self.rivals.base.calibrator and agreement < 0
-
     def _go_back(self, target: Version, rival: Rival, shadow: Shadow, now: Moment) -> None:
         evidence = {"lead_nats": round(float(max(rival.nats, rival.over_current)), 3)}
         self.follow(self.registry.restore(target, now.at, _did_worse(target), evidence), None, shadow, now)
@@ -288,11 +323,11 @@ def _did_worse(target: Version) -> str:
 
 def forget(candidates: Candidates) -> None:
     """They begin again with the next block."""
-    candidates.snapshots.used[0] = candidates.spread[:] = 0
+    candidates.snapshots.used[0] = candidates.spread[:] = candidates.swings.sums[:] = 0
     candidates.points[:] = unchanged(candidates.points.shape[1] - 1)
 
 
-def _candidate(calibrator: Calibrator, shadow: Shadow, clock: Clock) -> Candidate:
+def _candidate(calibrator: Calibrator, shadow: Shadow, clock: Clock, more: Evidence) -> Candidate:
     tracker = shadow.candidates.tracker
     progress = first(tracker.progress, Progress)
     regime = record_at(tracker.guesses, progress.leader, Guess)
@@ -301,7 +336,7 @@ def _candidate(calibrator: Calibrator, shadow: Shadow, clock: Clock) -> Candidat
         "from": float(regime.at),
         "to": float(clock.at),
     }
-    evidence = _evidence(shadow)
+    evidence = _evidence(shadow) | more
     if progress.is_reversed:
         evidence["refused"] = {calibrator.method: REVERSES}
     return Candidate(calibrator, fitted_on, evidence)

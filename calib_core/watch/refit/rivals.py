@@ -6,9 +6,10 @@ from bisect import bisect_right
 import msgspec
 import numpy as np
 
-from calib_core.arrays import Floats, Ints
-from calib_core.watch.records import Candidate, Version
-from calib_core.watch.refit.batch import likelihoods
+from calib_core.arrays import Floats
+from calib_core.watch.numbering import SegmentNumbers
+from calib_core.watch.records import Candidate, Settled, Version
+from calib_core.watch.refit.batch import of_outcomes
 from calib_core.watch.refit.leads import AS_SERVED, BASE, CHALLENGER, PREVIOUS
 from calib_core.watch.refit.registry import MOST_VERSIONS, Registry
 
@@ -39,15 +40,20 @@ class Rivals(msgspec.Struct):
         while len(self.in_force) > 1 and self.in_force[1][0] <= predicted_at:
             del self.in_force[0]
 
-    def likelihoods(self, registry: Registry, logits: Floats, outcomes: Ints, predicted: Floats) -> Floats:
+    def likelihoods(
+        self, registry: Registry, rows: Settled, names: SegmentNumbers, predicted: Floats
+    ) -> Floats:
         """As `leads` takes them. ``predicted`` must not fall."""
         if not self.are_scored:
             return np.empty((0, 0))
+        outcomes = rows.outcomes
         found = np.full((AS_SERVED + 1, len(outcomes)), np.nan)
 
         def fill(place: int, holder: Version | Candidate | None, low: int, high: int | None = None) -> None:
             if holder and len(outcomes[low:high]):
-                found[place, low:high] = likelihoods(holder.calibrator, logits[low:high], outcomes[low:high])
+                served = holder.calibrator.apply_logits(rows.logits[low:high])
+                served = names.shifted(served, holder.calibrator.offsets, rows.segments[low:high])
+                found[place, low:high] = of_outcomes(served, outcomes[low:high])
 
         fill(BASE, self.base, int(predicted.searchsorted(self.base_since)))
         fill(PREVIOUS, self.previous, 0)

@@ -8,7 +8,7 @@ import numpy as np
 from calib_core.arrays import Floats, Records, dtype_of
 from calib_core.compiled import compiled_stage, compiled_step
 from calib_core.watch.blocks import BLOCK_ROWS, Clock, Rows, likelihood
-from calib_core.watch.refit import candidates, gate, leads, snapshots, stacking
+from calib_core.watch.refit import candidates, gate, leads, snapshots, stacking, swings
 from calib_core.watch.refit.candidates import MIXTURE, Candidates, Scratch
 from calib_core.watch.refit.fit import information_of
 from calib_core.watch.refit.gate import Gate, Permission, Verdict
@@ -22,7 +22,6 @@ from calib_core.watch.refit.leads import (
     Lead,
     Rival,
 )
-from calib_core.watch.refit.stacking import Periods
 
 
 class Deliveries:
@@ -84,18 +83,25 @@ def note_deliveries(shadow: Shadow, rows: Rows, start: int) -> bool:
 
 @compiled_step
 def _score_mixture(
-    shadow: Shadow, rows: Rows, start: int, given: Conditions, most: float, scratch: Scratch
+    shadow: Shadow, rows: Rows, start: int, given: Conditions, most: float, stretch: float, scratch: Scratch
 ) -> bool:
     permission: Permission = shadow.gate.permission[0]
-    fee = information_of(scratch.fit) / BLOCK_ROWS * (permission.tolerance + WORTHWHILE_ERROR) ** 2 / 2
+    fee = (
+        stretch
+        * information_of(scratch.fit)
+        / BLOCK_ROWS
+        * (permission.tolerance + WORTHWHILE_ERROR) ** 2
+        / 2
+    )
     enough = max(-math.log(given.budget), CLEAR_LEAD_A_CLUSTER * given.dispersion)
     burst_share = min(enough / (CLEAR_LEAD_A_BURST * max(given.dispersion, given.evidence_divisor)), 1.0)
     total = beyond_fee = 0.0
     for i in range(BLOCK_ROWS):
         gain, row = 0.0, start + i
         if given.rest[i] > 0:
-            current = likelihood(rows.served, row, rows.outcomes[row])
-            gain = given.rest[i] * leads.gain_of(scratch.likelihoods[i], current, most)
+            current = likelihood(rows.unshifted, row, rows.outcomes[row])
+            gain = given.rest[i] * rows.thinning[row]
+            gain *= leads.gain_of(scratch.likelihoods[i], current, most)
         is_burst = rows.known_until[row] - rows.predicted_until[start] < BURST_SECONDS
         total, beyond_fee = total + gain, beyond_fee + (gain - fee) * (burst_share if is_burst else 1.0)
     return leads.extend_lead(shadow.lead[0], total, beyond_fee, enough)
@@ -111,15 +117,20 @@ def follow_block(
     served, outcomes = rows.served[start:end], rows.outcomes[start:end]
     most = math.inf if given.certain_misses_recur else LARGEST_GAIN_A_ROW
     candidates.find_frame(own, rows.shaped[start:end], served, given.neutral, most < math.inf, scratch)
-    periods: Periods = own.stack.periods[0]
-    wary = max(given.dispersion, periods.usual_dispersion)
     delay = rows.known_until[start] - rows.predicted_until[start]
     delay_rows = min(delay / (given.seconds_a_row + 1e-9), clock.row)
-    candidates.weigh_prior(scratch.prior, own, clock, wary, delay_rows)
+    delay_information = delay_rows * clock.information / (clock.row + BLOCK_ROWS)
+    stretch = candidates.stretch_for(own, delay_information)
+    candidates.weigh_prior(scratch.prior, own, given.dispersion, delay_information / stretch)
     if not own.snapshots.used[0]:
         candidates.restart(own, clock, scratch.prior)
 
-    blundered = candidates.score(own, rows, start, given.effective, scratch)
+    for i in range(BLOCK_ROWS):
+        scratch.weights[i] = given.effective[i] * rows.thinning[start + i] / stretch
+    blundered = candidates.score(own, rows, start, scratch.weights, scratch)
+    swings.add_block(
+        own.swings, scratch.fit, stretch, own.points[MIXTURE], rows.predicted_until[start], delay
+    )
     leads.score_rivals(
         shadow.rivals,
         rows.likelihoods,
@@ -128,15 +139,15 @@ def follow_block(
         outcomes,
         given.effective,
         most,
-        (given.dispersion, wary),
+        given.dispersion,
     )
-    news = _score_mixture(shadow, rows, start, given, most, scratch)
+    news = _score_mixture(shadow, rows, start, given, most, stretch, scratch)
     if given.is_delivered:  # a label is of use from the next version on
         known_at = rows.known_until[end - 1] + permission.seconds_between_versions
         stacking.end_period(own.stack, rows.predicted_until[end - 1], known_at)
 
-    if candidates.learn(own, clock, blundered, scratch):
-        gate.choose_target(shadow.gate, scratch.fit, own.points[MIXTURE], scratch.apart[0])
+    if candidates.learn(own, clock, blundered, stretch, scratch):
+        gate.choose_target(shadow.gate, scratch.fit, stretch, own.points[MIXTURE], scratch.apart[0])
     return news
 
 
@@ -146,6 +157,7 @@ def change_is_due(shadow: Shadow) -> bool:
     verdict: Verdict = shadow.gate.verdict[0]
     rival: Rival
     is_due = permission.may_follow and (verdict.is_due or verdict.is_forced)
+    is_due |= permission.offsets_are_due
     for rival in shadow.rivals:
         is_due |= rival.is_clear
     return is_due and permission.may_change

@@ -32,7 +32,7 @@ def is_temperature(shape: Calibrator) -> bool:
 
 
 def corrected(shape: Calibrator, point: Floats, *, as_temperature: bool = True) -> Calibrator:
-    """Raises ValueError for a shape that cannot be corrected, or if the result is no valid map."""
+    """Without offsets. Raises ValueError if the shape cannot be corrected, or the result is no map."""
     slope, shifts = float(point[0]), point[1:]
     match shape:
         case Identity() | Temperature():
@@ -54,7 +54,7 @@ def corrected(shape: Calibrator, point: Floats, *, as_temperature: bool = True) 
     raise ValueError(f"a correction cannot be folded into a {shape.method} map")
 
 
-def bounded(shape: Calibrator, recent_logits: Floats, missed: Floats) -> Isotonic:
+def bounded(shape: Calibrator, recent_logits: Floats, missed: Floats) -> Calibrator:
     """The shape, with the certain scores that have ``missed`` taken as one step beyond all the others.
 
     That is never nearer than halfway to certainty, since later scores may range further than these.
@@ -64,4 +64,4 @@ def bounded(shape: Calibrator, recent_logits: Floats, missed: Floats) -> Isotoni
         nearest = max((side * others).max(initial=0) + 1, CERTAIN_LOGIT / 2)
         edges.append(side * (nearest if (side * missed > 0).any() else 2 * CERTAIN_LOGIT))
     knots = np.linspace(edges[0], edges[1], int((edges[1] - edges[0]) / KNOT_SPACING) + 2)
-    return Isotonic(knots, np.maximum.accumulate(shape.apply_logits(knots)))
+    return Isotonic(knots, np.maximum.accumulate(shape.apply_logits(knots))).with_offsets(shape.offsets)

@@ -13,15 +13,15 @@ MOST = A_DELAY + 4
 
 
 class Snapshots(NamedTuple):
-    """``points`` is [snapshot, candidate, 1 + width]. The first ``used`` are in use, oldest first."""
+    """``points`` is [snapshot, candidate, coordinate]. The first ``used`` are in use, oldest first."""
 
     times: Floats
     points: Floats
     used: Ints
 
     @classmethod
-    def start(cls, points: int, width: int) -> Self:
-        return cls(np.zeros(MOST), np.zeros((MOST, points, 1 + width)), np.zeros(1, np.int64))
+    def start(cls, points: int, size: int) -> Self:
+        return cls(np.zeros(MOST), np.zeros((MOST, points, size)), np.zeros(1, np.int64))
 
 
 @compiled_step

@@ -6,7 +6,7 @@ the sum, divided by how much noisier it is than independent rows, less their div
 """
 
 import math
-from typing import Annotated, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -16,30 +16,17 @@ from calib_core.watch.refit.fit import VECTOR, information_of, product
 
 # About 100,000 rows. A shorter memory adapts the weights sooner, on fewer storms.
 MEMORY_INFORMATION = 20_000.0
-# Bounds on one period's dispersion. Wider ones recognise storms sooner, and take one large change for them.
-LEAST_RATIO, MOST_RATIO = 0.5, 100.0
 _LONGEST_STEP, _LEAST_WEIGHT = 2.0, 1e-20
 
 
 class Periods:
-    """Stretches of predictions at least as long as the labels' delay, so that each is news to the last.
-
-    ``usual_dispersion`` is the geometric mean of theirs. One real change disturbs two periods, so each
-    counts only as far as the one before last was as wild.
-    ``fallbacks`` counts the times that what was served has lately lost to the base.
-    """
+    """Stretches of predictions at least as long as the labels' delay, so that each is news to the last."""
 
     ends_at: float
-    open_information: float
-    closed: float
-    log_ratios: float
-    last_ratios: Annotated[Floats, "<f8", (2,)]
-    usual_dispersion: float
-    fallbacks: float
 
 
 class Stack(NamedTuple):
-    """``squares`` sums each candidate's gain by period, squared. ``residuals`` are the open period's."""
+    """``squares`` sums each candidate's gain by period, squared."""
 
     gains: Floats
     curvature: Floats
@@ -47,30 +34,22 @@ class Stack(NamedTuple):
     squares: Floats
     weights: Floats
     periods: Records
-    residuals: Floats
 
     @classmethod
-    def start(cls, candidates: int, width: int) -> Self:
+    def start(cls, candidates: int) -> Self:
         gains, open_gains, squares, weights = (np.zeros(candidates) for _ in range(4))
         curvature, periods = np.zeros((candidates, candidates)), np.zeros(1, dtype_of(Periods))
-        return cls(gains, curvature, open_gains, squares, weights, periods, np.zeros(width))
-
-    def forget_gains(self) -> None:
-        for sums in self.gains, self.curvature, self.open_gains, self.squares:
-            sums.fill(0.0)
+        return cls(gains, curvature, open_gains, squares, weights, periods)
 
 
 @compiled_stage
 def restart(stack: Stack, prior: Floats) -> None:
     stack.curvature.fill(0.0)
-    stack.residuals.fill(0.0)
     for each in range(len(prior)):
         stack.gains[each] = stack.open_gains[each] = stack.squares[each] = 0.0
         stack.weights[each] = prior[each]
     periods: Periods = stack.periods[0]
-    periods.ends_at, periods.usual_dispersion = -math.inf, 1.0
-    periods.open_information = periods.closed = periods.log_ratios = 0.0
-    periods.last_ratios[0] = periods.last_ratios[1] = 0.0
+    periods.ends_at = -math.inf
 
 
 @compiled_stage
@@ -89,13 +68,6 @@ def score(stack: Stack, fit: Floats, held: Floats, apart: Floats) -> None:
         for other in range(one + 1):
             value = keep * stack.curvature[one, other] + product(fit, apart[one], apart[other])
             stack.curvature[one, other] = stack.curvature[other, one] = value
-    periods: Periods = stack.periods[0]
-    periods.closed *= keep
-    periods.log_ratios *= keep
-    periods.fallbacks *= keep
-    periods.open_information += information
-    for k in range(1, held.shape[1]):
-        stack.residuals[k - 1] += fit[VECTOR, k]
 
 
 @compiled_step
@@ -103,28 +75,15 @@ def end_period(stack: Stack, predicted_at: float, known_at: float) -> None:
     periods: Periods = stack.periods[0]
     if predicted_at < periods.ends_at:
         return
-    square, were_apart = 0.0, False
     for each in range(len(stack.gains)):
-        were_apart |= stack.open_gains[each] != 0
         stack.squares[each] += stack.open_gains[each] ** 2
         stack.open_gains[each] = 0.0
-    for residual in stack.residuals:
-        square += residual**2 / min(len(stack.residuals), 2)
-    # Until a delay has passed the candidates are all the base, and their error is no storm.
-    if were_apart and periods.open_information > 1:
-        periods.closed += 1
-        ratio = math.log(min(max(square / periods.open_information, LEAST_RATIO), MOST_RATIO))
-        periods.log_ratios += min(ratio, periods.last_ratios[0])
-        periods.last_ratios[0], periods.last_ratios[1] = periods.last_ratios[1], ratio
-        periods.usual_dispersion = max(math.exp(periods.log_ratios / (periods.closed + 1)), 1.0)
-    periods.ends_at, periods.open_information = known_at, 0.0
-    stack.residuals.fill(0.0)
+    periods.ends_at = known_at
 
 
 @compiled_stage
-def reweigh(stack: Stack, prior: Floats) -> None:
+def reweigh(stack: Stack, prior: Floats, least_dispersion: float) -> None:
     """One round of Newton steps, each of which trades weight between a candidate and the heaviest."""
-    periods: Periods = stack.periods[0]
     weights, curvature, top = stack.weights, stack.curvature, 0
     for one in range(len(weights)):
         top = one if weights[one] > weights[top] else top
@@ -135,7 +94,7 @@ def reweigh(stack: Stack, prior: Floats) -> None:
             stack.squares[one] + stack.squares[top] + stack.open_gains[one] ** 2 + stack.open_gains[top] ** 2
         )
         expected = curvature[one, one] + curvature[top, top]
-        dispersion = max(seen / (expected + 1e-9), periods.usual_dispersion)
+        dispersion = max(seen / (expected + 1e-9), least_dispersion, 1.0)
         pull = stack.gains[one] - stack.gains[top]
         for other in range(len(weights)):
             pull -= (curvature[one, other] - curvature[top, other]) * weights[other]

@@ -20,8 +20,8 @@ GUESSES, INFORMATION_A_GUESS = 16, 4.0
 CHANGE_SIZE, INFORMATION_A_CHANGE = 0.55, 2500.0
 # The odds that a map is wrong from its first row. Higher odds see that sooner, and a first cluster as well.
 WRONG_AT_FIRST = 0.2
-# While a new change is less likely than the rest of this, it is left out. More is quicker, and wobbles.
-SAME_REGIME_SHARE = 0.7
+# A new change is left out while the old regime is this likely. More is quicker, and serves passing guesses.
+SAME_REGIME_SHARE = 0.25
 
 
 class Guess:

@@ -101,5 +101,5 @@ def _register(
 def _note_chosen_map(model: MonitoredModel, model_version: ModelVersion, settings: ModelSettings) -> None:
     """If the operator's map is much like the last, older predictions still count: they speak of both."""
     old, new = (each.calibrator for each in model_version.watch.versions[-2:])
-    if model_version.scores.logit_gap(old, new) > 2 * settings.tolerance:
+    if old.offsets != new.offsets or model_version.scores.logit_gap(old, new) > 2 * settings.tolerance:
         model_version.note_chosen_map(model.ledger)

@@ -6,7 +6,6 @@ import msgspec
 import numpy as np
 
 from calib_core.arrays import Floats, Ints, Records, first, record_at
-from calib_core.calibrators.offsets import shifted
 from calib_core.scores import checked_logits, checked_scores, to_logits, to_probabilities
 from calib_core.watch import ScoreWatch, Watch, WatchPolicy
 from calib_core.watch.detect.dispersion import Clusters
@@ -102,7 +101,7 @@ class ModelVersion:
             logits = logits_of(own.values, own.rows["flags"])
             parts = self.queue.settled(queued[part], timed[part], own, logits, self.watch, settings.tolerance)
             for settled, events in parts:
-                promotions = self.watch.observe(settled, watch_policy(settings))
+                promotions = self.watch.observe(settled, watch_policy(settings), self.segments)
                 yield from ((int(events[row]), version) for row, version in promotions)
 
     @staticmethod
@@ -137,7 +136,7 @@ class ModelVersion:
         calibrator = version.calibrator
         served = _by_kind(rows.values, rows.rows["flags"], calibrator.apply, calibrator.apply_logits)
         if calibrator.offsets:
-            served = shifted(served, self.segments.totals(calibrator.offsets, rows.served_segments()))
+            served = self.segments.shifted(served, calibrator.offsets, rows.served_segments())
         return served.reshape(rows.values.shape)
 
     def note_traffic(self, ledger: Ledger, places: Ints, version: int) -> None:

@@ -3,54 +3,36 @@
 import math
 from itertools import count
 
-import msgspec
 import numpy as np
+from msgspec import field
 
 from calib_core.arrays import Floats, Ints, Records
-from calib_core.calibrators.offsets import Offsets, row_totals
+from calib_core.watch import SegmentNumbers
 from calibwatch.intake.batch import first_appearances
 from calibwatch.intake.schema import MAX_SEGMENT_DIMENSIONS
 
 MAX_SEGMENTS_TIMES_CLASSES = 20_000
-TABLES_KEPT = 16  # of offsets; the labels that arrive together were served by a few versions
 FEW_EVENTS = 20
 """More than a stray name gathers, and too few to say anything of a real model, version or segment."""
 
 
-class SegmentTable(msgspec.Struct, dict=True):
-    """``numbers`` maps "country:KR" to a number from 1. ``overflowed`` says that some were turned away.
+class SegmentTable(SegmentNumbers):
+    """``overflowed`` says that some were turned away.
 
     ``young`` has, for those with few events, how many and when the last came. A free dimension is "".
     """
 
-    dimensions: list[str] = []
-    numbers: dict[str, int] = {}
+    dimensions: list[str] = field(default_factory=list)
     overflowed: bool = False
-    young: dict[str, tuple[int, int]] = {}
-
-    def __post_init__(self) -> None:
-        self._tables: dict[Offsets, Floats] = {}
-
-    def totals(self, offsets: Offsets, segments: Records) -> Floats:
-        """What the offsets add to rows with these segment numbers."""
-        if offsets not in self._tables:
-            if len(self._tables) >= TABLES_KEPT:
-                del self._tables[next(iter(self._tables))]
-            self._tables[offsets] = offsets.table(self.numbers)
-        return row_totals(self._tables[offsets], segments)
-
-    def name(self, number: int) -> str:
-        return next(name for name, own in self.numbers.items() if own == number)
-
-    def highest(self) -> int:
-        return max(self.numbers.values(), default=0)
+    young: dict[str, tuple[int, int]] = field(default_factory=dict)
 
     def remove(self, names: list[str]) -> None:
         for name in names:
             del self.numbers[name], self.young[name]
         used = {name.partition(":")[0] for name in self.numbers}
         self.dimensions = [each * (each in used) for each in self.dimensions]
-        self.overflowed, self._tables = False, {}
+        self.overflowed = False
+        self.note_change()
 
     def number_rows(self, places: Ints, table: list[str], received: Floats, limit: int) -> Records:
         """Each event's segment in each dimension, or 0. Events past the limit still count overall."""
@@ -95,5 +77,5 @@ class SegmentTable(msgspec.Struct, dict=True):
             self.dimensions.append(dimension)
         used = set(self.numbers.values())
         self.numbers[name], self.young[name] = next(free for free in count(1) if free not in used), (0, 0)
-        self._tables = {}
+        self.note_change()
         return True

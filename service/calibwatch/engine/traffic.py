@@ -10,7 +10,6 @@ import numpy as np
 
 from calib_core.arrays import Floats, Records
 from calib_core.calibrators import Calibrator
-from calib_core.calibrators.offsets import shifted
 from calib_core.scores import LOGIT_LIMIT, decisive
 from calibwatch.engine.segments import SegmentTable
 
@@ -86,5 +85,5 @@ class Traffic(msgspec.Struct):
     def _served_by(self, calibrator: Calibrator, table: SegmentTable) -> Floats:
         served = calibrator.apply_logits(self.logits[:, 0] if self.logits.shape[1] == 1 else self.logits)
         if calibrator.offsets:
-            served = shifted(served, table.totals(calibrator.offsets, self.segments))
+            served = table.shifted(served, calibrator.offsets, self.segments)
         return decisive(served)

@@ -1,5 +1,7 @@
 """Whether a model's map can be trusted, and what became of its events."""
 
+from msgspec.structs import asdict
+
 from calib_core.watch import Incident, MapError
 from calibwatch.engine.model import MonitoredModel
 from calibwatch.engine.model_version import ModelVersion
@@ -17,7 +19,7 @@ from calibwatch.views.labels import (
 from calibwatch.views.plain import View, rfc3339, with_dates
 from calibwatch.views.reports import gain_view
 from calibwatch.views.stakes import proposal_flips, traffic_view
-from calibwatch.views.verdict import verdict_of
+from calibwatch.views.verdict import segment_advice, verdict_of
 from calibwatch.views.warnings import warnings_view
 
 
@@ -40,17 +42,19 @@ def status_view(name: str, model: MonitoredModel, version: str, settings: ModelS
         labels, waiting = label_view(label_status), waiting_for(model, label_status, status.judged, settings)
     drifting_segments = [model.segments.name(number) for number in status.drifting_segments]
     verdict = verdict_of(model_version.watch, status, waiting, drifting_segments, settings.tolerance)
+    advice = segment_advice(drifting_segments, status.offsets_gain, settings.calibrate_by)
     proposal = with_dates(status.awaiting_approval)
     return {
         "model": name,
         "model_version": version or None,
         "classes": max(model.ledger.width, 2),
         "state": verdict.state,
-        "reason": " ".join(filter(None, [verdict.reason, unmatched_outcomes(model)])),
+        "reason": " ".join(filter(None, [verdict.reason, advice, unmatched_outcomes(model)])),
         "phase": status.phase,
         "error": status.error and error_view(status.error),
         "gain_over_raw": gain_view(model_version, settings),
         "lost_to_base": status.lost_to_base,
+        "offsets_gain": status.offsets_gain and asdict(status.offsets_gain),
         "warnings": warnings_view(model, model_version, settings, now),
         "setting": waiting and waiting.setting,
         "waiting_for": waiting and waiting.cause,

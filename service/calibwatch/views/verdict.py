@@ -1,8 +1,9 @@
 """A model version's state, and why, in probabilities."""
 
+import json
 from typing import Literal, NamedTuple
 
-from calib_core.watch import MapError, Watch, WatchStatus, shifted_percents
+from calib_core.watch import MapError, OffsetsGain, Watch, WatchStatus, shifted_percents
 from calibwatch.views.labels import Waiting
 
 # An interval that reaches past this many tolerances, and past this on the logit, cannot vouch for the map.
@@ -49,6 +50,18 @@ def verdict_of(
     if segments:
         reason += f" overall, but is wrong in {', '.join(segments)}"
     return Verdict("valid", f"{went_back}{reason}.{_doubt(error, tolerance)}")
+
+
+def segment_advice(segments: list[str], gain: OffsetsGain | None, calibrate_by: tuple[str, ...]) -> str:
+    """Names the setting that would mend these drifting segments, unless it is set."""
+    drifting = {name.partition(":")[0] for name in segments}
+    if drifting.issubset(calibrate_by):
+        return ""
+    dimensions, effect = sorted({*drifting, *calibrate_by}), "would give these segments offsets of their own"
+    if gain and not calibrate_by:
+        dimensions = gain.dimensions
+        effect = f"would have lowered log loss by {gain.log_loss:.2g} on the last {gain.pairs:,} pairs"
+    return f" Setting calibrate_by = {json.dumps(dimensions, ensure_ascii=False)} {effect}."
 
 
 def _doubt(error: MapError | None, tolerance: float) -> str:

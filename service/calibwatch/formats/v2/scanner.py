@@ -12,7 +12,7 @@ from calibwatch.formats.v2.shadow import SPREAD, Shadow
 
 GROUP = np.dtype(
     [
-        *numbers("<i8", "waiting_rows"),
+        *numbers("<i8", "waiting_rows stepped_row"),
         *numbers("<f8", "wealth"),
         *numbers("?", "is_alarmed"),
         *numbers("<f8", "calm_information"),

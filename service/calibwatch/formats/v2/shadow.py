@@ -6,8 +6,8 @@ import numpy as np
 
 from calib_core.arrays import Floats, Ints, Records, dtype_of
 from calib_core.watch import spread
-from calib_core.watch.refit import fit, gate, leads, shadow, stacking, tracker
-from calibwatch.formats.schema import Array, Stored, numbers
+from calib_core.watch.refit import fit, gate, leads, shadow, stacking, swings, tracker
+from calibwatch.formats.schema import Array, Stored, numbers, require
 
 PROGRESS = np.dtype(
     [
@@ -17,20 +17,22 @@ PROGRESS = np.dtype(
     ]
 )
 GUESS = np.dtype([*numbers("<f8", "weight"), *numbers("<i8", "row"), *numbers("<f8", "at")])
-PERIODS = np.dtype(
+PERIODS = np.dtype([*numbers("<f8", "ends_at")])
+SPAN = np.dtype(
     [
-        *numbers("<f8", "ends_at open_information closed log_ratios"),
-        ("last_ratios", "<f8", (2,)),
-        *numbers("<f8", "usual_dispersion fallbacks"),
+        *numbers("<f8", "ends_at delay last_delay"),
+        *numbers("<i8", "closed"),
+        *numbers("<f8", "mean dispersion"),
     ]
 )
+DISPERSIONS = np.dtype([*numbers("<f8", "of_any too_brief")])
 SPREAD = np.dtype([*numbers("<f8", "weight centre width")])
 FRAME = np.dtype([*numbers("<f8", "centre width reach")])
 PERMISSION = np.dtype(
     [
         *numbers("<f8", "tolerance version_cost"),
         *numbers("?", "may_scale may_shift shape_is_base is_alarmed has_drifted wanders may_change"),
-        *numbers("?", "may_follow"),
+        *numbers("?", "may_follow offsets_are_due"),
         *numbers("<f8", "not_before seconds_between_versions"),
     ]
 )
@@ -47,19 +49,24 @@ class Tracker(Stored):
 
 
 class Stack(Stored):
-    gains: Annotated[Floats, Array("<f8", 10)]
-    curvature: Annotated[Floats, Array("<f8", 10, 10)]
-    open_gains: Annotated[Floats, Array("<f8", 10)]
-    squares: Annotated[Floats, Array("<f8", 10)]
-    weights: Annotated[Floats, Array("<f8", 10)]
+    gains: Annotated[Floats, Array("<f8", "candidates")]
+    curvature: Annotated[Floats, Array("<f8", "candidates", "candidates")]
+    open_gains: Annotated[Floats, Array("<f8", "candidates")]
+    squares: Annotated[Floats, Array("<f8", "candidates")]
+    weights: Annotated[Floats, Array("<f8", "candidates")]
     periods: Annotated[Records, Array(PERIODS, 1, working=dtype_of(stacking.Periods))]
-    residuals: Annotated[Floats, Array("<f8", "width")]
 
 
 class Snapshots(Stored):
     times: Annotated[Floats, Array("<f8", 14)]
-    points: Annotated[Floats, Array("<f8", 14, 11, "point")]
+    points: Annotated[Floats, Array("<f8", 14, "points", "point")]
     used: Annotated[Ints, Array("<i8", 1)]
+
+
+class Swings(Stored):
+    dispersions: Annotated[Records, Array(DISPERSIONS, 1, working=dtype_of(swings.Dispersions))]
+    spans: Annotated[Records, Array(SPAN, 4, working=dtype_of(swings.Span))]
+    sums: Annotated[Floats, Array("<f8", 4, 3, 3, "point")]
 
 
 class Candidates(Stored):
@@ -70,6 +77,14 @@ class Candidates(Stored):
     tracker: Tracker
     stack: Stack
     snapshots: Snapshots
+    swings: Swings
+
+    def verify(self) -> None:
+        """Compiled code checks no index."""
+        shapes = self.snapshots.points.shape[1:], (len(self.stack.gains) + 1, self.swings.sums.shape[-1])
+        require(
+            set(shapes) == {self.points.shape}, f"candidates of {self.points.shape} have parts of {shapes}"
+        )
 
 
 class Gate(Stored):

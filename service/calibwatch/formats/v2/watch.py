@@ -7,6 +7,7 @@ from calib_core.calibrators import Calibrator
 from calibwatch.formats.schema import Array, Stored, require
 from calibwatch.formats.v1 import watch as v1
 from calibwatch.formats.v2.scanner import Scanner
+from calibwatch.formats.v2.segment_maps import SegmentMaps
 
 ScoreWatch = v1.ScoreWatch
 
@@ -56,6 +57,7 @@ class Refitter(Stored):
     shape: Calibrator
     point: Annotated[Floats, Array("<f8", "point")]
     proposed_point: Annotated[Floats, Array("<f8", "point or none")]
+    segment_maps: SegmentMaps
     changed_at: float
     trial_until: float
     lost_to_base: bool
@@ -115,5 +117,7 @@ class Watch(Stored):
         """Compiled code checks no index."""
         own = self.state.shadow.candidates
         points = self.refitter.point, self.state.shadow.gate.target, own.points, own.tracker.beliefs
-        widths = {each.shape[-1] - 1 for each in (*points, own.snapshots.points)} | {len(own.stack.residuals)}
+        widths = {each.shape[-1] - 1 for each in points}
+        if learner := self.refitter.segment_maps.learner:
+            widths.add(learner.sums.shape[1])
         require(widths == {self.width}, f"a watch of width {self.width} holds candidates of widths {widths}")
