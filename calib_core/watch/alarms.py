@@ -54,11 +54,9 @@ class Alarms(msgspec.Struct, dict=True):
 
     def follow(self, state: Scanner, at: float, current: Calibrator, *, may_refit: bool) -> None:
         clock, group, lead = first(state.clock, Clock), state.test.group, first(state.shadow.lead, Lead)
-        before, now, predates = (
-            self.course.phase,
-            float(clock.information),
-            first(state.sample, Sample).predates_choice,
-        )
+        before = self.course.phase
+        now = float(clock.information)
+        predates = first(state.sample, Sample).predates_choice
         if self.rows_predated_choice and not predates:
             _drop_evidence(state)
         self.rows_predated_choice = bool(predates)

@@ -25,8 +25,8 @@ class Clock:
 class Rows(NamedTuple):
     """Whole blocks of settled rows, with what the maps make of them. Scores are [row, width].
 
-    ``unshifted`` is ``served`` without offsets, and ``anchored`` with only those that were not learned.
-    ``thinning`` weighs rows so that their outcomes are as if those had no offsets: see `numbering`.
+    ``unshifted`` is ``served`` without offsets, and ``anchored`` with only those that an operator gave.
+    ``thinning`` weighs the rows so that their outcomes are as they would be without the latter.
     ``tested`` is what the drift test looks at: ``served``, except just after a refit that no alarm caused.
     ``shaped`` holds the logits that the candidates correct. ``predicted_until`` and ``known_until`` never
     fall. ``delivered_at`` is ``known_until`` where a delivery ends and minus infinity elsewhere, and goes on

@@ -83,9 +83,8 @@ class Monitor(msgspec.Struct, dict=True):
     def _judge(self, rows: Settled, earlier: int, whole: int, policy: WatchPolicy) -> list[tuple[int, int]]:
         if policy != self._obeyed:
             self._obey(policy)
-        if rows.segments.size and (needed := int(rows.segments.max()) + 1) > len(
-            self.state.test.segments.groups
-        ):
+        needed = int(rows.segments.max()) + 1 if rows.segments.size else 0
+        if needed > len(self.state.test.segments.groups):
             test = self.state.test._replace(segments=self.state.test.segments.with_room(needed))
             self.state = self.state._replace(test=test)
         predicted = np.maximum.accumulate(np.maximum(rows.predicted_at, self.predicted_until))
@@ -115,12 +114,9 @@ class Monitor(msgspec.Struct, dict=True):
         if whole:
             self.predicted_until, self.known_until = float(predicted[whole - 1]), float(known[whole - 1])
             self.refitter.rivals.forget_before(self.predicted_until)
-        self.change_is_due = (
-            self.alarms.course.phase != "steady"
-            or self.refitter.rivals.are_scored
-            or self.refitter.segment_maps.is_due
-        )
-        self.change_is_due = self.change_is_due and change_after(self.state, np.array([np.inf])) == 0
+        is_quiet = self.alarms.course.phase == "steady" and not self.refitter.rivals.are_scored
+        may_be_due = not is_quiet or self.refitter.segment_maps.is_due
+        self.change_is_due = may_be_due and change_after(self.state, np.array([np.inf])) == 0
         return changes
 
     def _maps(self) -> tuple[object, ...]:
@@ -187,10 +183,8 @@ class Monitor(msgspec.Struct, dict=True):
     def _obey(self, policy: WatchPolicy) -> None:
         """Tell the compiled loop what is allowed now."""
         refitter, phase, self._obeyed = self.refitter, self.alarms.course.phase, policy
-        limits, allowed = (
-            first(self.state.test.limits, Limits),
-            first(self.state.shadow.gate.permission, Permission),
-        )
+        limits = first(self.state.test.limits, Limits)
+        allowed = first(self.state.shadow.gate.permission, Permission)
         limits.tolerance = allowed.tolerance = policy.tolerance
         limits.events_per_false_alarm = policy.events_per_false_alarm
         limits.seconds_per_false_alarm = policy.seconds_per_false_alarm
@@ -201,15 +195,11 @@ class Monitor(msgspec.Struct, dict=True):
             or (phase == "steady" and allowed.offsets_are_due)
             or (policy.refit == "auto" and phase not in ("steady", "on_trial"))
         )
-        allowed.may_change, allowed.may_follow = (
-            refitter.may_act(policy),
-            follows and not refitter.lost_to_base and (may_scale or may_shift),
-        )
+        allowed.may_change = refitter.may_act(policy)
+        allowed.may_follow = follows and not refitter.lost_to_base and (may_scale or may_shift)
         allowed.shape_is_base = refitter.shape == refitter.rivals.base.calibrator
-        allowed.is_alarmed, allowed.has_drifted = (
-            phase in ALARMED and policy.refit == "auto",
-            phase != "steady",
-        )
+        allowed.is_alarmed = phase in ALARMED and policy.refit == "auto"
+        allowed.has_drifted = phase != "steady"
         allowed.version_cost = self.alarms.course.version_cost
         allowed.wanders = phase == "wandering"
         allowed.seconds_between_versions = policy.seconds_between_versions
@@ -264,10 +254,8 @@ class Monitor(msgspec.Struct, dict=True):
         if (found := change_after(self.state, times.delivered_at[low:high])) < 0:
             return []
         row, replaced = low + found, self.refitter.registry.current
-        now, occasion = (
-            self._moment(rows.settled_at[row], times.known_until[row]),
-            _OCCASIONS.get(self.alarms.course.phase, "drift"),
-        )
+        now = self._moment(rows.settled_at[row], times.known_until[row])
+        occasion = _OCCASIONS.get(self.alarms.course.phase, "drift")
         match self.refitter.change(self.state.shadow, now, self._names, policy, occasion):
             case "offsets":
                 self.alarms.note_offsets(self.state)
@@ -333,8 +321,6 @@ class Monitor(msgspec.Struct, dict=True):
     def _best_fit(self, methods: tuple[str, ...]) -> Candidate:
         """Reads the rows since the change, or all that are kept if there was none."""
         kept, current = self.history.since(self.alarms.changed_row), self.refitter.registry.current.calibrator
-        dispersion, recur = (
-            first(self.state.test.clusters, Clusters).dispersion,
-            first(self.state.misses, CertainMisses).recur,
-        )
+        dispersion = first(self.state.test.clusters, Clusters).dispersion
+        recur = first(self.state.misses, CertainMisses).recur
         return batch.best_fit(kept, current, methods, float(dispersion), outliers_count=bool(recur))

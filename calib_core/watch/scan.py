@@ -111,11 +111,9 @@ def _scan(
     test = state.test
     for start in range(first, len(rows.outcomes), BLOCK_ROWS):
         end, at = start + BLOCK_ROWS, rows.predicted_at[start]
-        logits, outcomes, segments = (
-            rows.logits[start:end],
-            rows.outcomes[start:end],
-            rows.segments[start:end],
-        )
+        logits = rows.logits[start:end]
+        outcomes = rows.outcomes[start:end]
+        segments = rows.segments[start:end]
         served, tested = rows.served[start:end], rows.tested[start:end]
         update_budget(budget, test.limits[0], clock, at)
         clock.at, clock.latest_at = at, max(clock.latest_at, at) if clock.row else at

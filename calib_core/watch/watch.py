@@ -214,10 +214,8 @@ class Watch(Monitor):
 
         self.predicted_until, self.known_until = capped(self.predicted_until), capped(self.known_until)
         refitter.changed_at, self._obeyed = capped(refitter.changed_at), None
-        rivals.base_since, rivals.challenger_since = (
-            capped(rivals.base_since),
-            capped(rivals.challenger_since),
-        )
+        rivals.base_since = capped(rivals.base_since)
+        rivals.challenger_since = capped(rivals.challenger_since)
         rivals.in_force = [(capped(since), version) for since, version in rivals.in_force]
         waiting = self.waiting = self.waiting.copy_from(0)
         for times in (waiting.predicted_at, waiting.settled_at, waiting.known_at, self.history.block_at):

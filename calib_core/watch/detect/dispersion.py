@@ -16,6 +16,7 @@ MEMORY_STRETCHES = (512, 256, 128, 64)
 # The start of a real drift also disturbs long stretches. So the short ones say whether there are
 # clusters, and the long ones mostly how large they are.
 EXCESS_IGNORED = (0.0, 0.0, 1.0, math.inf)
+# Fewer of the longest learn large clusters sooner, and take a young model's step for one.
 FEWEST_COMPARED = (1, 1, 1, 6)
 # Lower values keep one real step from passing for clusters, and are slower to learn large clusters.
 LARGEST_SURPRISE = 8.0

@@ -92,17 +92,13 @@ def _measure(recent: Recent) -> tuple[_Totals, _Fit, _Fit]:
     earliest, latest = math.inf, -math.inf
     for place in recent.order[: recent.used[0]]:
         part: Part = recent.parts[place]
-        rows, pairs, noise, variance = (
-            rows + part.rows,
-            pairs + part.pairs,
-            noise + part.noise,
-            variance + part.variance,
-        )
+        rows += part.rows
+        pairs += part.pairs
+        noise += part.noise
+        variance += part.variance
         information, residual = information + part.information, residual + part.residual
-        rest_information, rest_residual = (
-            rest_information + part.rest_information,
-            rest_residual + part.rest_residual,
-        )
+        rest_information += part.rest_information
+        rest_residual += part.rest_residual
         earliest, latest = min(earliest, part.earliest), max(latest, part.latest)
     sums, count, seen, last = np.zeros((1 + BATCHES, 3, BINS)), 0, 0, -1  # the whole, then each batch
     for place in recent.order[: recent.used[0]]:
@@ -117,11 +113,9 @@ def _measure(recent: Recent) -> tuple[_Totals, _Fit, _Fit]:
     mass = served = observed = 0.0
     with_rows = 0
     for j in range(BINS):
-        mass, served, observed = (
-            mass + whole[MASS, j],
-            served + whole[SERVED, j],
-            observed + whole[OBSERVED, j],
-        )
+        mass += whole[MASS, j]
+        served += whole[SERVED, j]
+        observed += whole[OBSERVED, j]
         with_rows += whole[MASS, j] > 0 and 0 < j < BINS - 1
     is_shared = rest_residual * residual * information >= residual**2 * rest_information / 2
     totals = _Totals(

@@ -13,6 +13,7 @@ OFFSETS = (1, 3, 6, 10, 15)  # more pairs say a little more, and take longer
 MEMORY_INFORMATION = 4000.0
 # Shares of the best coefficient. The gap between them keeps the incident from flapping.
 LOST_BELOW_SHARE, REGAINED_ABOVE_SHARE = 0.3, 0.5
+# The most that is asked of a model never seen to be good. More calls a weak model lost.
 MODEST_GINI = 0.3
 # A larger stake or a lower threshold answers sooner, and more often by chance.
 LARGEST_STAKE, THRESHOLD = 0.15, 8.0

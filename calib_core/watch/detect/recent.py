@@ -164,10 +164,8 @@ def add_block(
             part.bins[SERVED, place] += weight * p
             part.bins[OBSERVED, place] += weight * y
             part.pairs += 1
-            part.earliest, part.latest = (
-                min(part.earliest, predicted_at[i]),
-                max(part.latest, predicted_at[i]),
-            )
+            part.earliest = min(part.earliest, predicted_at[i])
+            part.latest = max(part.latest, predicted_at[i])
             variance = (2 * p * (1 - p) + (y - p) ** 2) / 3
             part.information += effective * variance
             part.residual += effective * (y - p)

@@ -17,10 +17,10 @@ from calib_core.scores import LOGIT_LIMIT, to_probabilities
 # A block is this many sampled rows, one in every so many. The stride is odd, to suit alternating feeds.
 BINARY_BLOCK, BINARY_STRIDE = 64, 3
 CLASS_BLOCK, CLASS_STRIDE = 24, 11
-MOST_BLOCKS, BLOCKS_AFTER_TRIM = 512, 64
-WARNING_BLOCKS = 50
-RECENT_ROWS, RECENT_SCORES = 2048, 16_384
-LARGEST_LOGIT = 12.0
+MOST_BLOCKS, BLOCKS_AFTER_TRIM = 512, 64  # limits on what is stored, and fed again at a restart
+WARNING_BLOCKS = 50  # how long a shift shows: longer is harder to miss, and hides the next
+RECENT_ROWS, RECENT_SCORES = 2048, 16_384  # more steady the expected Brier score, and take memory
+LARGEST_LOGIT = 12.0  # higher lets a few certain scores pass for a shift
 
 
 class ScoreWatch(msgspec.Struct, dict=True):

@@ -12,7 +12,7 @@ FEW_FLAGGED, MOST_SET_ASIDE = 0.001, 0.6
 CONVINCING_SHARE, EXCUSED_MULTIPLE = 0.8, 1.5
 # A segment with weekly traffic is not yet gone.
 GONE_AFTER_SECONDS = 7 * 86400
-SWEEP_ROWS = 32 * BLOCK_ROWS
+SWEEP_ROWS = 32 * BLOCK_ROWS  # looking for gone segments more often is slower
 
 
 class Traffic:

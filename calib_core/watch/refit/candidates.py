@@ -91,10 +91,8 @@ def find_frame(
         for k in range(width):
             mean, square = mean + shaped[i, k] / width, square + (shaped[i, k] - shaped[i, 0]) ** 2 / width
         if width == 1:
-            scratch.values[i], scratch.weights[i] = (
-                mean,
-                neutral[i] * (served[i, 0] * (1 - served[i, 0]) + CERTAIN),
-            )
+            scratch.values[i] = mean
+            scratch.weights[i] = neutral[i] * (served[i, 0] * (1 - served[i, 0]) + CERTAIN)
         else:
             scratch.values[i] = math.sqrt(max(square - (mean - shaped[i, 0]) ** 2, 0.0))
             scratch.weights[i] = neutral[i]

@@ -84,11 +84,9 @@ def _fit_classes(fit: Floats, point: Floats, reach: float, row: Floats, outcome:
     for k in range(width):
         powers[1 + k] = math.exp(max(powers[1 + k] - highest, -EPSILON_LOGIT))
         lever = min(max(row[k] - row[top], -reach), reach)
-        total, mean, square = (
-            total + powers[1 + k],
-            mean + powers[1 + k] * lever,
-            square + powers[1 + k] * lever**2,
-        )
+        total += powers[1 + k]
+        mean += powers[1 + k] * lever
+        square += powers[1 + k] * lever**2
     mean, of_outcome = mean / total, powers[1 + outcome] / total
     pull = min(max(row[outcome] - row[top], -reach), reach) - mean
     fit[VECTOR, 0] += weight * pull

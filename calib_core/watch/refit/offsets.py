@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from calib_core.arrays import Floats, Ints, Records, dtype_of, lengthened
-from calib_core.compiled import compiled, compiled_stage
+from calib_core.compiled import compiled, compiled_stage, compiled_step
 from calib_core.watch.blocks import BLOCK_ROWS, Rows, likelihood
 from calib_core.watch.refit import leads, snapshots, stacking
 from calib_core.watch.refit.fit import DIAGONAL, VECTOR
@@ -202,52 +202,66 @@ def _learn(
 def _end_round(learner: Learner, columns: int) -> None:
     own: Round = learner.round[0]
     width, points = learner.sums.shape[1], learner.points
+    points[:, : (own.highest + 1) * width].fill(0.0)
     for column in range(columns):
         for k in range(width):
             for memory in range(len(MEMORIES)):
                 _estimate(learner, column, k, memory)
     for place in range((own.highest + 1) * width):
-        points[MIXTURE, place] = 0.0
         for each in range(1, MIXTURE):
             points[MIXTURE, place] += learner.stack.weights[each] * points[each, place]
-    keep = math.exp(-own.information / stacking.MEMORY_INFORMATION)
-    own.gain, own.rows_scored = keep * own.gain, keep * own.rows_scored
+    _fade(learner)
     own.rows, own.information, own.is_unsaved = 0, 0.0, True
+
+
+@compiled_step
+def _counts(learner: Learner, number: int, column: int, k: int) -> bool:
+    """Whether the segment is of this dimension, and has rows enough for an offset."""
+    segment: Segment = learner.segments[number]
+    is_thin = learner.sums[number, k, 0, INFORMATION] < THIN_INFORMATION
+    return segment.is_learned and segment.column == column and not is_thin
 
 
 @compiled_stage
 def _estimate(learner: Learner, column: int, k: int, memory: int) -> None:
-    """One memory's offsets for one dimension and class: a step of expectation-maximisation. Then it fades."""
+    """One memory's offsets for one dimension and class: a step of expectation-maximisation."""
     own: Round = learner.round[0]
-    sums, point, width = learner.sums, learner.points[1 + memory], learner.sums.shape[1]
-    count = differing = level = precision = mean = mass = 0.0
-    for stage in range(3):
+    cells, point, width = learner.sums[:, k, memory], learner.points[1 + memory], learner.sums.shape[1]
+    numbers = range(1, own.highest + 1)
+    count = differing = level = precision = 0.0
+    for number in numbers:
+        if _counts(learner, number, column, k):
+            trust = 1 / (1 + cells[number, DIFFERS] * DEVIATION**2 * cells[number, INFORMATION])
+            level += trust * cells[number, RESPONSE]
+            precision += trust * cells[number, INFORMATION]
+            count, differing = count + 1, differing + cells[number, DIFFERS]
+    # The common level is the base's to mend, if it may.
+    level = level / (precision + 1e-300) if own.least_moved < math.inf else 0.0
+    total = mass = 0.0
+    for number in numbers:
+        if _counts(learner, number, column, k):
+            information = cells[number, INFORMATION]
+            excess = cells[number, RESPONSE] - information * level
+            offset = excess / (information + DEVIATION**-2)
+            against = (count - differing + 0.5) / (differing + 0.5)
+            against *= math.sqrt(1 + DEVIATION**2 * information) * math.exp(-offset * excess / 2)
+            cells[number, DIFFERS] = 1 / (1 + against)
+            point[number * width + k] = cells[number, DIFFERS] * offset
+            total, mass = total + information * point[number * width + k], mass + information
+    mean = total / (mass + 1e-300)
+    for number in numbers if abs(mean) >= own.least_moved else range(0):
+        if _counts(learner, number, column, k):
+            point[number * width + k] -= mean
+
+
+@compiled_stage
+def _fade(learner: Learner) -> None:
+    own: Round = learner.round[0]
+    for memory in range(len(MEMORIES)):
+        keep = MEMORIES[memory] / (MEMORIES[memory] + own.information)
         for number in range(1, own.highest + 1):
-            segment: Segment = learner.segments[number]
-            if segment.column != column or not segment.is_learned:
-                continue
-            cell, place = sums[number, k, memory], number * width + k
-            information, is_thin = cell[INFORMATION], sums[number, k, 0, INFORMATION] < THIN_INFORMATION
-            if stage == 2:
-                point[place] = (
-                    0.0
-                    if is_thin
-                    else point[place] - (mean / mass if abs(mean) >= own.least_moved * mass else 0.0)
-                )
-                keep = MEMORIES[memory] / (MEMORIES[memory] + own.information)
-                cell[RESPONSE], cell[INFORMATION] = keep * cell[RESPONSE], keep * information
-            elif is_thin:
-                continue
-            elif stage == 0:
-                trust = 1 / (1 + cell[DIFFERS] * DEVIATION**2 * information)
-                level += trust * cell[RESPONSE] * (own.least_moved < math.inf)
-                precision += trust * information
-                count, differing = count + 1, differing + cell[DIFFERS]
-            else:
-                excess = cell[RESPONSE] - information * level / (precision + 1e-300)
-                offset = excess / (information + DEVIATION**-2)
-                against = (count - differing + 0.5) / (differing + 0.5)
-                against *= math.sqrt(1 + DEVIATION**2 * information) * math.exp(-offset * excess / 2)
-                cell[DIFFERS] = 1 / (1 + against)
-                point[place] = cell[DIFFERS] * offset
-                mean, mass = mean + information * point[place], mass + information + 1e-300
+            for k in range(learner.sums.shape[1]):
+                learner.sums[number, k, memory, RESPONSE] *= keep
+                learner.sums[number, k, memory, INFORMATION] *= keep
+    keep = math.exp(-own.information / stacking.MEMORY_INFORMATION)
+    own.gain, own.rows_scored = keep * own.gain, keep * own.rows_scored

@@ -118,11 +118,9 @@ class Refitter(msgspec.Struct):
     ) -> Change | None:
         """Serve the gate's target if that is due, and in any case the offsets that have been earned."""
         verdict, permission = first(shadow.gate.verdict, Verdict), first(shadow.gate.permission, Permission)
-        base, current, for_offsets = (
-            self.rivals.base,
-            self.registry.current.calibrator,
-            permission.offsets_are_due,
-        )
+        base = self.rivals.base
+        current = self.registry.current.calibrator
+        for_offsets = permission.offsets_are_due
         point, calibrator = self.point, current
         if permission.may_follow and (verdict.is_due or verdict.is_forced):
             verdict.regret, verdict.is_due, verdict.is_forced = 0.0, False, False

@@ -42,9 +42,8 @@ class SegmentMaps(msgspec.Struct):
         if not self.learner:
             return
         chosen = names.within(tuple(self.dimensions))
-        if (needed := max(len(chosen), int(rows.segments[low:high].max(initial=0)) + 1)) > len(
-            self.learner.segments
-        ):
+        needed = max(len(chosen), int(rows.segments[low:high].max(initial=0)) + 1)
+        if needed > len(self.learner.segments):
             self.learner = self.learner.with_room(needed)
         self.learner.segments["is_learned"][: len(chosen)] = chosen
         offsets.follow(self.learner, rows, low, high, weights)

@@ -75,11 +75,9 @@ def _guess_a_change(tracker: Tracker, progress: Progress, mean: Floats, frame: F
     for each in range(GUESSES):
         place = each if tracker.guesses[each].weight < tracker.guesses[place].weight else place
     guess: Guess = tracker.guesses[place]
-    guess.weight, guess.row, guess.at = (
-        progress.information_unguessed / INFORMATION_A_CHANGE,
-        clock.row,
-        clock.at,
-    )
+    guess.weight = progress.information_unguessed / INFORMATION_A_CHANGE
+    guess.row = clock.row
+    guess.at = clock.at
     belief = tracker.beliefs[place]
     filters.begin(belief, mean, frame, CHANGE_SIZE**-2, CHANGE_SIZE**-2)
     progress.information_unguessed, progress.guessed = 0.0, progress.guessed + 1
