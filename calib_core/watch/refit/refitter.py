@@ -272,10 +272,10 @@ class Refitter(msgspec.Struct):
             if version.calibrator.base != self.shape.base:
                 forget(shadow.candidates)
             anchor = self.shape.offsets if version.source == "refit" else version.calibrator.offsets
-            self.shape = version.calibrator.with_offsets(anchor)
             if version.source != "refit":
-                self.segment_maps.restart(len(point) - 1)
+                self.segment_maps.restart(len(point) - 1, has_new_anchor=anchor != self.shape.offsets)
                 rivals.base, rivals.base_since = self.registry.base(), math.inf
+            self.shape = version.calibrator.with_offsets(anchor)
             self.nominate(None, shadow, now)
             shadow.lead[:] = shadow.gate.verdict[:] = 0
         rivals.note_version(version, now.known_at)

@@ -34,9 +34,14 @@ class SegmentMaps(msgspec.Struct):
         self.dimensions = dimensions
         self.learner = (self.learner or Learner.start(width)) if dimensions else None
 
-    def restart(self, width: int) -> None:
-        self.learner, self.regret, self.is_due = None, 0.0, False
-        self.choose(self.dimensions, width)
+    def restart(self, width: int, *, has_new_anchor: bool) -> None:
+        """Offsets must earn their lead anew. What was learned still holds if it adds to the same anchor."""
+        self.note_version()
+        if self.learner and not has_new_anchor:
+            self.learner.lead[:] = 0
+        else:
+            self.learner = None
+            self.choose(self.dimensions, width)
 
     def follow(self, rows: Rows, low: int, high: int, weights: Floats, names: SegmentNumbers) -> None:
         if not self.learner:
