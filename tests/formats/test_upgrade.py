@@ -22,7 +22,7 @@ from scenarios.engine import DAY, START, Engine, traffic
 from scenarios.programs import wait_until
 from scenarios.redis import RedisServer
 from scenarios.service import Service
-from tests.formats import fleet
+from tests.formats import fleet, second_fleet
 from tests.formats.fixtures import FLEETS, approximately, recorded, restore
 
 
@@ -58,6 +58,8 @@ def test_a_fleet_opens_whole_after_a_kill_and_carries_on(tmp_path, url, name):
         wait_until(lambda: name != "fleet-1" or store.log_bytes() != before, 120, interval=0.001)
         service.stop(signal.SIGKILL)  # with some partitions upgraded, and others not
         assert_carried_over(fleet.answers(service.start().get), expected["stored"])
+        if "second" in expected:
+            assert second_fleet.answers(service.get) == approximately(expected["second"])
         fleet.finish(service)
         assert_carried_over(fleet.answers(service.get), expected["finished"])
 
@@ -68,7 +70,9 @@ def test_a_fleet_opens_whole_after_a_kill_and_carries_on(tmp_path, url, name):
         fleet.send_pairs(service, "refitted_in_log", 10_000, 100, calibrator_version=last)
         assert service.get("/v1/models/refitted_in_log")["counts"]["unknown_versions"] == 0
         fleet.send_pairs(service, "refitted_in_log", 20_000, 100, calibrator_version=last - 1)
-        assert service.get("/v1/models/refitted_in_log")["counts"]["unknown_versions"] == 100
+        kept = [each["version"] for each in service.get("/v1/models/refitted_in_log/calibrators")["versions"]]
+        unknown = service.get("/v1/models/refitted_in_log")["counts"]["unknown_versions"]
+        assert unknown == (0 if last - 1 in kept else 100)
 
 
 class Dying:

@@ -14,7 +14,7 @@ from calibwatch.settings import Settings
 from calibwatch.store.backup import write_backup
 from calibwatch.store.framing import FORMAT_VERSION
 from scenarios.service import Service
-from tests.formats import fleet
+from tests.formats import fleet, second_fleet
 from tests.formats.fixtures import HERE
 from tests.formats.released import unpack_release
 
@@ -27,8 +27,13 @@ if __name__ == "__main__":
         contextlib.closing(Service(Path(folder), fleet.CONFIG)) as service,
     ):
         service.environment = unpack_release(folder) if by_release else {}
-        fleet.fill(service.start())
+        service.start()
+        if not by_release:
+            second_fleet.fill(service)
+        fleet.fill(service)
         expected = {"stored": fleet.answers(service.get)}
+        if not by_release:
+            expected["second"] = second_fleet.answers(service.get)
         service.stop(signal.SIGKILL)
         write_backup(Settings(store=service.settings["store"]), backup)
         fleet.finish(service.start())
