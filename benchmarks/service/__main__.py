@@ -35,7 +35,7 @@ parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SEC
 parser.add_argument("--repeats", type=int, default=3)
 parser.add_argument("--events", type=int, default=2_000_000)
 parser.add_argument("--ids", type=int, default=20_000_000)
-parser.add_argument("--rows", type=int, nargs="+", default=[2_000_000], help="for history")
+parser.add_argument("--rows", type=int, nargs="+", default=[50_000_000], help="for history")
 parser.add_argument("--store", choices=STORES, default="sqlite", help="for ids and queries")
 parser.add_argument("--pathway", metavar="PYTHON", help="a Python that has Pathway, to time it too")
 arguments = parser.parse_args()

@@ -25,15 +25,9 @@ from benchmarks.service.drive import (
     timed_stream,
 )
 from benchmarks.service.workload import MAPPED_FEED, Workload
+from scenarios.programs import wait_until
 
 MAPPED = (f"{LINES[0]}?feed=nested", LINES[1])
-SHAPES = {
-    "1,000 models interleaved": {"models": 1000},
-    "10 classes": {"classes": 10},
-    "100 segments": {"segments": 100},
-    "100 segments, each with an offset in the map": {"segments": 100, "segment_shift": 0.5, "prefix": "maps"},
-    "A drift every 30,000 pairs": {"drift_every": 30_000},
-}
 
 
 def baseline_rate(events):
@@ -102,20 +96,26 @@ def _pathway_rate(options):
 
 def shapes(options):
     """In columns, where the shape shows most, on SQLite. Each round begins and ends with one binary model."""
-    plain, shaped = (
-        Workload(options.events),
-        {name: Workload(options.events, **shape) for name, shape in SHAPES.items()},
-    )
-    plain_bodies, bodies = (
-        plain.column_bodies(),
-        {name: each.column_bodies() for name, each in shaped.items()},
-    )
+    plain = Workload(options.events)
+    shaped = {
+        "1,000 models interleaved": replace(plain, models=1000),
+        "The same for four times as long": replace(plain, models=1000, events=4 * plain.events),
+        "10 classes": replace(plain, classes=10),
+        "100 segments": replace(plain, segments=100),
+        "The same with `calibrate_by`, and two in three off": replace(
+            plain, segments=100, segment_shift=0.5, prefix="maps"
+        ),
+        "A drift every 30,000 pairs": replace(plain, drift_every=30_000),
+    }
+    plain_bodies = plain.column_bodies()
+    bodies = {name: each.column_bodies() for name, each in shaped.items()}
     with running("sqlite", config='[models.maps0]\ncalibrate_by = ["shop"]') as ((service,), _):
 
         def measure(own_bodies, workload):
             forget_all(service)
             rates = timed_http(service, COLUMNS, own_bodies, workload)
-            assert not workload.segment_shift or service.get("/v1/models/maps0/calibrator")["offsets"]
+            if workload.segment_shift:
+                wait_until(lambda: "offsets" in service.get("/v1/models/maps0/calibrator"))
             return rates
 
         rounds, references = [], [measure(plain_bodies, plain)]
@@ -125,5 +125,5 @@ def shapes(options):
     rates = np.array(rounds)
     shares = rates / (np.add(references[:-1], references[1:]) / 2)[:, None]
     table.head("Traffic", "Events/s", "Share of one binary model's rate", "By CPU time")
-    for place, name in enumerate(SHAPES):
+    for place, name in enumerate(shaped):
         table.row(name, table.median(rates[:, place, 0]), *map(table.spread, shares[:, place].T))
