@@ -274,5 +274,6 @@ def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
 
 def describe_problem(problem: Any) -> str:
     key = ".".join(map(str, problem["loc"])).replace("overrides.", "models.", 1)
-    message = "no such setting" if problem["type"] == "extra_forbidden" else problem["msg"]
+    plainer = {"extra_forbidden": "no such setting", "tuple_type": 'expected a list, such as ["a"] or [0.5]'}
+    message = plainer.get(problem["type"], problem["msg"])
     return f"{key}: {message}".removeprefix(": ").replace("Value error, ", "")

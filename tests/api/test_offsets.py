@@ -73,8 +73,9 @@ def test_each_prediction_counts_as_what_was_really_applied(live, model, path):
         assert live.get(f"{path}/prediction", id=id)["predictions"][0]["served"] == at(offset), id
     mean = np.mean(expit(logit(0.3) + 0.2 + np.array([*offsets.values()])))
     assert live.get(f"{path}/report", view="served")["mean_score"] == pytest.approx(mean)
-    assert [each["offset"] for each in live.get(f"{path}/segments")["segments"]] == [0.5, 0.25]
+    assert [each["offset"] for each in live.get(f"{path}/segments")["segments"]] == [0.5, -1, 0.25]
     assert "3 offsets by carrier, night" in live.http.get("/", params={"model": model}).text
+    assert "Offset now: +0.50" in live.http.get("/", params={"model": model, "segment": "carrier:DL"}).text
 
 
 def test_a_rollback_brings_the_offsets_back(live, path):
@@ -94,3 +95,33 @@ def test_k_classes(live, model):
         own.log_outcome("x", 0)
     report = live.get(f"/v1/models/{model}/report", view="served")
     assert report["log_loss"] == pytest.approx(-np.log(expected[0]))
+
+
+def test_a_map_is_refused_unless_all_its_segments_can_be_tracked(live, model):
+    path = f"/v1/models/{model}"
+    live.http.patch(f"{path}/settings", json={"max_segments": 2}).raise_for_status()
+    refusal = live.http.put(f"{path}/calibrator", json=FORM)
+    assert refusal.status_code == 409
+    assert "3 segments, and max_segments is 2" in refusal.json()["detail"]
+    live.http.patch(f"{path}/settings", json={"max_segments": 4}).raise_for_status()
+    live.http.put(f"{path}/calibrator", json=FORM).raise_for_status()
+
+    pair = {"model": model, "score": 0.3, "outcome": 0}
+    live.send([pair | {"segments": {"airport": str(each)}} for each in range(5)])
+    live.send([pair | {"segments": {"carrier": "DL"}}])
+    assert live.get(path)["segments_overflowed"]
+    mean = np.mean(expit(logit(0.3) + 0.2 + np.array([0] * 5 + [0.5])))
+    assert live.get(f"{path}/report", view="served")["mean_score"] == pytest.approx(mean)
+
+
+def test_a_dimension_that_never_comes_is_named(live, model):
+    path = f"/v1/models/{model}"
+    refusal = live.http.patch(f"{path}/settings", json={"calibrate_by": "carrier"})
+    assert "calibrate_by: expected a list" in refusal.json()["detail"]
+    live.http.patch(f"{path}/settings", json={"calibrate_by": ["carrier"]}).raise_for_status()
+    live.send([{"model": model, "id": 1, "score": 0.3, "segments": {"airline": "DL"}}])
+    (warning,) = live.get(path)["warnings"]
+    assert warning.startswith("calibrate_by names carrier,")
+    assert warning.endswith("dimensions are: airline.")
+    live.send([{"model": model, "id": 2, "score": 0.3, "segments": {"carrier": "DL"}}])
+    assert live.get(path)["warnings"] == []

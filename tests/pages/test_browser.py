@@ -130,6 +130,10 @@ def test_commands_work_when_pasted_and_links_lead_somewhere(service, page):
     assert segment in page.inner_text("#segment")
     assert page.goto(f"{live.url}/?model=absent").status == 404
     assert "No model is called 'absent'" in page.inner_text("#error")
+    assert page.goto(f"{live.url}/no/such/page").status == 404
+    page.get_by_role("link", name="All models").click()
+    assert page.url == f"{live.url}/?"
+    assert page.goto(f"{live.url}/v1/nothing").json() == {"detail": "Not Found"}
 
 
 def test_the_html_report_stands_alone(run, tmp_path, page):

@@ -5,7 +5,9 @@ from functools import cache
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
+from fastapi.exception_handlers import http_exception_handler
 from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -45,21 +47,28 @@ def create_app(worker: Worker, ingest: Ingest, router: Router, access: Access, s
     room, shortcuts = BodyRoom(settings.max_body_bytes), Shortcuts([*events.routes, *models.routes])
     timer_of = cache(worker.meters.requests.labels)
 
-    def refuse(error: CalibwatchError, path: str) -> Response:
+    def refuse(error: CalibwatchError, scope: Scope) -> Response:
+        path = scope["path"]
         if path not in ("/healthz", "/readyz") and error.status not in (404, 409):
             worker.meters.refused.labels(str(error.status)).inc()
-        if path == page.PATH:
-            return page.error_response(error, _ERROR_HEADERS.get(error.status))
+        if page.is_for_a_reader(scope):
+            return page.error_response(path, error.status, str(error), _ERROR_HEADERS.get(error.status))
         return json_response(to_json({"detail": str(error)}), error.status, _ERROR_HEADERS.get(error.status))
 
     @app.exception_handler(CalibwatchError)
     async def on_error(request: Request, error: CalibwatchError) -> Response:
-        return refuse(error, request.scope["path"])
+        return refuse(error, request.scope)
+
+    @app.exception_handler(HTTPException)
+    async def on_no_route(request: Request, error: HTTPException) -> Response:
+        if error.status_code == 404 and page.is_for_a_reader(request.scope):
+            return page.error_response(request.scope["path"], 404, "There is no page at this address.")
+        return await http_exception_handler(request, error)
 
     @app.exception_handler(RequestValidationError)
     async def on_bad_parameter(request: Request, error: RequestValidationError) -> Response:
         reasons = (f"{each['loc'][-1]}: {each['msg']}" for each in error.errors())
-        return refuse(CalibwatchError("; ".join(reasons)), request.scope["path"])
+        return refuse(CalibwatchError("; ".join(reasons)), request.scope)
 
     @app.exception_handler(ClientDisconnect)
     async def on_disconnect(request: Request, error: ClientDisconnect) -> Response:
@@ -81,7 +90,7 @@ def create_app(worker: Worker, ingest: Ingest, router: Router, access: Access, s
                     scope["route"], endpoint = shortcut
                     answer = await endpoint(request=Request(scope, receive))
             except CalibwatchError as error:
-                answer = refuse(error, path)
+                answer = refuse(error, scope)
             except ClientDisconnect as error:
                 answer = await on_disconnect(Request(scope), error)
             await answer(scope, receive, send)

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
+from starlette.types import Scope
 
 from calib_core.cells import Binning
 from calibwatch import pages
@@ -22,9 +23,16 @@ _MOST_IDS_TO_COMPARE_UNASKED = 1_000_000
 _HEADERS = {"Content-Security-Policy": pages.POLICY, "Cache-Control": "no-store"}
 
 
-def error_response(error: CalibwatchError, headers: dict[str, str] | None) -> Response:
-    html = pages.error_page(pages.Place(), error.status, str(error))
-    return HTMLResponse(html, error.status, _HEADERS | (headers or {}))
+def is_for_a_reader(scope: Scope) -> bool:
+    """The API answers JSON to all, since some HTTP libraries ask for HTML by default."""
+    accepts_html = "text/html" in scope["calibwatch.headers"].get("accept", "")
+    return bool(scope["path"] == PATH or (accepts_html and not scope["path"].startswith("/v1/")))
+
+
+def error_response(path: str, status: int, detail: str, headers: dict[str, str] | None = None) -> Response:
+    home = "" if path == PATH else "./" + "../" * (path.count("/") - 1)
+    html = pages.error_page(pages.Place(), status, detail, home=home)
+    return HTMLResponse(html, status, _HEADERS | (headers or {}))
 
 
 def page_routes(worker: Worker, router: Router, settings: Settings) -> APIRouter:

@@ -90,7 +90,9 @@ def _summary(name: str, result: dict[str, Any]) -> str:
         lines.append(f"  Events in no pair: {', '.join(others)}")
     if status["delay_curve"]:
         lines.append(f"  Delay of positives: {delay_summary(status['delay_curve'])}")
-    lines += [f"  {alarm['at']}  {alarm['reason']}" for alarm in alarms[:ALARMS_SHOWN]]
+    for alarm in alarms[:ALARMS_SHOWN]:
+        where = f"{alarm['segment']}: " if alarm["segment"] else ""
+        lines.append(f"  {alarm['at']}  {where}{alarm['reason']}")
     if len(alarms) > ALARMS_SHOWN:
         lines.append(f"  and {len(alarms) - ALARMS_SHOWN} more alarms; --json lists them all")
     lines.append(f"  At the end: {status['state']}. {status['reason']}")

@@ -89,10 +89,14 @@ def _register(
         )
     if not keeps_ranking:
         raise CalibwatchError("the map reverses the ranking of the scores; retrain the model instead")
+    if calibrator.offsets:
+        model.segments.check_room(calibrator.offsets, settings.max_segments, calibrator.offsets.width)
     if calibrator.classes and not model.ledger.width:
         model.set_width(calibrator.classes)
     model_version = model.model_versions.get(version) or model.open_model_version(version, at)
     model_version.watch.register(calibrator, at, command.reason or f"registered by {_operator(command).name}")
+    if calibrator.offsets:
+        model.segments.track(calibrator.offsets)
     model_version.note_flips(model_version.watch.current.version, settings)
     _note_chosen_map(model, model_version, settings)
     return version

@@ -25,7 +25,7 @@ from calibwatch.engine.labels.status import LabelStatus, label_status
 from calibwatch.engine.labels.withdrawal import withdraw_for_corrections
 from calibwatch.engine.model_version import ROWS_AT_ONCE, ModelVersion, rows_at_once, watch_policy
 from calibwatch.engine.records import HistoryPart
-from calibwatch.engine.segments import MAX_SEGMENTS_TIMES_CLASSES, SegmentTable
+from calibwatch.engine.segments import SegmentTable, most_segments
 from calibwatch.engine.timeline import HEARTBEAT_SECONDS
 from calibwatch.intake.batch import EVENT, REJECTED, Batch, first_appearances, misfit_reason, misfits
 from calibwatch.intake.validate import Rejection
@@ -302,7 +302,7 @@ class MonitoredModel:
             turned_away, scored = scored[is_refused], scored[~is_refused]
             rejections |= dict.fromkeys(turned_away.tolist(), Rejection("limit", TOO_MANY_VERSIONS))
             batch = batch.rejecting(rejections)
-        limit = min(settings.max_segments, MAX_SEGMENTS_TIMES_CLASSES // max(width, 1))
+        limit = most_segments(settings.max_segments, width)
         segments = self.segments.number_rows(
             events["segments"][scored], batch.names["segments"], arrivals["received"][scored], limit
         )

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import field
 
 from calib_core.arrays import Floats, Ints, Records
+from calib_core.calibrators.offsets import Offsets
 from calib_core.watch import SegmentNumbers
 from calibwatch.intake.batch import first_appearances
 from calibwatch.intake.schema import MAX_SEGMENT_DIMENSIONS
@@ -14,6 +15,10 @@ from calibwatch.intake.schema import MAX_SEGMENT_DIMENSIONS
 MAX_SEGMENTS_TIMES_CLASSES = 20_000
 FEW_EVENTS = 20
 """More than a stray name gathers, and too few to say anything of a real model, version or segment."""
+
+
+def most_segments(max_segments: int, width: int) -> int:
+    return min(max_segments, MAX_SEGMENTS_TIMES_CLASSES // max(width, 1))
 
 
 class SegmentTable(SegmentNumbers):
@@ -33,6 +38,25 @@ class SegmentTable(SegmentNumbers):
         self.dimensions = [each * (each in used) for each in self.dimensions]
         self.overflowed = False
         self.note_change()
+
+    def check_room(self, offsets: Offsets, max_segments: int, width: int) -> None:
+        """A row is kept with its tracked segments alone, so no other's offset could be counted as served."""
+        needed = len(self.numbers.keys() | offsets.by_name())
+        if needed > max(most_segments(max_segments, width), len(self.numbers)):
+            limit = f"max_segments is {max_segments}: raise it"
+            if needed > (most := most_segments(needed, width)):
+                limit = f"it can have only {most} with {width} classes"
+            raise ValueError(f"with the map's offsets the model would have {needed} segments, and {limit}")
+        if len({*self.dimensions, *offsets.by_dimension} - {""}) > MAX_SEGMENT_DIMENSIONS:
+            raise ValueError(
+                f"with the map's offsets the model would have more than {MAX_SEGMENT_DIMENSIONS} dimensions"
+            )
+
+    def track(self, offsets: Offsets) -> None:
+        """For good, since a rollback may bring them back. `check_room` comes first."""
+        self._number([name for name in offsets.by_name() if name not in self.numbers])
+        for name in offsets.by_name():
+            self.young.pop(name, None)
 
     def number_rows(self, places: Ints, table: list[str], received: Floats, limit: int) -> Records:
         """Each event's segment in each dimension, or 0. Events past the limit still count overall."""
@@ -71,11 +95,17 @@ class SegmentTable(SegmentNumbers):
         if len(self.numbers) >= limit or sum(map(bool, self.dimensions)) + is_new > MAX_SEGMENT_DIMENSIONS:
             self.overflowed = True
             return False
-        if is_new and "" in self.dimensions:
-            self.dimensions[self.dimensions.index("")] = dimension
-        elif is_new:
-            self.dimensions.append(dimension)
-        used = set(self.numbers.values())
-        self.numbers[name], self.young[name] = next(free for free in count(1) if free not in used), (0, 0)
-        self.note_change()
+        self._number([name])
+        self.young[name] = 0, 0
         return True
+
+    def _number(self, names: list[str]) -> None:
+        used = set(self.numbers.values())
+        for name, number in zip(names, (free for free in count(1) if free not in used), strict=False):
+            dimension = name.partition(":")[0]
+            if dimension not in self.dimensions and "" in self.dimensions:
+                self.dimensions[self.dimensions.index("")] = dimension
+            elif dimension not in self.dimensions:
+                self.dimensions.append(dimension)
+            self.numbers[name] = number
+        self.note_change()

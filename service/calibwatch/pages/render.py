@@ -100,6 +100,9 @@ def model_page(
         listed("segments"), key=lambda each: (not each["alarm"], -_excess_error(each) * each["n"] ** 0.5)
     )
     views = {view: answers[view] for view in ("raw", "served") if view in answers}
+    by_number = {each["version"]: each for each in versions}
+    current = by_number.get(status["calibrator_version"], {"params": {}})
+    dimension, _, value = (segment or "").partition(":")
     return _served(
         "model.html",
         place,
@@ -112,23 +115,29 @@ def model_page(
         history=plots.history(
             listed("history", "points"), versions, [each for each in incidents if not each["segment"]]
         ),
+        current=current,
         versions=versions[::-1],
         decisions=listed("decisions")[::-1],
         incidents=sorted(
             incidents, key=lambda each: (bool(each["cleared_at"]), -formats.seconds(each["at"]))
         ),
+        segment_offset=current.get("offsets", {}).get(dimension, {}).get(value),
         segments={each["segment"]: each for each in segments},
         classes=_worst_classes(views["served" if views["served"]["n"] else "raw"]) if views else [],
     )
 
 
-def error_page(place: Place, status: int, detail: str, rejected: Sequence[Json] = ()) -> str:
+def error_page(place: Place, status: int, detail: str, rejected: Sequence[Json] = (), home: str = "") -> str:
+    """``home`` is the way back from an address that is not the page's, and so is not refreshed."""
     heading = _ERROR_HEADINGS.get(status, "That cannot be shown")
-    return _served("error.html", place, heading=heading, detail=detail, rejected=rejected)
+    values = {"heading": heading, "detail": detail, "rejected": rejected, "home": home}
+    return _served("error.html", place, **values, refresh_seconds=0 if home else REFRESH_SECONDS)
 
 
 def _served(template: str, place: Place, **values: object) -> str:
-    return _templates.get_template(template).render(place=place, refresh_seconds=REFRESH_SECONDS, **values)
+    return _templates.get_template(template).render(
+        {"place": place, "refresh_seconds": REFRESH_SECONDS} | values
+    )
 
 
 def report_page(

@@ -25,7 +25,21 @@ def warnings_view(
     of_feeds = [f"{text} Last seen at {rfc3339(int(at))}." for text, at in sorted(recent.items())]
     standing = [lookalike_warning(model.segments.numbers), _TWO_CLASSES * (model.ledger.width == 2)]
     standing.append(DOUBT * _is_of_predicted_label(model_version, settings, now))
+    standing.append(_dimensions_never_sent(model, model_version, settings))
     return [*of_feeds, *filter(None, standing)]
+
+
+def _dimensions_never_sent(
+    model: MonitoredModel, model_version: ModelVersion, settings: ModelSettings
+) -> str:
+    sent = [*filter(None, model.segments.dimensions)]
+    absent = [each for each in settings.calibrate_by if each not in sent]
+    if not (absent and model_version.head.last_prediction_at):
+        return ""
+    return (
+        f"calibrate_by names {', '.join(absent)}, which no tracked segment has, so it gets no offsets. "
+        f"The model's dimensions are: {', '.join(sent) or 'none'}."
+    )
 
 
 def _is_of_predicted_label(model_version: ModelVersion, settings: ModelSettings, now: float) -> bool:
