@@ -125,3 +125,24 @@ def test_a_dimension_that_never_comes_is_named(live, model):
     assert warning.endswith("dimensions are: airline.")
     live.send([{"model": model, "id": 2, "score": 0.3, "segments": {"carrier": "DL"}}])
     assert live.get(path)["warnings"] == []
+
+
+def test_learned_offsets_wait_for_approval_and_are_then_applied(live, model):
+    path, draw = f"/v1/models/{model}", np.random.default_rng(0)
+    live.http.patch(f"{path}/settings", json={"calibrate_by": ["c"], "refit": "approve"}).raise_for_status()
+    for _ in range(4):
+        logits, shifts = draw.normal(0, 1, 5000), draw.choice([-0.7, 0.7], 5000)
+        outcomes, segments = draw.random(5000) < expit(logits + shifts), np.where(shifts > 0, "a", "b")
+        live.send_columns(model=model, logit=logits, outcome=outcomes, segments={"c": segments.tolist()})
+    proposal = live.get(path)["awaiting_approval"]
+    assert live.get(f"{path}/calibrator")["version"] == 0
+    assert proposal["offsets"]["c"] == pytest.approx({"a": 0.7, "b": -0.7}, abs=0.2)
+    page = live.http.get("/", params={"model": model}).text
+    assert "2 have offsets" in page
+    assert "It would change" not in page  # those figures are the base map's
+
+    live.http.post(f"{path}/approve", json={"proposal": proposal["id"]}).raise_for_status()
+    answer = live.http.post(f"{path}/apply", json={"logit": 0, "segments": {"c": "a"}}).json()
+    assert answer["served"] == pytest.approx(
+        expit(proposal["params"].get("b", 0) + proposal["offsets"]["c"]["a"])
+    )

@@ -213,12 +213,14 @@ def _proposal(proposal: Json | None) -> Json:
     if not proposal:
         return {}
     changes = (
-        f"{100 * each['served']:.3g}% to {100 * each['proposed']:.3g}%" for each in proposal["changes"]
+        f"{100 * each['served']:.3g}% to {100 * each['proposed']:.3g}%"
+        for each in proposal["changes"]
+        if each["served"] != each["proposed"]
     )
     return {
         "Awaiting approval": f"{proposal['id']} since {_time(proposal['at'])}: {_map(proposal)}",
         "Its evidence": proposal["summary"],
-        "It would change": ", ".join(changes),
+        "Its base map would change" if "offsets" in proposal else "It would change": ", ".join(changes),
         "Decisions": _flips(proposal),
     }
 
