@@ -293,4 +293,4 @@ def test_alert_has_a_firing_story_a_silent_story_and_a_runbook(rule):
     assert anchor == rule["alert"].lower()
     runbook = text.split(f"### {rule['alert']}\n")[1].split("\n#")[0]
     assert len(re.findall(r"^\d\. ", runbook, re.MULTILINE)) >= 2
-    assert f"#{anchor}) | {rule['labels']['severity']} | {rule['for']} |" in text
+    assert f"(`{rule['labels']['severity']}`, after {rule['for']})" in runbook
