@@ -173,7 +173,7 @@ def row(number: int, name: str, seeds: range, service: Service | None, folder: P
     days = [(at - CHANGE) / DAY for each in alarmed for at in [t for t in each.alarms if t > CHANGE][:1]]
     bias = statistics.mean(each.bias for each in quiet[::2])
     cells = [name, sound_cell(quiet), drift_cell(alarmed), f"{statistics.median(days):.1f}" if days else ""]
-    cells.append("" if np.isnan(bias) else f"{bias:+.0%}")
+    cells.append("" if np.isnan(bias) else f"{bias:+z.0%}")
     cells.append(sound_cell([replayed(pattern, each, folder) for each in sound_files]))
     cells.append(drift_cell([replayed(pattern, each, folder) for each in drifting_files]))
     if service:
