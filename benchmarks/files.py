@@ -1,4 +1,4 @@
-"""Time and peak memory of ``calibwatch report`` on large files, each run in a process of its own.
+"""CPU time and peak memory of ``calibwatch report`` on large files, each run in a process of its own.
 
     python -m benchmarks.files [--rows 10000000] [CASE ...]
 
@@ -14,7 +14,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -66,18 +65,12 @@ def write(case, rows, path):
 
 
 def measure(path, options):
-    started = time.perf_counter()
     command = [sys.executable, "-m", "calibwatch", "report", str(path), "--json", *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         output = process.stdout.read()
         _, _, usage = os.wait4(process.pid, 0)
     peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return (
-        json.loads(output),
-        time.perf_counter() - started,
-        usage.ru_utime + usage.ru_stime,
-        peak_bytes / 1e6,
-    )
+    return (json.loads(output), usage.ru_utime + usage.ru_stime, peak_bytes / 1e6)
 
 
 def main():
@@ -88,9 +81,7 @@ def main():
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(CASES):
         parser.error(f"no such case: {', '.join(unknown)}")
-    table.head(
-        f"`report` on {arguments.rows:,} rows", "File, MB", "Seconds", "CPU seconds", "Peak memory, MB"
-    )
+    table.head(f"`report` on {arguments.rows:,} rows", "File, MB", "CPU seconds", "Peak memory, MB")
     for case in arguments.cases or CASES:
         # A child's peak memory starts from its parent's, so the parent never holds the data.
         writer = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
