@@ -72,7 +72,7 @@ def cases(service, client):
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        service = Service(Path(folder))
+        service = Service(Path(folder), max_segments=1000)
         try:
             with Client(service.start().url) as client:
                 table.head("Microseconds a call", "Calling thread", "Whole process")
