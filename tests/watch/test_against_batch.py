@@ -31,7 +31,7 @@ def test_the_wealth_of_a_bet_is_a_shiryaev_roberts_sum(seed):
     test = watch.state.test
     p = expit(stream.logits).reshape(-1, 32)
     residuals, variance = stream.outcomes.reshape(-1, 32) - p, (p * (1 - p)).sum(axis=1)
-    paid = 0.47e-6 * 32 / 2
+    paid = 0.47e-6 * (variance / 0.15).clip(32 / 3, 32) / 2
     expected = []
     for stake, share in zip(STAKES, test.overall.prior[0], strict=True):
         spread = ((residuals**2).sum(axis=1) + 2 * variance) / 3

@@ -21,6 +21,8 @@ from calib_core.watch.detect.directions import SLACK, TERMS, UP, UP_SQUARE, VARI
 STAKES = (0.18, 0.36, 0.72)
 # In nats. One block cannot raise an alarm alone, which delays the alarm for a huge error by a block.
 LARGEST_GAIN_A_STEP = 6.0
+# Rows with less get less of the budget. That spares rare-event models false alarms, and delays true ones.
+USUAL_INFORMATION_A_ROW = 0.15
 # In nats. A run this long is an error of its own; the cap is how soon a run ends after its cause.
 CLEAR_RUN, LONGEST_RUN = 12.0, 20.0
 # Lower wealth or a longer calm clears an alarm later, and makes it less likely to come back.
@@ -144,7 +146,8 @@ def settle_bets(detector: Detector, number: int, dispersion: Floats, clock: Cloc
     group: Group = detector.groups[number]
     sums, prior, rows = detector.sums[number], detector.prior, group.waiting_rows
     # Rows that are left out get none of the budget.
-    paid = terms.budget_a_row * rows * (sums[VARIANCE, 0] > 0)
+    paid = terms.budget_a_row * min(max(sums[VARIANCE, 0] / USUAL_INFORMATION_A_ROW, rows / 3), rows)
+    paid *= sums[VARIANCE, 0] > 0
     # A segment feels the whole model's swings in proportion to its share of the rows.
     swings = 1 + (terms.swings - 1) * rows / max(clock.row - group.stepped_row, rows)
     # Wealth beyond the threshold is not carried over, so that an alarm ends soon after its cause does.
