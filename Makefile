@@ -44,7 +44,7 @@ $(UV):
 .venv/compiled: .venv/installed $(shell find calib_core service -name '*.py')
 	@find calib_core service -name '*.nb[ic]' -delete
 	@PYTHONDONTWRITEBYTECODE= $(BIN)/python -c \
-		'import calibwatch.cli, calibwatch.server, calibwatch.worker.warm_up as loops; loops.warm_up(print)'
+		'import calibwatch.cli, calibwatch.server, calibwatch.worker.warm_up as w; w.warm_up(print); w.warm_up_offsets()'
 	@touch $@
 
 .venv/installed-dev: .venv/installed requirements-dev.lock

@@ -105,6 +105,10 @@ class Offsets:
                 )
         return Offsets(total)
 
+    def within(self, dimensions: set[str]) -> "Offsets | None":
+        kept = {name: each for name, each in self.by_dimension.items() if name in dimensions}
+        return Offsets(kept) if kept else None
+
     def in_two_columns(self) -> "Offsets":
         """A binary map's offsets, for the same map written with a column for each class."""
         if self.width != 1:

@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from calib_core.arrays import first, record_at
+from calib_core.arrays import first
 from calib_core.calibrators import Calibrator
 from calib_core.watch.blocks import Clock
 from calib_core.watch.detect import causes
@@ -21,7 +21,6 @@ from calib_core.watch.records import Incident, MapError, Version
 from calib_core.watch.refit.gate import Permission, Verdict
 from calib_core.watch.refit.leads import Lead
 from calib_core.watch.refit.swings import Dispersions
-from calib_core.watch.refit.tracker import Guess, Progress
 from calib_core.watch.scan import Sample, Scanner
 
 # About 4,000 rows: time enough for a change of 0.25 to raise its alarm, and too little for a fit's own error.
@@ -146,8 +145,7 @@ class Alarms(msgspec.Struct, dict=True):
 
     def _is_new_change(self, state: Scanner) -> bool:
         """Or else the refit sharpens the last one, whose incident has been had, or takes back a guess."""
-        tracker, clock = state.shadow.candidates.tracker, first(state.clock, Clock)
-        regime = record_at(tracker.guesses, first(tracker.progress, Progress).leader, Guess)
+        regime, clock = state.shadow.candidates.tracker.regime, first(state.clock, Clock)
         is_later = regime.row > (self.changed_row + self.incidents.rows.get(0, 0)) / 2
         return is_later and self.course.map_has_stood(clock.information)
 
@@ -191,9 +189,7 @@ class Alarms(msgspec.Struct, dict=True):
             incident = standing.pop(number, None)
             if incident and newest_run < incidents.rows.get(number, 0):
                 continue
-            cause = causes.of_finding(
-                detector.finding(number), self.width, self.error(state), "in this segment"
-            )
+            cause = causes.of_segment(detector, number, self.width)
             if incident and incidents.turns(incident, cause):
                 incidents.clear(incident, row, at)
             if incident is None or incident.cleared_at is not None:

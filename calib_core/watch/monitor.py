@@ -11,7 +11,7 @@ from calib_core.calibrators import Beta, Isotonic
 from calib_core.scores import LOGIT_LIMIT
 from calib_core.watch.alarms import Alarms
 from calib_core.watch.blocks import BLOCK_ROWS, Clock, Rows
-from calib_core.watch.detect.budget import Limits
+from calib_core.watch.detect.budget import Budget, Limits
 from calib_core.watch.detect.dispersion import Clusters
 from calib_core.watch.numbering import SegmentNumbers
 from calib_core.watch.outcomes import CertainMisses, Runs
@@ -170,6 +170,7 @@ class Monitor(msgspec.Struct, dict=True):
             self.history,
             self.alarms.changed_row,
             max(float(first(self.state.test.clusters, Clusters).dispersion), 1.0),
+            float(first(self.state.test.budget, Budget).seconds_a_row),
         )
 
     def _review_row(self) -> int:
@@ -217,6 +218,7 @@ class Monitor(msgspec.Struct, dict=True):
             own = first(maps.learner.round, Round)
             own.least_moved = SAME_MAP * policy.tolerance if may_shift else math.inf
             own.seconds_between_versions = policy.seconds_between_versions
+            own.seconds_to_serve = first(self.state.shadow.gate.permission, Permission).seconds_to_serve
         has_cause = drifting or not (registry.current.calibrator.offsets and policy.calibrate_by)
         return maps.is_due and (
             policy.refit == "auto" or bool(has_cause and not (registry.awaiting or registry.declined))
@@ -241,6 +243,8 @@ class Monitor(msgspec.Struct, dict=True):
             refitter.lost_to_base = False
         if (misses := first(state.misses, CertainMisses)).recur:
             refitter.bound_certain_scores(self.history, np.array(misses.logits), state.shadow, policy)
+        allowed = first(state.shadow.gate.permission, Permission)
+        allowed.seconds_to_serve = policy.seconds_to_serve(age=now.clock.row * now.seconds_a_row)
         self._obey(policy)
         if alarms.changed_row != changed_row:
             self.fit_row = 0

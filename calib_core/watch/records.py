@@ -12,6 +12,8 @@ from calib_core.watch.phases import ALARMED, Phase
 
 MISSING = -1
 ON_TIME, OVERTAKEN = 1, 3
+# Reviews take days. Less proposes maps that are stale once approved; more is slow to see a new level.
+APPROVAL_SECONDS = 3 * 86400.0
 
 Evidence = dict[str, Any]
 Source = Literal["initial", "refit", "registered", "rollback"]
@@ -37,6 +39,10 @@ class WatchPolicy(msgspec.Struct, frozen=True):
         for method in self.methods:
             if method not in known:
                 raise ValueError(f"a refit method must be one of {', '.join(known)}, not {method!r}")
+
+    def seconds_to_serve(self, age: float) -> float:
+        """How long a map is taken to wait for approval. A young stream cannot show what outlasts days."""
+        return min(APPROVAL_SECONDS, age / 4) if self.refit == "approve" else 0.0
 
     def methods_for(self, width: int) -> tuple[str, ...]:
         """The allowed methods that fit this shape, simplest first."""

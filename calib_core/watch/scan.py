@@ -15,7 +15,7 @@ from calib_core.watch.detect.dispersion import Clusters
 from calib_core.watch.detect.drift import REST, DriftTest, judge_block
 from calib_core.watch.detect.ranking import WANDERING_DISPERSION, Ranking, update_ranking
 from calib_core.watch.detect.recent import Recent
-from calib_core.watch.detect.segments import set_aside
+from calib_core.watch.detect.segments import note_served, set_aside
 from calib_core.watch.outcomes import CertainMisses, Runs, note_certain_misses, note_runs
 from calib_core.watch.records import OVERTAKEN
 from calib_core.watch.refit.candidates import MIXTURE, Scratch
@@ -135,6 +135,7 @@ def _scan(
         else:
             class_terms(test.spread[0], tested, outcomes, weights, terms, room)
         set_aside(test.traffic[0], test.segments.groups, segments, weights.effective, rest)
+        note_served(test.segments.groups, segments, served, weights.capped)
         news, information = judge_block(
             test, clock, terms, rest, segments, not sample.may_be_biased, swings.too_brief
         )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from calibwatch.worker.warm_up import warm_up
+from calibwatch.worker.warm_up import warm_up, warm_up_offsets
 
 ROWS = 6000
 
@@ -33,3 +33,4 @@ with tempfile.TemporaryDirectory() as folder:
     # Not from the source tree, whose calib_core would be imported and cached in place of the installed one.
     subprocess.run([sys.executable, "-m", "calibwatch", "replay", *files], cwd=folder, check=True)
 warm_up()
+warm_up_offsets()

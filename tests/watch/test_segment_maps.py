@@ -1,5 +1,6 @@
 """Offsets by segment are earned, mend what they should, and leave the rest alone."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -99,6 +100,26 @@ def test_offsets_go_with_their_setting(policy):
     watch.observe(stream.settled(40_000, 41_000), policy, stream.names)
     assert watch.current.calibrator.offsets is None
     assert watch.versions[-2].calibrator.offsets
+
+
+def test_so_do_offsets_that_were_rolled_back_to():
+    stream, watch = shops(np.arange(10) == 5, 41_000), Watch.start(1, 0)
+    watch.observe(stream.settled(0, 40_000), BY_SHOP, stream.names)
+    assert watch.rollback(1e6, 1).calibrator.base == Identity()
+    watch.observe(stream.settled(40_000), WatchPolicy(), stream.names)
+    assert watch.current.calibrator == Identity()
+    assert "offsets are no longer called for" in watch.current.reason
+
+
+def test_a_segments_incident_quotes_its_own_probabilities():
+    rng = np.random.default_rng(0)
+    segments = rng.integers(1, 11, 60_000)
+    logits = rng.normal(np.where(segments == 3, -2.5, 0), 0.5)
+    stream = replace(streams.draw(rng, logits, logits + 0.8 * (segments == 3)), segments=segments)
+    (incident,) = watched(stream).incidents
+    served, true = (float(each) / 100 for each in re.findall(r"([\d.]+)%", incident.reason))
+    assert served == pytest.approx(expit(logits[segments == 3]).mean(), abs=0.01)
+    assert true == pytest.approx(stream.truth[segments == 3].mean(), abs=0.04)
 
 
 def test_nothing_changes_under_a_pin_or_with_refits_off():

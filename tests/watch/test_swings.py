@@ -49,6 +49,13 @@ def test_swings_that_prompt_labels_can_follow_make_a_wandering_model():
     assert gain(stream, served) > 0.002
 
 
+def test_swings_that_pass_before_an_approval_are_not_proposed():
+    stream = daily_swings(np.random.default_rng(0), 10_000, 40, usual_logits, 0.25)
+    watch = served_by_watch(stream, refit="approve")[0]
+    assert [each for each in watch.incidents if each.at > 12 * 86400] == []
+    assert watch.status().awaiting_approval is None
+
+
 def test_the_dispersion_is_that_of_sums_over_four_days():
     ratios = []
     for seed in range(4):

@@ -3,7 +3,7 @@
 from calib_core.calibrators import Calibrator
 from calib_core.watch.blocks import CERTAIN, Clock
 from calib_core.watch.detect import words
-from calib_core.watch.detect.detector import Finding
+from calib_core.watch.detect.detector import Detector, Finding
 from calib_core.watch.detect.directions import describe
 from calib_core.watch.detect.incidents import Cause
 from calib_core.watch.detect.recent import Recent
@@ -11,10 +11,19 @@ from calib_core.watch.outcomes import MISSES_THAT_RECUR, CertainMisses
 from calib_core.watch.records import MapError
 
 
-def of_finding(finding: Finding, width: int, error: MapError | None, where: str = "") -> Cause:
-    """As the drift test sees it, for a class, a segment, or a map that is no longer the current one."""
+def of_finding(finding: Finding, width: int, error: MapError | None) -> Cause:
+    """As the drift test sees it, for a class, or a map that is no longer the current one."""
+    return _in_words(finding, width, error.mean_served if error else 0.5, "")
+
+
+def of_segment(detector: Detector, number: int, width: int) -> Cause:
+    usual = float(detector.groups["mean_served"][number]) or 0.5
+    return _in_words(detector.finding(number), width, usual, "in this segment")
+
+
+def _in_words(finding: Finding, width: int, usual: float, where: str) -> Cause:
     direction, class_index = describe(width, finding.direction, finding.side)
-    usual = 1 / width if class_index is not None else error.mean_served if error else 0.5
+    usual = usual if class_index is None else 1 / width
     what = words.of_finding(direction, finding.logit_error, usual)
     where += "" if class_index is None else f" for class {class_index}"
     said = f"{where.strip()} the map {what}, since {words.day(finding.at)}".strip()

@@ -34,7 +34,7 @@ SIZE_MEMORY_INFORMATION = 2000.0
 
 
 class Group:
-    """All rows, or one segment's."""
+    """All rows, or one segment's. A binary segment keeps the ``mean_served`` of its recent ``mass``."""
 
     waiting_rows: int
     stepped_row: int
@@ -43,6 +43,8 @@ class Group:
     calm_information: float
     calm_row: int
     seen_at: float
+    mean_served: float
+    mass: float
 
 
 class Bet:

@@ -12,6 +12,7 @@ FEW_FLAGGED, MOST_SET_ASIDE = 0.001, 0.6
 CONVINCING_SHARE, EXCUSED_MULTIPLE = 0.8, 1.5
 # A segment with weekly traffic is not yet gone.
 GONE_AFTER_SECONDS = 7 * 86400
+MEAN_MEMORY_ROWS = 1000  # of the mean that an incident quotes: steadier with more, and staler
 SWEEP_ROWS = 32 * BLOCK_ROWS  # looking for gone segments more often is slower
 
 
@@ -50,6 +51,16 @@ def set_aside(traffic: Traffic, groups: Records, segments: Ints, weights: Floats
         flagged += drifting
         rest[i] = 0.0 if drifting and traffic.flagged_share < MOST_SET_ASIDE else weights[i]
     traffic.flagged_share += (flagged / len(weights) - traffic.flagged_share) / 8
+
+
+@compiled_step
+def note_served(groups: Records, segments: Ints, served: Floats, weights: Floats) -> None:
+    for i in range(len(segments) if served.shape[1] == 1 else 0):
+        for column in range(segments.shape[1] if weights[i] > 0 else 0):
+            if segments[i, column]:
+                group: Group = groups[segments[i, column]]
+                group.mass = group.mass * (1 - 1 / MEAN_MEMORY_ROWS) + weights[i]
+                group.mean_served += (served[i, 0] - group.mean_served) * weights[i] / group.mass
 
 
 @compiled_step

@@ -63,6 +63,16 @@ class Candidates(NamedTuple):
             swings=Swings.start(width),
         )
 
+    def remembered(self, clock: Clock, seconds_a_row: float) -> tuple[int, float]:
+        """About how many rows the mixture rests on, and when the first was predicted."""
+        weights = self.stack.weights
+        if weights[TRACKER] >= weights[FIRST_FILTER:].sum():
+            regime = self.tracker.regime
+            return max(int(clock.row - regime.row), BLOCK_ROWS), float(regime.at)
+        memory = math.exp(np.average(np.log(MEMORIES), weights=weights[FIRST_FILTER:]))
+        rows = max(round(clock.row * min(memory / clock.information, 1.0)), BLOCK_ROWS)
+        return rows, float(clock.at - rows * seconds_a_row)
+
 
 class Scratch(NamedTuple):
     """``likelihoods`` is what the mixture that was held gave each outcome of the block."""

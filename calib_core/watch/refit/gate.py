@@ -19,7 +19,8 @@ MEMORY_BLOCKS = 32
 class Permission:
     """What the policy, the pin and the phase allow. Times are on the predictions' clock.
 
-    A version is made once holding the old map is expected to have lost ``version_cost`` nats.
+    A version is made once holding the old map is expected to have lost ``version_cost`` nats. It reaches
+    production ``seconds_to_serve`` later.
     """
 
     tolerance: float
@@ -35,6 +36,7 @@ class Permission:
     offsets_are_due: bool
     not_before: float
     seconds_between_versions: float
+    seconds_to_serve: float
 
 
 class Verdict:

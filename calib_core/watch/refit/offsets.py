@@ -39,7 +39,7 @@ class Segment:
 
 class Round:
     """``highest`` is the highest segment number seen. ``gain`` is what the mixture has lately earned over no
-    offsets, on ``rows_scored``. The last three are set from outside: the base does not follow
+    offsets, on ``rows_scored``. The last four are set from outside: the base does not follow
     a mean offset under ``least_moved``."""
 
     rows: int
@@ -51,6 +51,7 @@ class Round:
     rows_scored: float
     dispersion: float
     seconds_between_versions: float
+    seconds_to_serve: float
     least_moved: float
 
 
@@ -120,8 +121,9 @@ def _save_if_delivered(learner: Learner, rows: Rows, start: int) -> None:
     for row in range(start, start + BLOCK_ROWS if own.is_unsaved else 0):
         at, predicted_at = rows.delivered_at[row], rows.predicted_until[start]
         if at > -math.inf and at >= own.saved_at + own.seconds_between_versions:
-            snapshots.take(learner.snapshots, learner.points, at, at - predicted_at)
-            stacking.end_period(learner.stack, predicted_at, at + own.seconds_between_versions)
+            served_at = at + own.seconds_to_serve
+            snapshots.take(learner.snapshots, learner.points, served_at, served_at - predicted_at)
+            stacking.end_period(learner.stack, predicted_at, served_at + own.seconds_between_versions)
             own.is_unsaved, own.saved_at = False, at
             return
 

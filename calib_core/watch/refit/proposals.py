@@ -30,8 +30,11 @@ def propose(
     seen = _on_rows(*maps, rows) if len(rows.outcomes) and not is_early(candidate) else None
     middle = changes[len(changes) // 2]
     before, after = percents(middle["served"], middle["proposed"])
+    base_stays = candidate.calibrator.base == current.calibrator.base
     summary = f"{occasion}; a usual prediction would go from {before} to {after}"
-    if seen:
+    if base_stays:
+        summary = f"{occasion}; the base map would stay as it is"
+    elif seen:
         (served, observed), (proposed, _) = (
             percents(seen[name], seen["observed"]) for name in ("mean_served", "mean_proposed")
         )
@@ -41,9 +44,8 @@ def propose(
             f"to {seen['log_loss_proposed']:.4f}"
         )
     if offsets := candidate.calibrator.offsets:
-        summary += (
-            f". Those figures leave out its {len(offsets):,} offset(s) by {', '.join(offsets.by_dimension)}"
-        )
+        summary += ". It has" if base_stays else ". Those figures leave out its"
+        summary += f" {len(offsets):,} offset(s) by {', '.join(offsets.by_dimension)}"
     if "offsets_gain" in candidate.evidence:
         gain, pairs = candidate.evidence["offsets_gain"], candidate.evidence["offsets_pairs"]
         summary += f", which would have lowered log loss by {gain:.2g} on {pairs:,} recent pairs"

@@ -9,7 +9,7 @@ import numpy as np
 
 from calib_core.arrays import Floats, first, record_at
 from calib_core.calibrators import Calibrator, Isotonic
-from calib_core.watch.blocks import BLOCK_ROWS, Clock
+from calib_core.watch.blocks import Clock
 from calib_core.watch.numbering import SegmentNumbers
 from calib_core.watch.records import Candidate, Evidence, Version, WatchPolicy
 from calib_core.watch.refit import proposals, shapes
@@ -23,7 +23,7 @@ from calib_core.watch.refit.registry import Registry
 from calib_core.watch.refit.rivals import Rivals
 from calib_core.watch.refit.segment_maps import SegmentMaps
 from calib_core.watch.refit.shadow import Shadow
-from calib_core.watch.refit.tracker import Guess, Progress
+from calib_core.watch.refit.tracker import Progress
 
 # About 10,000 rows. After that, a registered map that loses to its predecessor is refitted, not rolled back.
 PROBATION_INFORMATION = 1500.0
@@ -43,6 +43,7 @@ class Moment(msgspec.Struct, frozen=True):
     history: History
     changed_row: int
     dispersion: float
+    seconds_a_row: float
 
 
 class Refitter(msgspec.Struct):
@@ -139,10 +140,12 @@ class Refitter(msgspec.Struct):
             return None
         if calibrator == base.calibrator and policy.refit == "auto":
             reason = f"the map of version {base.version} is right again"
+            if current.base == calibrator.base:
+                reason = f"its offsets are no longer called for: back to the map of version {base.version}"
             self.follow(self.registry.restore(base, now.at, reason, _evidence(shadow)), point, shadow, now)
             return "refit"
         candidate = _candidate(
-            calibrator, shadow, now.clock, self.segment_maps.evidence() if policy.calibrate_by else {}
+            calibrator, shadow, now, self.segment_maps.evidence() if policy.calibrate_by else {}
         )
         is_for_offsets = calibrator.base == current.base or (for_offsets and not permission.has_drifted)
         done = self.offer(
@@ -156,6 +159,10 @@ class Refitter(msgspec.Struct):
             return
         if maps.learner:
             first(maps.learner.round, Round).dispersion = now.dispersion
+        if anchor := self.shape.offsets:  # a rollback's offsets go with their setting; registered ones stay
+            registered = self.rivals.base.calibrator.offsets
+            kept = anchor.within({*policy.calibrate_by, *(registered.by_dimension if registered else ())})
+            self.shape = self.shape if kept == anchor else self.shape.with_offsets(kept)
         maps.review(current, self.shape.offsets, names, policy, float(now.clock.information))
         standing = self.registry.awaiting or self.registry.declined
         if (
@@ -325,19 +332,12 @@ def forget(candidates: Candidates) -> None:
     candidates.points[:] = unchanged(candidates.points.shape[1] - 1)
 
 
-def _candidate(calibrator: Calibrator, shadow: Shadow, clock: Clock, more: Evidence) -> Candidate:
-    tracker = shadow.candidates.tracker
-    progress = first(tracker.progress, Progress)
-    regime = record_at(tracker.guesses, progress.leader, Guess)
-    fitted_on = {
-        "n": max(int(clock.row - regime.row), BLOCK_ROWS),
-        "from": float(regime.at),
-        "to": float(clock.at),
-    }
+def _candidate(calibrator: Calibrator, shadow: Shadow, now: Moment, more: Evidence) -> Candidate:
+    rows, since = shadow.candidates.remembered(now.clock, now.seconds_a_row)
     evidence = _evidence(shadow) | more
-    if progress.is_reversed:
+    if first(shadow.candidates.tracker.progress, Progress).is_reversed:
         evidence["refused"] = {calibrator.method: REVERSES}
-    return Candidate(calibrator, fitted_on, evidence)
+    return Candidate(calibrator, {"n": rows, "from": since, "to": float(now.clock.at)}, evidence)
 
 
 def _evidence(shadow: Shadow) -> Evidence:

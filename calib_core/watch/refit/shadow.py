@@ -65,6 +65,12 @@ class Conditions(NamedTuple):
 
 
 @compiled_step
+def _delay(permission: Permission, rows: Rows, row: int) -> float:
+    """From a prediction until production can gain from its label."""
+    return float(rows.known_until[row] - rows.predicted_until[row] + permission.seconds_to_serve)
+
+
+@compiled_step
 def note_deliveries(shadow: Shadow, rows: Rows, start: int) -> bool:
     """Production can get a map only when a delivery ends, so only then do the candidates hold a new one."""
     deliveries: Deliveries = shadow.deliveries[0]
@@ -74,8 +80,8 @@ def note_deliveries(shadow: Shadow, rows: Rows, start: int) -> bool:
         if at > -math.inf and at >= deliveries.taken_at + permission.seconds_between_versions:
             deliveries.taken_at = at
             if shadow.candidates.snapshots.used[0]:
-                delay = rows.known_until[start] - rows.predicted_until[start]
-                snapshots.take(shadow.candidates.snapshots, shadow.candidates.points, at, delay)
+                own, served_at = shadow.candidates, at + permission.seconds_to_serve
+                snapshots.take(own.snapshots, own.points, served_at, _delay(permission, rows, start))
             return True
         at = rows.delivered_at[i]
     return False
@@ -117,7 +123,7 @@ def follow_block(
     served, outcomes = rows.served[start:end], rows.outcomes[start:end]
     most = math.inf if given.certain_misses_recur else LARGEST_GAIN_A_ROW
     candidates.find_frame(own, rows.shaped[start:end], served, given.neutral, most < math.inf, scratch)
-    delay = rows.known_until[start] - rows.predicted_until[start]
+    delay = _delay(permission, rows, start)
     delay_rows = min(delay / (given.seconds_a_row + 1e-9), clock.row)
     delay_information = delay_rows * clock.information / (clock.row + BLOCK_ROWS)
     stretch = candidates.stretch_for(own, delay_information)
@@ -143,7 +149,9 @@ def follow_block(
     )
     news = _score_mixture(shadow, rows, start, given, most, stretch, scratch)
     if given.is_delivered:  # a label is of use from the next version on
-        known_at = rows.known_until[end - 1] + permission.seconds_between_versions
+        known_at = (
+            rows.known_until[end - 1] + permission.seconds_between_versions + permission.seconds_to_serve
+        )
         stacking.end_period(own.stack, rows.predicted_until[end - 1], known_at)
 
     if candidates.learn(own, clock, blundered, stretch, scratch):

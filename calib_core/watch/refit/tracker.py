@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from calib_core.arrays import Floats, Records, dtype_of
+from calib_core.arrays import Floats, Records, dtype_of, first, record_at
 from calib_core.compiled import compiled_stage, compiled_step
 from calib_core.watch.blocks import Clock
 from calib_core.watch.refit import filters
@@ -47,6 +47,11 @@ class Tracker(NamedTuple):
         guesses = np.zeros(GUESSES, dtype_of(Guess))
         return cls(np.zeros(1, dtype_of(Progress)), guesses, np.zeros((GUESSES, 3, 1 + width)))
 
+    @property
+    def regime(self) -> Guess:
+        """The likeliest guess."""
+        return record_at(self.guesses, first(self.progress, Progress).leader, Guess)
+
 
 @compiled_stage
 def restart(tracker: Tracker, point: Floats, frame: Frame, clock: Clock, precision: float) -> None:
@@ -59,13 +64,6 @@ def restart(tracker: Tracker, point: Floats, frame: Frame, clock: Clock, precisi
     guess = tracker.guesses[0]
     guess.weight, guess.row, guess.at = 1.0, clock.row, clock.at
     filters.begin(tracker.beliefs[0], point, frame, precision, precision)
-
-
-@compiled_step
-def leader_of(tracker: Tracker) -> Guess:
-    progress: Progress = tracker.progress[0]
-    leader: Guess = tracker.guesses[progress.leader]
-    return leader
 
 
 @compiled_step

@@ -67,6 +67,11 @@ def warm_up(say: Callable[[str], object] = lambda text: None) -> None:
     _through_the_engine(batch)
 
 
+def warm_up_offsets() -> None:
+    """Apart, since nothing need wait for it: this loop runs only once a segment has offsets or drifts."""
+    _through_the_watch("shop")
+
+
 def _through_the_intake() -> Batch:
     scores = np.linspace(0.01, 0.99, _EVENTS)[np.arange(_EVENTS) * 617 % _EVENTS]
     columns = {
@@ -80,11 +85,11 @@ def _through_the_intake() -> Batch:
     return stored.batch
 
 
-def _through_the_watch() -> None:
+def _through_the_watch(*calibrate_by: str) -> None:
     rows = Settled(*(lengthened(column, _EVENTS) for column in msgspec.structs.astuple(Settled.empty(1))))
     rows.weights[:], rows.outcomes[::2] = 1, 1
     watch = Watch.start(1, 0)
-    watch.observe(rows, watch_policy(ModelSettings()))
+    watch.observe(rows, watch_policy(ModelSettings(calibrate_by=calibrate_by)))
     watch.status()
 
 

@@ -23,7 +23,7 @@ from calibwatch.worker.meters import Meters
 from calibwatch.worker.problems import Problems
 from calibwatch.worker.progress import Progress
 from calibwatch.worker.shared_settings import IntakePolicies
-from calibwatch.worker.warm_up import warm_up
+from calibwatch.worker.warm_up import warm_up, warm_up_offsets
 
 READ_BYTES = 2 << 20
 # A model costs as much for one event as for a thousand. Larger reads share that, and keep questions waiting.
@@ -178,6 +178,7 @@ class Worker:
     def _run_engine(self) -> None:
         try:
             warm_up(logger.info)
+            threading.Thread(target=warm_up_offsets, name="warm-up").start()
             self.progress.begin()
             self._warm.set()
             while not self.stopping.is_set():

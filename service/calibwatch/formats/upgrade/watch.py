@@ -100,7 +100,8 @@ def _scanner(old: v1.Judge, new: Scanner) -> Scanner:
 
 
 def _detector(old: v1.Detector, new: Detector) -> Detector:
-    groups = _like(old.groups, new.groups, is_alarmed=old.groups["alarmed"], calm_row=0, stepped_row=0)
+    fresh = dict.fromkeys(("calm_row", "stepped_row", "mean_served", "mass"), 0)
+    groups = _like(old.groups, new.groups, is_alarmed=old.groups["alarmed"], **fresh)
     return Detector(old.prior, groups, old.sums, _like(old.bets, new.bets))
 
 

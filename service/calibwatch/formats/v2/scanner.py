@@ -17,7 +17,7 @@ GROUP = np.dtype(
         *numbers("?", "is_alarmed"),
         *numbers("<f8", "calm_information"),
         *numbers("<i8", "calm_row"),
-        *numbers("<f8", "seen_at"),
+        *numbers("<f8", "seen_at mean_served mass"),
     ]
 )
 BET = np.dtype(

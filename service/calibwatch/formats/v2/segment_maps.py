@@ -15,7 +15,10 @@ ROUND = np.dtype(
         *numbers("<f8", "information"),
         *numbers("<i8", "highest"),
         *numbers("?", "is_unsaved"),
-        *numbers("<f8", "saved_at gain rows_scored dispersion seconds_between_versions least_moved"),
+        *numbers(
+            "<f8",
+            "saved_at gain rows_scored dispersion seconds_between_versions seconds_to_serve least_moved",
+        ),
     ]
 )
 SEGMENT = np.dtype([*numbers("?", "is_learned"), *numbers("<i8", "column")])

@@ -33,7 +33,7 @@ PERMISSION = np.dtype(
         *numbers("<f8", "tolerance version_cost"),
         *numbers("?", "may_scale may_shift shape_is_base is_alarmed has_drifted wanders may_change"),
         *numbers("?", "may_follow offsets_are_due"),
-        *numbers("<f8", "not_before seconds_between_versions"),
+        *numbers("<f8", "not_before seconds_between_versions seconds_to_serve"),
     ]
 )
 VERDICT = np.dtype([*numbers("<f8", "gap regret"), *numbers("?", "is_base is_due is_forced")])
