@@ -127,6 +127,17 @@ class Search:
         return float(due @ (young / np.maximum(reached, TINY)) / max(due.sum(), TINY))
 
 
+def burst_evidence(triangle: Triangle, cohorts: int) -> float:
+    """That the oldest few of these cohorts have more positives than the map and the later ones explain."""
+    seen = np.maximum(triangle.positives.sum(axis=1), 0)
+    due = triangle.expected()[:-1] * chain_ladder(triangle.positives)
+    later, burst = slice(max(cohorts - BURST_STEPS, 0)), slice(cohorts - BURST_STEPS, cohorts)
+    if due[later].sum() < ENOUGH_POSITIVES:
+        return 0.0
+    count, usual = seen[burst].sum(), due[burst].sum() * max(seen[later].sum() / due[later].sum(), 1)
+    return float((count > usual) * log_ratio(count, usual)) / _dispersion(seen[later], due[later], 0)
+
+
 def _unblurred(shares: Floats, paused_steps: int) -> Floats:
     """Batches blur a young curve. This takes the most that they can have done out again: Tukey's twicing."""
     box = np.full(paused_steps + 1, 1 / (paused_steps + 1))

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from calib_core.calibrators import Calibrator
-from calib_core.nowcast.change import BURST_STEPS, ChangePoint, Criteria, Search
+from calib_core.nowcast.change import BURST_STEPS, ChangePoint, Criteria, Search, burst_evidence
 from calib_core.nowcast.cohorts import Cohorts
 from calib_core.nowcast.swing import STEADY_SWING, swing_around, swing_between_cohorts
 from calib_core.nowcast.timing import NEGLIGIBLE_SPEED, Timing, likeliest_timing, timing_of
@@ -85,6 +85,17 @@ class Nowcast(msgspec.Struct):
         """On the logit, from one cohort to the next."""
         triangle = self.cohorts.triangle(calibrator)
         return swing_between_cohorts(triangle.in_positives(len(triangle.positives)))
+
+    def end_of_burst(self, calibrator: Calibrator, settled_to: float) -> float:
+        """If the next cohorts to settle hold a steady model's burst, the time at which they end, or -inf."""
+        cohorts, step = self.cohorts, self.cohorts.step_seconds
+        unsettled = int(min(cohorts.now + 1 - settled_to / step, cohorts.positives.shape[1]))
+        triangle = cohorts.triangle(calibrator).in_positives(unsettled)
+        if is_complete(triangle.positives) and burst_evidence(triangle, unsettled) > SURE_NATS:
+            swing = swing_around(triangle, 0)
+            if swing is not None and swing <= STEADY_SWING:
+                return float((cohorts.now + 1 - unsettled + BURST_STEPS) * step)
+        return -math.inf
 
     def _strongest(self, triangle: Triangle, most: int, criteria: Criteria) -> ChangePoint | None:
         """On each side, the likeliest start is tried, and that of a standing warning."""

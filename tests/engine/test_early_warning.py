@@ -93,7 +93,7 @@ def test_a_change_of_speed_makes_no_version_and_its_warning_is_withdrawn(changes
         {"delivery": outage(125.5, 133.5)},
         {"delivery": outage(125.5, 145.5, lost=True)},
         {"delivery": weekly, "mean_logit": 0, "per_day": 800},
-        {"one_ring": 250},
+        {"one_ring": 250, "days": 215},
         {"ring_size": 4},
         {"score_shift": 1},
     ],

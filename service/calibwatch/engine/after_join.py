@@ -6,6 +6,7 @@ The watch goes first: its refits say which map served each new prediction, and t
 import numpy as np
 
 from calib_core.arrays import Ints, Records
+from calibwatch.engine.early_warning import EarlyWarning
 from calibwatch.engine.join.layout import BASE_SERVED, CHANGE, POSITION_UNKNOWN, UNKNOWN_VERSION
 from calibwatch.engine.join.ledger import Joined, Ledger
 from calibwatch.engine.join.remembered import Remembered
@@ -15,12 +16,19 @@ from calibwatch.settings import ModelSettings
 
 
 def judge_and_count(
-    model_version: ModelVersion, joined: Joined, ledger: Ledger, settings: ModelSettings, versions: Ints
+    model_version: ModelVersion,
+    joined: Joined,
+    ledger: Ledger,
+    early: EarlyWarning,
+    settings: ModelSettings,
+    versions: Ints,
 ) -> None:
     """Fills in ``versions`` for the events that are its new predictions."""
     rows, before = ledger.columns.rows, model_version.watch.current.version
     released = model_version.queue.release(joined, ledger)
     judged = released.columns(ledger) if len(released.queued) or len(released.ends) else None
+    released.overtake_before(early.burst_to(model_version))
+    settings = early.settings_for(model_version, settings)
     promotions = model_version.judge(released, judged, settings) if judged else []
 
     new = (joined.placed >= 0).nonzero()[0]

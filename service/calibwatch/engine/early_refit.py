@@ -32,6 +32,8 @@ class Outlook(msgspec.Struct):
     has_proposed: bool = False
     swing: float = 0.0
     """From one cohort to the next, while the drift test is too young to know it and nothing looks wrong."""
+    burst_to: float = -math.inf
+    """The end of the latest burst of positives that later cohorts show to be over."""
 
 
 def for_drift_test(outlook: Outlook | None, settings: ModelSettings) -> ModelSettings:
@@ -67,9 +69,7 @@ def look(
         _silence_is_negative(ledger, model_version, settings),
         map_is_new=watch.current.at > nowcast.cohorts.first_at,
     )
-    is_young = outlook.settled_to - model_version.head.created_at < FIRST_SHARE * settings.horizon
-    is_suspect = side or any(each.kind == "drift" for each in watch.incidents)
-    outlook.swing = nowcast.swing(watch.current.calibrator) if is_young and not is_suspect else 0.0
+    _prepare_drift_test(outlook, nowcast, model_version, settings)
     _follow_versions(outlook, model_version, settings)
     finding = nowcast.look(watch.current.calibrator, max(outlook.since, outlook.settled_to), criteria)
     if not side or nowcast.side != side:
@@ -81,6 +81,17 @@ def look(
         outlook.has_proposed = False
     if finding and finding.verdict != "speed":
         _act_on(finding, outlook, model_version, ledger, now, settings)
+
+
+def _prepare_drift_test(
+    outlook: Outlook, nowcast: Nowcast, model_version: ModelVersion, settings: ModelSettings
+) -> None:
+    """It reads the oldest cohorts next, and knows nothing of the later ones."""
+    calibrator, incidents = model_version.watch.current.calibrator, model_version.watch.incidents
+    is_young = outlook.settled_to - model_version.head.created_at < FIRST_SHARE * settings.horizon
+    is_suspect = nowcast.side or any(each.kind == "drift" for each in incidents)
+    outlook.swing = nowcast.swing(calibrator) if is_young and not is_suspect else 0.0
+    outlook.burst_to = max(outlook.burst_to, nowcast.end_of_burst(calibrator, outlook.settled_to))
 
 
 def _act_on(

@@ -48,6 +48,10 @@ class EarlyWarning(msgspec.Struct):
     def settings_for(self, model_version: ModelVersion, settings: ModelSettings) -> ModelSettings:
         return for_drift_test(self.outlooks.get(model_version.number), settings)
 
+    def burst_to(self, model_version: ModelVersion) -> float:
+        outlook = self.outlooks.get(model_version.number)
+        return outlook.burst_to if outlook and outlook.nowcast else -math.inf
+
     def events_before_look(self, outcomes: Ints, clocks: Ints, settings: ModelSettings) -> int:
         """How many of these events to take before the next look. They are counted as taken."""
         positive, lacking = outcomes == 1, self.positives_needed - self.positives

@@ -329,8 +329,7 @@ class MonitoredModel:
             joined = ledger.join(*events, arrivals[done:], settings)
             for model_version in self.model_versions.values():
                 own = joined if len(self.model_versions) == 1 else joined.of(model_version.number)
-                own_settings = self.early.settings_for(model_version, settings)
-                judge_and_count(model_version, own, ledger, own_settings, versions[done:])
+                judge_and_count(model_version, own, ledger, self.early, settings, versions[done:])
                 if len(own.settled):
                     self.early.note_settled(
                         model_version.number, ledger.columns.rows["time"][own.settled["row"]]

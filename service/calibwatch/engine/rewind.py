@@ -96,5 +96,6 @@ def _rewind_early_warning(early: EarlyWarning, now: int) -> None:
     early.looked_at = min(early.looked_at, now)
     for outlook in early.outlooks.values():
         outlook.since, outlook.settled_to = min(outlook.since, now), min(outlook.settled_to, now)
+        outlook.burst_to = min(outlook.burst_to, now)
         if outlook.nowcast and outlook.nowcast.cohorts.now * outlook.nowcast.cohorts.step_seconds > now:
             outlook.nowcast = None

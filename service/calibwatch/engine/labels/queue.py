@@ -73,6 +73,12 @@ class Released(NamedTuple):
     fresh_rows: Ints
     order: Ints | None
 
+    def overtake_before(self, time: float) -> None:
+        """Rows predicted before this time may end an alarm, but not raise one or cause a refit."""
+        if time > -math.inf:
+            timing = self.timed["timing"]
+            timing[(self.queued["time"] < time) & (timing != LEFT_OUT)] = OVERTAKEN
+
     def columns(self, ledger: Ledger) -> Remembered:
         if not self.from_buffer:
             return ledger.columns.take(self.queued["row"])

@@ -46,6 +46,7 @@ class Outlook(Stored):
     version: int
     has_proposed: bool
     swing: float
+    burst_to: float
 
 
 class EarlyWarning(Stored):
