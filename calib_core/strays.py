@@ -24,7 +24,7 @@ def least_chance(rows: float) -> float:
 
 
 def unexplained(suspects: Bools, chances_without: Callable[[Bools], Floats], rows: float) -> Bools:
-    """`chances_without` fits all but the given rows, and gives each row's chance of its outcome.
+    """`chances_without` fits all but the given rows, and gives at least their chances of their outcomes.
 
     A suspect that the fit explains goes back in, and the flatter fit may then explain others.
     """

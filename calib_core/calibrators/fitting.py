@@ -63,7 +63,12 @@ def fit(
     rows = checked_rows(outcomes, scores, logits, weights, classes)
     warn_if_of_predicted_label(rows, stacklevel=2)
     sample = _sample_for(method, rows, smoothing)
-    base = _choose(sample).calibrator if method == "auto" else _fit(method, sample, stray_misses(sample))
+    if method == "auto":
+        base = _choose(sample).calibrator
+    else:
+        base = (
+            _fit(method, sample, stray_misses(sample)) if _bends_to_strays(method) else fitter(method)(sample)
+        )
     return base if segments is None else fit_offsets(base, rows, *numbered(segments, len(rows)))
 
 
