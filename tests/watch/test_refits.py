@@ -215,6 +215,12 @@ def test_k_classes_that_regain_their_ranking_lose_their_flat_map(seed):
     assert np.abs(watch.current.calibrator.apply_logits(logits) - to_probabilities(logits)).mean() < 0.03
 
 
+def test_one_lucky_run_does_not_bring_back_a_base_that_has_long_been_wrong():
+    stream, watch = scenarios.off_by(np.random.default_rng(5), 1_000_000, 0.7), Watch.start(1, 0.0)
+    watch.observe(stream.settled(0, 330_000), WatchPolicy())  # the base gains 12 nats just before row 318,000
+    assert (watch.status().fallbacks, len(watch.incidents)) == (0, 1)
+
+
 def test_a_bad_registered_map_is_rolled_back():
     watch = Watch.start(1, 0.0)
     watch.register(Platt(1, 1), 0.0, "a mistake")

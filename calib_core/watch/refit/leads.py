@@ -30,11 +30,13 @@ FEWEST_ROWS = 256
 class Rival:
     """``over_current`` is the same run's lead over the map that was current when each row was judged.
 
-    For the base, that and ``rows`` begin again with each version.
+    For the base, that and ``rows`` begin again with each version. ``lost`` sums the runs that ended behind.
+    Each nat of those was one more chance of a lucky run, so a clear lead grows with their logarithm.
     """
 
     nats: float
     over_current: float
+    lost: float
     rows: int
     is_clear: bool
 
@@ -79,10 +81,10 @@ def score_rivals(
                 gain = gain if as_served == current else gain_of(own, current, most)
                 rival.over_current += weights[i] * gain / dispersion
         if number != PREVIOUS and not rival.nats > 0:  # probation counts from its start
+            rival.lost -= rival.nats if rival.nats > -math.inf else 0.0
             rival.nats = rival.over_current = 0.0
-        rival.is_clear = (
-            rival.rows >= FEWEST_ROWS and rival.nats >= CLEAR_LEAD and rival.over_current >= CLEAR_LEAD / 4
-        )
+        has_lead = rival.nats >= CLEAR_LEAD + math.log1p(rival.lost) and rival.over_current >= CLEAR_LEAD / 4
+        rival.is_clear = has_lead and rival.rows >= FEWEST_ROWS
 
 
 @compiled_step
