@@ -216,6 +216,11 @@ class MonitoredModel:
         now = self.ledger.clock.now if self.history.is_loading else now
         return label_status(self.ledger, model_version.queue, model_version.number, now)
 
+    @property
+    def width(self) -> int:
+        """1 for a binary model, else the number of classes; 0 until a score has come."""
+        return self.ledger.width
+
     def totals(self) -> dict[str, int]:
         """What became of the model's events."""
         totals: dict[str, int] = dict(

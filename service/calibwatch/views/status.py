@@ -47,7 +47,7 @@ def status_view(name: str, model: MonitoredModel, version: str, settings: ModelS
     return {
         "model": name,
         "model_version": version or None,
-        "classes": max(model.ledger.width, 2),
+        "classes": max(model.width, 2),
         "state": verdict.state,
         "reason": " ".join(filter(None, [verdict.reason, advice, unmatched_outcomes(model)])),
         "phase": status.phase,

@@ -23,7 +23,7 @@ def warnings_view(
 ) -> list[str]:
     recent = {text: at for text, at in model.warnings.items() if now - at < SHOWN_FOR_SECONDS}
     of_feeds = [f"{text} Last seen at {rfc3339(int(at))}." for text, at in sorted(recent.items())]
-    standing = [lookalike_warning(model.segments.numbers), _TWO_CLASSES * (model.ledger.width == 2)]
+    standing = [lookalike_warning(model.segments.numbers), _TWO_CLASSES * (model.width == 2)]
     standing.append(DOUBT * _is_of_predicted_label(model_version, settings, now))
     standing.append(_dimensions_never_sent(model, model_version, settings))
     return [*of_feeds, *filter(None, standing)]

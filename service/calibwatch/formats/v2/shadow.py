@@ -38,7 +38,9 @@ PERMISSION = np.dtype(
 )
 VERDICT = np.dtype([*numbers("<f8", "gap regret"), *numbers("?", "is_base is_due is_forced")])
 LEAD = np.dtype([*numbers("<f8", "nats earned"), *numbers("<i8", "earned_rows"), *numbers("?", "is_clear")])
-RIVAL = np.dtype([*numbers("<f8", "nats over_current lost"), *numbers("<i8", "rows"), *numbers("?", "is_clear")])
+RIVAL = np.dtype(
+    [*numbers("<f8", "nats over_current lost"), *numbers("<i8", "rows"), *numbers("?", "is_clear")]
+)
 DELIVERIES = np.dtype([*numbers("<f8", "last_at taken_at")])
 
 
