@@ -175,6 +175,7 @@ def test_the_status_names_the_setting_and_what_it_would_gain():
     possible = peers.log_loss(expit(stream.logits), stream.truth) - peers.log_loss(stream.truth, stream.truth)
     assert status["offsets_gain"]["log_loss"] == pytest.approx(possible, rel=0.3)
     assert 'Setting calibrate_by = ["shop"] would have lowered log loss by 0.0' in status["reason"]
+    assert "  " not in status["reason"]
     assert engine.watch().current.calibrator.offsets is None
     engine.configure(calibrate_by=("shop",))
     assert "calibrate_by" not in engine.play(requests[30:]).status()["reason"]

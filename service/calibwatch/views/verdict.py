@@ -61,7 +61,7 @@ def segment_advice(segments: list[str], gain: OffsetsGain | None, calibrate_by: 
     if gain and not calibrate_by:
         dimensions = gain.dimensions
         effect = f"would have lowered log loss by {gain.log_loss:.2g} on the last {gain.pairs:,} pairs"
-    return f" Setting calibrate_by = {json.dumps(dimensions, ensure_ascii=False)} {effect}."
+    return f"Setting calibrate_by = {json.dumps(dimensions, ensure_ascii=False)} {effect}."
 
 
 def _doubt(error: MapError | None, tolerance: float) -> str:
