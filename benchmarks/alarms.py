@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import expit
 from scipy.stats import gmean
 
+from benchmarks import table
 from scenarios import peers
 from scenarios import streams as scenarios
 from scenarios.streams import CALM_ROWS, CHANGED_ROWS, served_by_watch, watched
@@ -29,9 +30,10 @@ def generators(name, count):
 
 
 def print_table(title, header, rows):
-    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    print(f"\n### {title}")
+    table.head(*header, left=len(header))
     for row in rows:
-        print(f"| {' | '.join(map(str, row))} |", flush=True)
+        table.row(*map(str, row))
 
 
 def quiet_rows(kinds, streams):

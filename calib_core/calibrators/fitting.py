@@ -63,18 +63,13 @@ def fit(
     rows = checked_rows(outcomes, scores, logits, weights, classes)
     warn_if_of_predicted_label(rows, stacklevel=2)
     sample = _sample_for(method, rows, smoothing)
-    if method == "auto":
-        base = _choose(sample).calibrator
-    else:
-        base = (
-            _fit(method, sample, stray_misses(sample)) if _bends_to_strays(method) else fitter(method)(sample)
-        )
+    base = _choose(sample).calibrator if method == "auto" else _fit(method, sample, _strays(method, sample))
     return base if segments is None else fit_offsets(base, rows, *numbered(segments, len(rows)))
 
 
 def rows_set_aside(method: str, rows: Rows) -> int:
     """How many stray misses a fit of that method leaves out."""
-    return int(stray_misses(_sample_for(method, rows, smoothing=True)).sum()) * _bends_to_strays(method)
+    return int(_strays(method, _sample_for(method, rows, smoothing=True)).sum())
 
 
 def _sample_for(method: str, rows: Rows, smoothing: bool) -> Sample:
@@ -88,6 +83,11 @@ def _sample_for(method: str, rows: Rows, smoothing: bool) -> Sample:
 def _bends_to_strays(method: str) -> bool:
     """Isotonic goes by rank, so a miss there weighs as one row."""
     return not method.endswith(("isotonic", "identity"))
+
+
+def _strays(method: str, sample: Sample) -> Bools:
+    """Finding them takes a fit, which is spared where the method keeps them."""
+    return stray_misses(sample) if _bends_to_strays(method) else np.zeros(len(sample), bool)
 
 
 def _fit(method: str, sample: Sample, strays: Bools) -> Calibrator:

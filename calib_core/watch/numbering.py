@@ -5,6 +5,7 @@ import numpy as np
 
 from calib_core.arrays import Bools, Floats, Ints
 from calib_core.calibrators.offsets import Offsets, row_totals, shifted
+from calib_core.scores import as_classes
 
 TABLES_KEPT = 16  # of offsets; the labels that arrive together were served by a few versions
 
@@ -53,6 +54,6 @@ class SegmentNumbers(msgspec.Struct, dict=True):
         if not offsets:
             return np.ones(len(outcomes))
         totals = row_totals(self.table(offsets), segments)
-        totals = np.column_stack((np.zeros_like(totals), totals)) if totals.ndim == 1 else totals
+        totals = as_classes(totals, logits=True) if totals.ndim == 1 else totals
         weights: Floats = np.exp(totals.min(axis=1) - totals[np.arange(len(outcomes)), outcomes])
         return weights

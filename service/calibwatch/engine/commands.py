@@ -90,7 +90,7 @@ def _register(
     if not keeps_ranking:
         raise CalibwatchError("the map reverses the ranking of the scores; retrain the model instead")
     if calibrator.offsets:
-        model.segments.check_room(calibrator.offsets, settings.max_segments, calibrator.offsets.width)
+        model.segments.check_room(calibrator.offsets, settings.max_segments)
     if calibrator.classes and not model.ledger.width:
         model.set_width(calibrator.classes)
     model_version = model.model_versions.get(version) or model.open_model_version(version, at)

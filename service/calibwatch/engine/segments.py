@@ -39,9 +39,9 @@ class SegmentTable(SegmentNumbers):
         self.overflowed = False
         self.note_change()
 
-    def check_room(self, offsets: Offsets, max_segments: int, width: int) -> None:
+    def check_room(self, offsets: Offsets, max_segments: int) -> None:
         """A row is kept with its tracked segments alone, so no other's offset could be counted as served."""
-        needed = len(self.numbers.keys() | offsets.by_name())
+        needed, width = len(self.numbers.keys() | offsets.by_name()), offsets.width
         if needed > max(most_segments(max_segments, width), len(self.numbers)):
             limit = f"max_segments is {max_segments}: raise it"
             if needed > (most := most_segments(needed, width)):

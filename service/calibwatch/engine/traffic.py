@@ -84,6 +84,4 @@ class Traffic(msgspec.Struct):
 
     def _served_by(self, calibrator: Calibrator, table: SegmentTable) -> Floats:
         served = calibrator.apply_logits(self.logits[:, 0] if self.logits.shape[1] == 1 else self.logits)
-        if calibrator.offsets:
-            served = table.shifted(served, calibrator.offsets, self.segments)
-        return decisive(served)
+        return decisive(table.shifted(served, calibrator.offsets, self.segments))

@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 import numpy as np
 
-from calib_core.arrays import Bools, Floats, Ints, Records, dtype_of
+from calib_core.arrays import Bools, Floats, Ints, Records, concatenated, dtype_of
 
 NO_OUTCOME = -1
 CURRENT_VERSION = -1
@@ -143,7 +143,7 @@ class Batch(msgspec.Struct):
     @staticmethod
     def joined(batches: Sequence["Batch"]) -> "Batch":
         """One batch, with arrays of its own, that holds all their events in order."""
-        events = np.concatenate([batch.events.view(np.uint8) for batch in batches]).view(EVENT)
+        events = concatenated([batch.events for batch in batches])
         names = {}
         for field in batches[0].names:
             tables = [batch.names[field] for batch in batches]
